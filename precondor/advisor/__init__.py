@@ -1,0 +1,1 @@
+"""Private: from a matrix to a descriptor, and from that to a ranking."""

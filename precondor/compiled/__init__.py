@@ -1,0 +1,1 @@
+"""Private: what every compiled kernel shares."""

@@ -1,0 +1,60 @@
+"""How a solve can end, and the exceptions and warnings that every layer shares."""
+
+from enum import StrEnum
+
+
+class InputError(ValueError):
+    """An argument or a file cannot be used. The message names the cause and the place."""
+
+
+class TooLargeError(InputError):
+    """The input is well formed, but passes a stated limit."""
+
+
+class PrecondorWarning(UserWarning):
+    """The call went through, with something that the caller should know."""
+
+
+class Status(StrEnum):
+    """How a solve, or one attempt within it, ended."""
+
+    CONVERGED = "converged"
+    INACCURATE = "inaccurate"
+    ITERATION_LIMIT = "iteration_limit"
+    TIME_LIMIT = "time_limit"
+    MEMORY_LIMIT = "memory_limit"
+    STAGNATION = "stagnation"
+    BREAKDOWN = "breakdown"
+    SETUP_FAILED = "setup_failed"
+    INCONSISTENT = "inconsistent"
+    ABANDONED = "abandoned"
+    STOPPED = "stopped"
+
+    @property
+    def remedy(self) -> str:
+        """What to try next, in a sentence; empty after a clean success."""
+        return _REMEDIES[self]
+
+
+_REMEDIES = {
+    Status.CONVERGED: "",
+    Status.INACCURATE: "Scale the equations to a like size, or impose boundary values without a penalty.",
+    Status.ITERATION_LIMIT: "Raise max_iterations, or pass the solution as x0 to go on from it.",
+    Status.TIME_LIMIT: "Raise time_limit, or pass the solution as x0 to go on from it.",
+    Status.MEMORY_LIMIT: "Raise memory_limit, or lower restart.",
+    Status.STAGNATION: "Try a longer restart or a stronger preconditioner; if the residual is tiny, raise rtol.",
+    Status.BREAKDOWN: "Try another preconditioner or method, and check whether A is singular.",
+    Status.SETUP_FAILED: 'Try another preconditioner, or leave the choice to preconditioner="auto".',
+    Status.INCONSISTENT: "No x satisfies these equations: check b and the boundary conditions.",
+    Status.ABANDONED: "Name this candidate to run it to the end.",
+    Status.STOPPED: "Pass the solution as x0 to go on from it.",
+}
+
+
+class Halt(Exception):
+    """Ends an attempt from inside its set-up or iteration. It never reaches the caller."""
+
+    def __init__(self, status: Status, detail: str) -> None:
+        super().__init__(detail)
+        self.status = status
+        self.detail = detail

@@ -1,0 +1,1 @@
+"""Private: one file per Krylov method, and the rules that stop them."""

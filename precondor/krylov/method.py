@@ -1,0 +1,43 @@
+"""What the iteration loop asks of a Krylov method."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from precondor.compiled.jit import Array
+from precondor.compiled.operator import Operator
+
+# How a kernel's steps ended. Each method numbers its own breakdowns from FIRST_BREAKDOWN.
+GOING, ROUND_OVER, FIRST_BREAKDOWN = range(3)
+
+
+@dataclass(frozen=True)
+class Preconditioned:
+    """The operators of one system. `inverse` applies M⁻¹, and `product` A·M⁻¹."""
+
+    n: int
+    matrix: Operator
+    inverse: Operator
+    product: Operator
+
+
+class Method(Protocol):
+    """Works in rounds. Each starts from a true residual, and yields a correction to x."""
+
+    step_work: float
+    patience: int  # steps without progress that count as stagnation
+    breakdowns: tuple[str, ...]
+
+    def start(self, residual: Array, target: float) -> None:
+        """Begins a round that ends when the residual's norm is thought to be below `target`."""
+
+    def advance(self, estimates: Array) -> tuple[int, int]:
+        """Takes up to len(estimates) steps, noting each one's residual norm. Returns how many, and how they ended."""
+
+    def finish(self, x: Array, improved: Array) -> None:
+        """Writes x plus the round's correction to `improved`."""
+
+    def weigh(self, weights: Array) -> None:
+        """From the next round on, measures a residual r by ‖weights · r‖."""
+
+    def strengthen(self, reduction: float, promised: float) -> bool:
+        """Hears by what factor the round cut the residual, and what it had estimated. True if the next will differ."""

@@ -1,0 +1,1 @@
+"""Private: file formats, the canonical CSR form, and what can be learnt from its entries."""

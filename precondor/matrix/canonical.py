@@ -1,0 +1,176 @@
+"""The one form in which the library holds a matrix, and the checks on the way there."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from precondor.compiled.jit import Array, kernel
+from precondor.compiled.operator import Operator
+from precondor.compiled.sparse import Rows, product_operator, rows_of
+from precondor.errors import InputError, TooLargeError
+
+MAX_INDEX = 2**31 - 1
+NO_ENTRY = -1
+# Inside 2^±40 no square of an entry comes near overflow, so such a matrix is used without a copy.
+_SAFE_EXPONENT = 40
+_TIDY, _UNSORTED, _CORRUPT = range(3)
+
+
+class Matrix:
+    """A square, finite float64 or complex128 matrix in sorted CSR, without repeats; stored zeros are kept.
+
+    It equals the caller's matrix times 2^-exponent. It may share the caller's arrays, and never writes to them.
+    """
+
+    def __init__(self, rows: Rows, diagonal_at: Array, row_max: Array, exponent: int) -> None:
+        self.rows = rows
+        self.diagonal_at = diagonal_at
+        self.row_max = row_max
+        self.exponent = exponent
+        self.n = len(rows.starts) - 1
+        self.nnz = len(rows.values)
+        self.dtype = rows.values.dtype
+
+    @cached_property
+    def csr(self) -> Any:
+        starts, columns, values = self.rows
+        return sp.csr_array((values, columns.view(np.int32), starts.view(np.int32)), shape=(self.n, self.n))
+
+    @cached_property
+    def diagonal(self) -> Array:
+        if self.nnz == 0:
+            return np.zeros(self.n, self.dtype)
+        entries: Array = self.rows.values[self.diagonal_at]
+        entries[self.diagonal_at == NO_ENTRY] = 0
+        return entries
+
+    def operator(self) -> Operator:
+        return product_operator(self.rows)
+
+    def as_complex(self) -> "Matrix":
+        rows = self.rows._replace(values=self.rows.values.astype(np.complex128, copy=False))
+        return Matrix(rows, self.diagonal_at, self.row_max, self.exponent)
+
+
+def as_matrix(A: Any, *, copy: bool = False) -> Matrix:
+    """Checks any SciPy sparse matrix or dense array, and brings it to the canonical form."""
+    if isinstance(A, Matrix):
+        return A
+    csr = _as_csr(A)
+    rows = rows_of(csr)
+    rows = rows._replace(values=rows.values.astype(working_dtype(csr.dtype, "A"), copy=False))
+    if copy:
+        rows = Rows(*(part.copy() for part in rows))
+    n = csr.shape[0]
+    diagonal_at, row_max = np.empty(n, np.int32), np.empty(n)
+    state = _survey(rows, diagonal_at, row_max) if len(rows.starts) == n + 1 else _CORRUPT
+    if state == _CORRUPT:
+        raise InputError("A's index arrays are corrupt: they point outside the matrix or its entries.")
+    rows = Rows(rows.starts, rows.columns[: rows.starts[n]], rows.values[: rows.starts[n]])
+    matrix = Matrix(rows, diagonal_at, row_max, 0)
+    if state == _UNSORTED:
+        tidy = matrix.csr.copy()
+        tidy.sum_duplicates()
+        return as_matrix(tidy)
+    largest = float(row_max.max())
+    if not math.isfinite(largest):
+        row = int(np.argmin(np.isfinite(row_max)))
+        entries = slice(rows.starts[row], rows.starts[row + 1])
+        worst = entries.start + np.argmax(np.abs(rows.values[entries]))
+        raise InputError(f"A[{row}, {rows.columns[worst]}] is {rows.values[worst]}; entries must be finite.")
+    exponent = math.frexp(largest)[1]
+    if abs(exponent) <= _SAFE_EXPONENT:
+        return matrix
+    rows = rows._replace(values=times_power_of_two(rows.values, -exponent))
+    return Matrix(rows, diagonal_at, np.ldexp(row_max, -exponent), exponent)
+
+
+def working_dtype(dtype: Any, name: str) -> Any:
+    if dtype.kind not in "biufc":
+        raise InputError(f"{name} must hold numbers, but its dtype is {dtype}.")
+    return np.dtype(np.complex128 if dtype.kind == "c" else np.float64)
+
+
+def times_power_of_two(values: Array, exponent: int) -> Array:
+    """A new array; exact unless the result overflows or underflows."""
+    with np.errstate(over="ignore", under="ignore"):
+        if abs(exponent) < 1000:
+            return values * 2.0**exponent
+        scaled: Array = np.ldexp(np.ascontiguousarray(values).view(np.float64), exponent)
+    return scaled.view(values.dtype)
+
+
+def as_array(values: Any, name: str) -> Array:
+    """Dense float64 or complex128, with every entry finite."""
+    if np.ma.is_masked(values):
+        raise InputError(f"{name} has masked entries; fill them first.")
+    try:
+        array = np.asarray(values.toarray() if sp.issparse(values) else values)
+    except ValueError as error:
+        raise InputError(f"{name} is not a rectangular array: {error}") from error
+    array = array.astype(working_dtype(array.dtype, name), copy=False)
+    if not np.isfinite(array).all():
+        place = tuple(int(i) for i in np.argwhere(~np.isfinite(array))[0])
+        raise InputError(f"{name}[{', '.join(map(str, place))}] is {array[place]}; entries must be finite.")
+    return array
+
+
+def as_columns(values: Any, name: str, n: int) -> Array:
+    """One vector of n numbers, or several side by side."""
+    array = as_array(values, name)
+    if array.ndim not in (1, 2) or array.shape[0] != n or array.size == 0:
+        raise InputError(f"{name} has shape {array.shape}, but A needs ({n},) or ({n}, k).")
+    return array
+
+
+def _as_csr(A: Any) -> Any:
+    if not sp.issparse(A):
+        if hasattr(A, "matvec"):
+            raise InputError("A is an operator, but a preconditioner is built from the entries of a matrix.")
+        A = as_array(A, "A")
+    if A.ndim != 2 or A.shape[0] != A.shape[1] or A.shape[0] == 0:
+        raise InputError(f"A must be a square matrix with at least one row, but its shape is {A.shape}.")
+    if not sp.issparse(A):
+        return sp.csr_array(A)
+    if max(A.shape[0], A.size) > MAX_INDEX:
+        raise TooLargeError(f"A has more than {MAX_INDEX:,} rows or stored entries.")
+    try:
+        if A.format == "coo":
+            # Repeats are added in floating point, where small integers cannot wrap round.
+            A = sp.coo_array((A.data.astype(working_dtype(A.dtype, "A")), A.coords), shape=A.shape)
+        elif A.format in ("csc", "bsr") or (A.format == "csr" and A.indices.dtype != np.int32):
+            # Conversion and narrowing trust the indices.
+            type(A)((A.data, A.indices, A.indptr), shape=A.shape).check_format()
+    except ValueError as error:
+        raise InputError(f"A's arrays are corrupt: {error}") from error
+    return A.tocsr()
+
+
+@kernel
+def _survey(rows: Rows, diagonal_at: Array, row_max: Array) -> int:
+    """Checks the indices, and finds each row's diagonal and largest magnitude (infinite for a NaN)."""
+    starts, columns, values = rows
+    n = len(row_max)
+    state = _TIDY if starts[0] == 0 else _CORRUPT
+    for i in range(n):
+        if starts[i] > starts[i + 1] or starts[i + 1] > min(len(columns), len(values)):
+            return _CORRUPT
+        largest, total, previous, found = 0.0, 0.0, -1, NO_ENTRY
+        for k in range(starts[i], starts[i + 1]):
+            j = columns[k]
+            if j >= n:
+                return _CORRUPT
+            if j <= previous:
+                state = max(state, _UNSORTED)
+            if j == i:
+                found = k
+            previous = j
+            size = abs(values[k])
+            largest = size if size > largest else largest
+            total += size
+        diagonal_at[i] = found
+        row_max[i] = largest if total == total else math.inf
+    return state

@@ -1,0 +1,159 @@
+"""A strict reader for the lines of numbers in a Matrix Market file.
+
+SciPy converts decimals quickly and exactly, but misreads or crashes on malformed ones. So a compiled scanner
+checks every character, reads the indices itself, and hands SciPy the values rewritten one to a line.
+"""
+
+import io
+from typing import NamedTuple
+
+import numpy as np
+
+from precondor.compiled.jit import Array, kernel
+from precondor.errors import InputError
+
+_NEWLINE, _SPACE, _TAB, _PERCENT, _PLUS, _MINUS, _POINT, _ZERO, _NINE, _E, _D = b"\n \t%+-.09ed"
+_LOWER_CASE = 0x20
+_FINE, _BAD_INDEX, _BAD_VALUE, _TOO_FEW, _TOO_MANY = range(5)
+_EXACT_INTEGERS = 2.0**53
+
+
+class Entries(NamedTuple):
+    """One row for each entry: its line in the file, its indices as written, and its real numbers."""
+
+    lines: Array
+    indices: Array
+    values: Array
+
+
+def read_entries(text: bytes, first_line: int, indices: int, values: int, integer: bool) -> Entries:
+    """Reads whole lines, each blank, a comment, or `indices` integers and then `values` numbers."""
+    most = min(text.count(b"\n"), len(text) // (2 * (indices + values))) + 1
+    found = Entries(np.empty(most, np.int64), np.empty((most, indices), np.int64), np.empty(0))
+    nonzero = np.empty((most, values), np.bool_)
+    clean = np.empty(len(text) + most * values + 1, np.uint8)
+    count, length, fault, line, place = _scan(
+        np.frombuffer(text, np.uint8), found.lines, found.indices, nonzero, clean
+    )
+    if fault != _FINE:
+        raise InputError(f"line {first_line + line}: {_describe(fault, text, place, indices + values)}")
+    numbers = _convert(clean[:length], count * values).reshape(count, values)
+    entries = Entries(found.lines[:count] + first_line, found.indices[:count], numbers)
+
+    def refuse(wrong: Array, why: str) -> None:
+        if wrong.any():
+            raise InputError(f"line {entries.lines[np.argmax(wrong.any(axis=1))]}: {why}")
+
+    refuse(np.isinf(numbers), "the value is too large for double precision.")
+    refuse((numbers == 0) & nonzero[:count], "the value is too small for double precision.")
+    if integer:
+        refuse(numbers != np.rint(numbers), "the banner says integer, but the value has a fraction.")
+        refuse(np.abs(numbers) >= _EXACT_INTEGERS, "the integer is too large to be held exactly.")
+    return entries
+
+
+def _convert(clean: Array, count: int) -> Array:
+    from scipy.io import mmread
+
+    if count == 0:
+        return np.empty(0)
+    header = f"%%MatrixMarket matrix array real general\n{count} 1\n".encode()
+    return np.asarray(mmread(io.BytesIO(header + clean.data)))
+
+
+def _describe(fault: int, text: bytes, place: int, fields: int) -> str:
+    words = text[text.rfind(b"\n", 0, place) + 1 : text.index(b"\n", place)].split()
+    if fault in (_TOO_FEW, _TOO_MANY):
+        return f"expected {fields} number{'s' * (fields > 1)}, but found {len(words)}."
+    word = (text[place : place + 40].split() or [text[place : place + 1]])[0].decode(errors="replace")
+    if "," in word or ";" in word:
+        return f"cannot read {word!r}: use a point for decimals, and spaces between numbers."
+    if fault == _BAD_INDEX:
+        return f"{word!r} is not a row or column number."
+    if word.lower().lstrip("+-").startswith(("inf", "nan")):
+        return f"the value is {word}; infinite and NaN values are refused."
+    return f"{word!r} is not a number."
+
+
+@kernel
+def _is_digit(character: int) -> bool:
+    return _ZERO <= character <= _NINE
+
+
+@kernel
+def _is_blank(character: int) -> bool:
+    return character == _SPACE or character == _TAB  # noqa: SIM109
+
+
+@kernel
+def _copy_number(text: Array, at: int, clean: Array, to: int) -> tuple[int, int, bool]:
+    """Rewrites the number at `at` in plain C style. Returns both new places (-1 if it is none), and if it is nonzero."""
+    if text[at] == _MINUS:
+        clean[to] = _MINUS
+        to += 1
+    if text[at] == _MINUS or text[at] == _PLUS:
+        at += 1
+    digits, points, nonzero = 0, 0, False
+    while _is_digit(text[at]) or text[at] == _POINT:
+        points += text[at] == _POINT
+        digits += text[at] != _POINT
+        nonzero |= text[at] > _ZERO
+        clean[to] = text[at]
+        at, to = at + 1, to + 1
+    if digits == 0 or points > 1:
+        return -1, to, False
+    lettered = (text[at] | _LOWER_CASE) == _E or (text[at] | _LOWER_CASE) == _D
+    at += lettered
+    signed = text[at] == _PLUS or text[at] == _MINUS
+    if lettered or signed:
+        clean[to] = _E
+        to += 1
+        if signed:
+            clean[to] = text[at]
+            at, to = at + 1, to + 1
+        digits = 0
+        while _is_digit(text[at]):
+            clean[to] = text[at]
+            at, to, digits = at + 1, to + 1, digits + 1
+        # Fortran leaves the letter out only to make room for a third digit, as in 1.5-102.
+        if digits == 0 or not (lettered or (digits == 3 and points == 1)):
+            return -1, to, False
+    clean[to] = _NEWLINE
+    return at, to + 1, nonzero
+
+
+@kernel
+def _scan(
+    text: Array, lines: Array, indices: Array, nonzero: Array, clean: Array
+) -> tuple[int, int, int, int, int]:
+    """Returns the entries and clean bytes written, the fault, and its line and place. The text ends in a newline."""
+    index_fields = indices.shape[1]
+    at, to, count, line = 0, 0, 0, 0
+    while at < len(text):
+        while _is_blank(text[at]):
+            at += 1
+        if text[at] != _NEWLINE and text[at] != _PERCENT:
+            for field in range(index_fields + nonzero.shape[1]):
+                start = at
+                if text[at] == _NEWLINE:
+                    return count, to, _TOO_FEW, line, start
+                if field < index_fields:
+                    index = 0
+                    while _is_digit(text[at]) and at - start < 18:
+                        index = 10 * index + (text[at] - _ZERO)
+                        at += 1
+                    indices[count, field] = index
+                else:
+                    at, to, nonzero[count, field - index_fields] = _copy_number(text, at, clean, to)
+                if at <= start or not (_is_blank(text[at]) or text[at] == _NEWLINE):
+                    return count, to, _BAD_INDEX if field < index_fields else _BAD_VALUE, line, start
+                while _is_blank(text[at]):
+                    at += 1
+            if text[at] != _NEWLINE and text[at] != _PERCENT:
+                return count, to, _TOO_MANY, line, at
+            lines[count] = line
+            count += 1
+        while text[at] != _NEWLINE:
+            at += 1
+        at, line = at + 1, line + 1
+    return count, to, _FINE, line, at

@@ -1,0 +1,132 @@
+"""Opens a matrix file by its content, whatever its name: plain, compressed, or a SuiteSparse bundle."""
+
+import bz2
+import contextlib
+import gzip
+import io
+import lzma
+import os
+import tarfile
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+
+from precondor.compiled.jit import Array
+from precondor.errors import InputError, TooLargeError
+from precondor.matrix.matrix_market import read_matrix_market
+
+Source = str | os.PathLike[str] | IO[bytes]
+_DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
+_MAX_RHS_ENTRIES = 250_000_000
+
+
+@dataclass(frozen=True)
+class FileLimits:
+    rows: int = 250_000_000
+    decompressed_bytes: float = float("inf")
+
+
+def read_matrix(path: Source) -> Any:
+    """Reads a Matrix Market file or SuiteSparse bundle, compressed or not, from a path or a binary file.
+
+    Returns a `scipy.sparse.csr_array` of float64 or complex128. Stored zeros are kept, and repeats are added
+    up. A file that is damaged or ambiguous raises `InputError`, with the line at fault.
+    """
+    return read_file(path, FileLimits(), with_rhs=False)[0]
+
+
+def read_system(path: Source) -> tuple[Any, Array | None]:
+    """Reads A as `read_matrix` does, and b: of shape (n,) or (n, k), or None where the file has none."""
+    return read_file(path, FileLimits(), with_rhs=True)
+
+
+def read_file(source: Source, limits: FileLimits, *, with_rhs: bool) -> tuple[Any, Array | None]:
+    with contextlib.ExitStack() as stack:
+        if isinstance(source, str | os.PathLike):
+            stack.enter_context(_naming(os.fspath(source)))
+            source = stack.enter_context(Path(source).open("rb"))
+        elif isinstance(source, io.TextIOBase) or not hasattr(source, "read"):
+            raise InputError(f"Expected a path or a file opened with 'rb', not {type(source).__name__}.")
+        else:
+            stack.enter_context(_naming(""))
+        stream = _decompressed(source, limits)
+        if stream.peek(262)[257:262] != b"ustar":
+            return read_matrix_market(stream, limits.rows), None
+        return _read_bundle(stream, limits, with_rhs)
+
+
+def dense_rhs(b: Any, n: int) -> Array:
+    """Right-hand sides that were read as a sparse matrix, as (n,) or (n, k)."""
+    if b.shape[0] != n and b.shape != (1, n):
+        raise InputError(f"The right-hand side is {b.shape[0]} x {b.shape[1]}, but the matrix has {n} rows.")
+    if b.shape[0] * b.shape[1] > _MAX_RHS_ENTRIES:
+        raise TooLargeError(f"The right-hand sides hold more than {_MAX_RHS_ENTRIES:,} numbers.")
+    dense: Array = b.toarray()
+    return dense.ravel() if dense.size == n else dense
+
+
+@contextlib.contextmanager
+def _naming(name: str) -> Iterator[None]:
+    prefix = f"{name}: " if name else ""
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(f"{prefix}{error}") from None
+    except (OSError, EOFError, zlib.error, lzma.LZMAError, tarfile.TarError) as error:
+        cause = getattr(error, "strerror", None) or f"the archive is damaged or cut off ({error})"
+        raise InputError(f"{prefix}{cause}.") from error
+
+
+class _Metered(io.RawIOBase):
+    """Refuses a stream once it passes a size, and leaves it open for its owner."""
+
+    def __init__(self, stream: IO[bytes], limit: float) -> None:
+        self._stream, self._limit, self._count = stream, limit, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._stream.read(len(buffer))
+        self._count += len(data)
+        if self._count > self._limit:
+            raise TooLargeError(f"the content passes the limit of {self._limit:,.0f} bytes.")
+        buffer[: len(data)] = data
+        return len(data)
+
+
+def _metered(stream: IO[bytes], limits: FileLimits) -> Any:
+    return io.BufferedReader(_Metered(stream, limits.decompressed_bytes), 1 << 16)
+
+
+def _decompressed(source: IO[bytes], limits: FileLimits) -> Any:
+    stream = _metered(source, limits)
+    for magic, decompress in _DECOMPRESSORS.items():
+        if stream.peek(8).startswith(magic):
+            return _metered(decompress(stream), limits)
+    return stream
+
+
+def _read_bundle(stream: IO[bytes], limits: FileLimits, with_rhs: bool) -> tuple[Any, Array | None]:
+    """A bundle holds NAME/NAME.mtx, perhaps NAME/NAME_b.mtx, and other matrices that are not wanted."""
+    found: dict[str, Any] = {}
+    with tarfile.open(fileobj=stream, mode="r|") as bundle:
+        for member in bundle:
+            path = PurePosixPath(member.name)
+            role = {f"{path.parent.name}.mtx": "matrix", f"{path.parent.name}_b.mtx": "b"}.get(path.name)
+            if role is None or not member.isfile() or (role == "b" and not with_rhs):
+                continue
+            if role in found:
+                raise InputError("the archive holds several systems; unpack it and name one.")
+            content = bundle.extractfile(member)
+            assert content is not None
+            with _naming(member.name):
+                found[role] = read_matrix_market(_metered(content, limits), limits.rows)
+    while stream.read(1 << 20):  # gzip's checksum is only compared at the very end
+        pass
+    if "matrix" not in found:
+        raise InputError("the archive has no member NAME/NAME.mtx, as a SuiteSparse bundle does.")
+    A = found["matrix"]
+    return A, dense_rhs(found["b"], A.shape[0]) if "b" in found else None

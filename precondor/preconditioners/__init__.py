@@ -1,0 +1,1 @@
+"""Private: one file per preconditioner, and the table that names them."""

@@ -1,0 +1,10 @@
+"""M = D, the diagonal of A."""
+
+from precondor.compiled.vectors import diagonal_operator
+from precondor.krylov.method import Preconditioned
+from precondor.preconditioners.base import Setup, require_nonzero_diagonal
+
+
+def build(setup: Setup) -> Preconditioned:
+    require_nonzero_diagonal(setup.matrix)
+    return setup.system(diagonal_operator(1 / setup.matrix.diagonal, setup.matrix.dtype))

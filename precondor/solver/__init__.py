@@ -1,0 +1,1 @@
+"""Private: follows a ranking. Sets up, iterates, verifies and moves on."""

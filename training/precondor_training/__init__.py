@@ -1,0 +1,1 @@
+"""Private: downloads matrices, labels them, and trains and scores models. Use it through the command."""

@@ -1,0 +1,1 @@
+"""Times every candidate on every matrix."""

@@ -1,0 +1,110 @@
+"""The label table: a CSV with one row for each matrix and candidate. docs/formats.md describes it."""
+
+import csv
+import io
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError
+
+from precondor.errors import InputError, Status
+
+FORMAT_VERSION = 1
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+_Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+_Optional = Annotated[float | None, BeforeValidator(lambda value: None if value == "" else value)]
+
+
+class Timing(BaseModel):
+    candidate: str
+    status: Status
+    lower_bound: bool = False  # stopped by a limit, and might have converged later
+    setup_seconds: _Seconds = 0.0
+    iteration_seconds: _Seconds = 0.0
+    steps: int = 0
+    residual: _Optional = None
+    scaled_residual: _Optional = None
+    verified_seconds: _Optional = None  # the whole time until the scaled check passed too
+    limit_seconds: _Seconds
+    repeats: int = 1
+
+    @property
+    def seconds(self) -> float:
+        return self.setup_seconds + self.iteration_seconds
+
+
+class Label(Timing):
+    matrix: str
+    family: str
+    digest: str
+    n: int
+    nnz: int
+    machine: str
+
+
+COLUMNS = ["format_version", "matrix", "family", "n", "nnz", *Timing.model_fields, "digest", "machine"]
+
+
+def read_labels(path: Path) -> list[Label]:
+    return _parse(path, path.read_bytes())
+
+
+def _parse(path: Path, content: bytes) -> list[Label]:
+    reader = csv.DictReader(io.StringIO(content.decode("utf-8-sig", errors="replace"), newline=""))
+    if missing := [column for column in COLUMNS if column not in (reader.fieldnames or ())]:
+        raise InputError(f"{path} is not a comma-separated label table: it has no column {missing[0]}.")
+    labels = []
+    for row in reader:
+        where = f"{path}: line {reader.line_num}"
+        if not any(row.values()):
+            continue
+        if row["format_version"] != str(FORMAT_VERSION):
+            raise InputError(f"{where} has format version {row['format_version']!r}; upgrade Precondor to read it.")
+        try:
+            labels.append(Label.model_validate({key: row[key] and row[key].removeprefix("'") for key in COLUMNS}))
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise InputError(f"{where}, column {first['loc'][0]}: {first['msg']}.") from None
+    return labels
+
+
+class LabelTable:
+    """A table that is being added to. Opening it drops a last line that a kill cut short."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        if not path.exists() or path.stat().st_size == 0:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            self._write([COLUMNS])
+        content = path.read_bytes()
+        try:
+            self.labels = _parse(path, content)
+        except InputError:
+            whole = content[: content.rfind(b"\n") + 1]
+            self.labels = _parse(path, content := whole)
+            os.truncate(path, len(whole))
+        if not content.endswith(b"\n"):
+            self._write([[]])
+        self._columns = next(csv.reader([content.splitlines()[0].decode("utf-8-sig", errors="replace")]))
+
+    def append(self, labels: list[Label]) -> None:
+        rows = ({"format_version": FORMAT_VERSION, **label.model_dump(mode="json")} for label in labels)
+        self._write([_cell(row.get(column)) for column in self._columns] for row in rows)
+        self.labels += labels
+
+    def _write(self, rows: Iterable[Iterable[Any]]) -> None:
+        text = io.StringIO()
+        csv.writer(text, lineterminator="\n").writerows(rows)
+        with self._path.open("ab") as file:
+            file.write(text.getvalue().encode(errors="replace"))
+            file.flush()
+            os.fsync(file.fileno())
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    # An apostrophe keeps a spreadsheet from running a name as a formula.
+    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
