@@ -1,0 +1,51 @@
+"""Solves sparse linear systems, and chooses the preconditioner for you.
+
+The names in `__all__` are the public interface; the subpackages are private. Each name is imported on first
+use, so that the command starts quickly.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from precondor.errors import InputError, PrecondorWarning, Status
+
+if TYPE_CHECKING:
+    from precondor.advisor.recommend import recommend
+    from precondor.advisor.recommendation import Recommendation
+    from precondor.matrix.files import read_matrix, read_system
+    from precondor.solver.solution import Attempt, Solution, SolveError
+    from precondor.solver.solve import solve
+
+__version__ = "0.1.0"
+__all__ = [
+    "Attempt",
+    "InputError",
+    "PrecondorWarning",
+    "Recommendation",
+    "Solution",
+    "SolveError",
+    "Status",
+    "read_matrix",
+    "read_system",
+    "recommend",
+    "solve",
+]
+_HOMES = {
+    "advisor.recommend": ("recommend",),
+    "advisor.recommendation": ("Recommendation",),
+    "matrix.files": ("read_matrix", "read_system"),
+    "solver.solution": ("Attempt", "Solution", "SolveError"),
+    "solver.solve": ("solve",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            globals()[name] = getattr(importlib.import_module(f"precondor.{module}"), name)
+            return globals()[name]
+    raise AttributeError(f"module 'precondor' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

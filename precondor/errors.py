@@ -6,9 +6,13 @@ from enum import StrEnum
 class InputError(ValueError):
     """An argument or a file cannot be used. The message names the cause and the place."""
 
+    code = "bad_input"
+
 
 class TooLargeError(InputError):
     """The input is well formed, but passes a stated limit."""
+
+    code = "too_large"
 
 
 class PrecondorWarning(UserWarning):

@@ -10,6 +10,7 @@ from precondor.errors import Halt, Status
 from precondor.krylov.budget import Budget
 from precondor.krylov.method import Preconditioned
 from precondor.matrix.canonical import NO_ENTRY, Matrix
+from precondor.matrix.traits import Traits
 
 
 @dataclass
@@ -24,6 +25,24 @@ class Setup:
 
 def failure(detail: str) -> Halt:
     return Halt(Status.SETUP_FAILED, detail)
+
+
+def no_objection(traits: Traits) -> str:
+    return ""
+
+
+def needs_stored_diagonal(traits: Traits) -> str:
+    return f"{rows_have(traits.missing_diagonals)} no diagonal entry" if traits.missing_diagonals else ""
+
+
+def needs_nonzero_diagonal(traits: Traits) -> str:
+    if traits.zero_diagonals > traits.missing_diagonals:
+        return f"{rows_have(traits.zero_diagonals)} a zero or negligible diagonal"
+    return needs_stored_diagonal(traits)
+
+
+def rows_have(count: int) -> str:
+    return "1 row has" if count == 1 else f"{count:,} rows have"
 
 
 def require_stored_diagonal(matrix: Matrix) -> None:

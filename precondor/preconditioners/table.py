@@ -6,23 +6,25 @@ from dataclasses import dataclass
 from precondor.errors import InputError
 from precondor.krylov.method import Preconditioned
 from precondor.preconditioners import gauss_seidel, ilu0, ilu0_diagonal, ilut, jacobi, none
-from precondor.preconditioners.base import Setup
+from precondor.preconditioners.base import Setup, needs_nonzero_diagonal, needs_stored_diagonal, no_objection
+from precondor.matrix.traits import Traits
 
 
 @dataclass(frozen=True)
 class Preconditioner:
     name: str
     build: Callable[[Setup], Preconditioned]
+    objection: Callable[[Traits], str] = no_objection
 
 
 PRECONDITIONERS = {
     row.name: row
     for row in (
         Preconditioner("none", none.build),
-        Preconditioner("jacobi", jacobi.build),
-        Preconditioner("gauss_seidel", gauss_seidel.build),
-        Preconditioner("ilu0_diagonal", ilu0_diagonal.build),
-        Preconditioner("ilu0", ilu0.build),
+        Preconditioner("jacobi", jacobi.build, needs_nonzero_diagonal),
+        Preconditioner("gauss_seidel", gauss_seidel.build, needs_nonzero_diagonal),
+        Preconditioner("ilu0_diagonal", ilu0_diagonal.build, needs_stored_diagonal),
+        Preconditioner("ilu0", ilu0.build, needs_stored_diagonal),
         Preconditioner("ilut", ilut.build),
     )
 }

@@ -1,0 +1,1 @@
+"""Private: the HTTP service. Start it with `precondor serve`."""

@@ -19,9 +19,13 @@ class MatrixFile:
     path: Path
 
     @property
+    def stem(self) -> str:
+        return _SUFFIX.sub("", self.path.name)
+
+    @property
     def name(self) -> str:
         """FOLDER/STEM, which for a download is GROUP/NAME."""
-        return f"{self.path.absolute().parent.name}/{_SUFFIX.sub('', self.path.name)}"
+        return f"{self.path.parent.resolve().name}/{self.stem}"
 
     def content(self) -> bytes:
         try:
@@ -49,34 +53,27 @@ def find_files(paths: Iterable[Path]) -> list[MatrixFile]:
     return [MatrixFile(path) for path in dict.fromkeys(found)]
 
 
-@dataclass(frozen=True)
-class Family:
-    name: str
-    fold: int | None = None
+def read_families(path: Path | None) -> dict[str, str]:
+    """From a CSV with the columns matrix and family."""
+    return _read_pairs(path, "matrix", "family") if path else {}
 
 
-def read_families(path: Path | None) -> dict[str, Family]:
-    """A CSV with the columns matrix and family, and perhaps fold."""
-    if path is None:
-        return {}
-    families = {}
-    folds: dict[str, int | None] = {}
+def read_folds(path: Path | None) -> dict[str, str]:
+    """From a CSV with the columns family and fold."""
+    return _read_pairs(path, "family", "fold") if path else {}
+
+
+def _read_pairs(path: Path, key: str, value: str) -> dict[str, str]:
+    pairs: dict[str, str] = {}
     with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
         reader = csv.DictReader(file, restval="", skipinitialspace=True)
         reader.fieldnames = [name.strip().lower() for name in reader.fieldnames or ()]
-        if not {"matrix", "family"} <= set(reader.fieldnames):
-            raise InputError(f"{path}: line 1 must name the columns matrix and family, with commas between.")
+        if not {key, value} <= set(reader.fieldnames):
+            raise InputError(f"{path}: line 1 must name the columns {key} and {value}, with commas between.")
         for row in reader:
-            matrix, name, fold = (row.get(column, "").strip() for column in ("matrix", "family", "fold"))
-            if not (matrix or name):
-                continue
-            if not (matrix and name and (fold.isdecimal() or not fold)):
-                raise InputError(f"{path}: line {reader.line_num} needs a matrix, a family, and a whole fold.")
-            family = families[matrix] = Family(name, int(fold) if fold else None)
-            if folds.setdefault(name, family.fold) != family.fold:
-                raise InputError(f"{path}: line {reader.line_num} puts family {name!r} in a second fold.")
-    return families
-
-
-def family_of(matrix: str, families: dict[str, Family]) -> Family:
-    return families.get(matrix) or Family(matrix.partition("/")[0])
+            left, right = row[key].strip(), row[value].strip()
+            if bool(left) != bool(right):
+                raise InputError(f"{path}: line {reader.line_num} needs both a {key} and a {value}.")
+            if left and pairs.setdefault(left, right) != right:
+                raise InputError(f"{path}: line {reader.line_num} puts {left!r} in a second {value}.")
+    return pairs

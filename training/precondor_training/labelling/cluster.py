@@ -11,7 +11,7 @@ from typing import Any
 from distributed import Client, KilledWorker, LocalCluster, wait
 
 from precondor.errors import InputError
-from precondor_training.collection import Family, MatrixFile, family_of
+from precondor_training.collection import MatrixFile
 from precondor_training.labelling.race import Job, Limits, label_matrix
 from precondor_training.labelling.table import Label, LabelTable
 
@@ -44,7 +44,7 @@ def label_files(
     files: list[MatrixFile],
     table: LabelTable,
     candidates: tuple[str, ...],
-    families: dict[str, Family],
+    families: dict[str, str],
     limits: Limits,
 ) -> Iterator[Outcome]:
     """Yields each file once it is done, or refused. What the table already holds is not timed again."""
@@ -64,7 +64,7 @@ def label_files(
         if not missing or file.name in queued:
             return False
         queued.add(file.name)
-        family = family_of(file.name, families).name
+        family = families.get(file.name) or file.name.partition("/")[0]
         # The bytes travel with the job, so workers need no shared disk.
         job = Job(file.name, family, file.digest, file.content(), missing, tuple(known[file.name]), limits)
         with warnings.catch_warnings():

@@ -1,0 +1,51 @@
+"""Gathers the subcommands, and turns a user's mistake into a message and an exit code."""
+
+import os
+import sys
+import warnings
+from typing import Annotated
+
+import typer
+
+import precondor
+from precondor_cli import download, evaluate, image, label, recommend, serve, solve, train
+from precondor_cli.output import BAD_INPUT, note, show_warning
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (
+    solve.solve,
+    recommend.recommend,
+    image.image,
+    serve.serve,
+    download.download,
+    label.label,
+    train.train,
+    evaluate.evaluate,
+):
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"precondor {precondor.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+) -> None:
+    """Solves sparse linear systems, and chooses the preconditioner for you."""
+
+
+def main() -> None:
+    warnings.showwarning = show_warning
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    try:
+        app(prog_name="precondor")
+    except precondor.InputError as error:
+        note(f"error: {error}")
+        sys.exit(BAD_INPUT)
+    except OSError as error:
+        note(f"error: {error.filename}: {error.strerror}." if error.filename else f"error: {error}")
+        sys.exit(BAD_INPUT)

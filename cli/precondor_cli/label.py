@@ -1,0 +1,45 @@
+"""`precondor label`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from precondor_cli.arguments import Candidates, Files
+from precondor_cli.batch import report_bad_file
+from precondor_cli.output import BAD_INPUT, DONE, needing_extra, say, track
+
+
+def label(
+    files: Files,
+    output: Annotated[Path, typer.Option("--output", "-o", help="Made, or resumed.")] = Path("labels.csv"),
+    candidates: Candidates = "all",
+    families: Annotated[Path | None, typer.Option(help="A CSV with the columns matrix and family.")] = None,
+    workers: Annotated[int | None, typer.Option(min=1, help="Local workers; by default one a core.")] = None,
+    scheduler: Annotated[str | None, typer.Option(help="The address of a Dask scheduler.")] = None,
+    time_limit: Annotated[
+        float | None,
+        typer.Option(min=1e-6, help="Seconds a run, until one succeeds; by default 4, or 60 above 100,000 rows."),
+    ] = None,
+    paper_limits: Annotated[bool, typer.Option("--paper-limits", help="Give every run 3,500 s.")] = False,
+) -> None:
+    """Time every candidate on each matrix."""
+    with needing_extra("label"):
+        from precondor.preconditioners.table import candidate_names
+        from precondor_training.collection import find_files, read_families
+        from precondor_training.labelling.cluster import connect, label_files
+        from precondor_training.labelling.race import Limits
+        from precondor_training.labelling.table import LabelTable
+
+    names, found, family_of = candidate_names(candidates), find_files(files), read_families(families)
+    table, refused = LabelTable(output), 0
+    with connect(scheduler, workers) as client:
+        outcomes = label_files(client, found, table, names, family_of, Limits(time_limit, paper_limits))
+        for file, error in track(outcomes, "Labelling", len(found)):
+            if error:
+                refused += 1
+                report_bad_file(file.path, error)
+    matrices = {label.matrix for label in table.labels}
+    solved = {label.matrix for label in table.labels if label.status == "converged"}
+    say(f"{output}: {len(matrices)} matrices, {len(solved)} solved by some candidate; {refused} files refused")
+    raise typer.Exit(BAD_INPUT if refused else DONE)

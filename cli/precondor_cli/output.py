@@ -1,0 +1,69 @@
+"""Results go to stdout; notes, warnings and progress go to stderr."""
+
+import contextlib
+import json
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from precondor.errors import InputError
+
+DONE, UNSOLVED, BAD_INPUT = 0, 1, 2
+Item = TypeVar("Item")
+
+
+def printable(text: str) -> str:
+    """Keeps a file's name or content from steering the terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+def say(text: str) -> None:
+    print(printable(text), flush=True)
+
+
+def say_json(record: dict[str, Any]) -> None:
+    print(json.dumps(record, allow_nan=False), flush=True)
+
+
+def note(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
+    note(f"warning: {message}")
+
+
+def progress_display() -> Any:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+    return Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeRemainingColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=sys.stdout.isatty(),
+        disable=not sys.stderr.isatty(),
+    )
+
+
+def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
+    """A bar with an estimate on a terminal; elsewhere a line for each tenth of a long job."""
+    total = len(items) if isinstance(items, Sequence) else total
+    with progress_display() as display:
+        for done, item in enumerate(display.track(items, total=total, description=description), 1):
+            yield item
+            if display.disable and total and total >= 50 and 10 * done // total > 10 * (done - 1) // total:
+                note(f"{description}: {done} of {total}")
+
+
+@contextlib.contextmanager
+def needing_extra(extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"This command needs {error.name}. In Precondor's source folder, run: pip install '.[{extra}]'"
+        ) from error

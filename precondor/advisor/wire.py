@@ -1,0 +1,56 @@
+"""Descriptors and recommendations as JSON, shared by the client, the service and the command."""
+
+import base64
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+from precondor.advisor.descriptor import Descriptor
+from precondor.advisor.image import SIDE
+from precondor.advisor.recommendation import Recommendation
+from precondor.matrix.canonical import MAX_INDEX
+from precondor.matrix.traits import Traits
+
+_IMAGE_BYTES = SIDE * SIDE * 3
+
+
+class DescriptorMessage(BaseModel):
+    version: Literal[1]
+    traits: Traits
+    image: Annotated[str, Field(description="64 × 64 × 3 bytes, row by row, in base64")]
+
+    @field_validator("image")
+    @classmethod
+    def _check_image(cls, image: str) -> str:
+        if len(base64.b64decode(image, validate=True)) != _IMAGE_BYTES:
+            raise ValueError(f"the image must hold {_IMAGE_BYTES} bytes")
+        return image
+
+    @model_validator(mode="after")
+    def _check_traits(self) -> Self:
+        for name, value in vars(self.traits).items():
+            if not (name == "n") <= value <= MAX_INDEX:
+                raise ValueError(f"traits.{name} is out of range")
+        return self
+
+    @classmethod
+    def of(cls, described: Descriptor) -> Self:
+        return cls(version=1, traits=described.traits, image=base64.b64encode(described.image.tobytes()).decode())
+
+    def descriptor(self) -> Descriptor:
+        return Descriptor(self.traits, np.frombuffer(base64.b64decode(self.image), np.uint8).reshape(SIDE, SIDE, 3))
+
+
+class RecommendationMessage(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+    preconditioner: str
+    method: str
+    ranking: Annotated[list[str], Field(min_length=1, description="The candidates that apply, best first")]
+    reasons: list[str]
+    model: str
+    source: Literal["local", "service"]
+
+    def recommendation(self) -> Recommendation:
+        return Recommendation(self.ranking, self.reasons, self.model, self.source)

@@ -1,0 +1,62 @@
+"""What a solve returns."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from precondor.advisor.recommendation import Recommendation
+from precondor.compiled.jit import Array
+from precondor.errors import Status
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One candidate's turn. `residual` is the relative residual that it left, and `detail` says why it ended."""
+
+    candidate: str
+    status: Status
+    iterations: int
+    residual: float
+    detail: str = ""
+
+    def __str__(self) -> str:
+        story = f"{self.candidate}: {self.status} after {self.iterations:,} steps, residual {self.residual:.1e}"
+        return f"{story} ({self.detail})" if self.detail else story
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """The best x that was found, and how.
+
+    `converged` means ‖b - Ax‖₂ ≤ max(rtol·‖b‖₂, atol), recomputed from A and b. `residual` is that norm over
+    ‖b‖₂, and `scaled_residual` the same quotient with each row divided by its largest |aᵢⱼ|. `iterations` counts
+    the Krylov steps of all attempts, and `history` holds the relative residual before them and after each.
+    `recommendation` is None where a preconditioner was named.
+
+    For b of shape (n, k), `columns` holds each column's own Solution; the other fields then describe the
+    worst column, except that `iterations` is the total.
+    """
+
+    x: Array = field(repr=False)
+    converged: bool
+    status: Status
+    iterations: int
+    residual: float
+    scaled_residual: float
+    preconditioner: str
+    method: str
+    history: Array = field(repr=False)
+    attempts: list[Attempt] = field(repr=False)
+    recommendation: Recommendation | None = field(repr=False)
+    message: str = field(repr=False)
+    columns: list["Solution"] = field(repr=False, default_factory=list)
+
+
+class SolveError(RuntimeError):
+    """The system was not solved. `solution` holds the best iterate and the story of the attempts."""
+
+    def __init__(self, solution: Solution) -> None:
+        super().__init__("\n  ".join([solution.message, *map(str, solution.attempts)]))
+        self.solution = solution
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SolveError, (self.solution,)

@@ -1,0 +1,58 @@
+"""Every refusal has one shape: {"error": {"code": ..., "message": ...}}."""
+
+from collections.abc import Mapping, Sequence
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from precondor.errors import InputError, TooLargeError
+
+
+class Problem(BaseModel):
+    code: str
+    message: str
+
+
+class ErrorMessage(BaseModel):
+    error: Problem
+
+
+REFUSALS: dict[int | str, dict[str, Any]] = {status: {"model": ErrorMessage} for status in (400, 413, 422)}
+_CODES = {413: "too_large", 422: "bad_input"}
+
+
+def refusal(status: int, message: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
+    problem = Problem(code=_CODES.get(status, HTTPStatus(status).name.lower()), message=message)
+    return JSONResponse(ErrorMessage(error=problem).model_dump(), status, headers)
+
+
+def describe_faults(faults: Sequence[Mapping[str, Any]]) -> str:
+    return "; ".join(f"{'.'.join(map(str, fault['loc'])) or 'body'}: {fault['msg']}" for fault in faults[:5])
+
+
+def add_error_handlers(app: FastAPI) -> None:
+    @app.exception_handler(InputError)
+    def bad_input(request: Request, error: InputError) -> JSONResponse:
+        return refusal(413 if isinstance(error, TooLargeError) else 422, str(error))
+
+    @app.exception_handler(RequestValidationError)
+    def bad_request(request: Request, error: RequestValidationError) -> JSONResponse:
+        return refusal(422, describe_faults(error.errors()))
+
+    @app.exception_handler(HTTPException)
+    def bad_http(request: Request, error: HTTPException) -> JSONResponse:
+        return refusal(error.status_code, error.detail, error.headers)
+
+    @app.exception_handler(ClientDisconnect)
+    def hung_up(request: Request, error: ClientDisconnect) -> JSONResponse:
+        return refusal(400, "The upload was cut off.")
+
+    @app.exception_handler(Exception)
+    def own_fault(request: Request, error: Exception) -> JSONResponse:
+        return refusal(500, "The service failed; its log has the cause.")

@@ -1,0 +1,1 @@
+"""Scores a selector on matrices that it did not train on."""

@@ -1,0 +1,66 @@
+"""The CNN of Yamada et al. (2018). The training settings are theirs; the layers are our choice."""
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from precondor.advisor.image import SIDE
+from precondor.compiled.jit import Array
+from precondor.preconditioners.table import XABCLIB
+from precondor_training.dataset import Dataset
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ["KERAS_BACKEND"] = "tensorflow"
+import keras
+import tensorflow as tf
+
+
+@dataclass(frozen=True)
+class Schedule:
+    seed: int = 0
+    steps: int = 1250
+    batch: int = 80
+    learning_rate: float = 1e-4
+    dropout: float = 0.5
+
+
+def train_network(data: Dataset, schedule: Schedule) -> Any:
+    keras.backend.clear_session()
+    keras.utils.set_random_seed(schedule.seed)
+    tf.config.experimental.enable_op_determinism()
+    layers = keras.layers
+    network = keras.Sequential(
+        [
+            keras.Input((SIDE, SIDE, 3), name="image"),
+            layers.Rescaling(1 / 255),
+            layers.Conv2D(16, 5, strides=2, padding="same", activation="relu"),
+            layers.MaxPooling2D(),
+            layers.Conv2D(32, 3, padding="same", activation="relu"),
+            layers.MaxPooling2D(),
+            layers.Flatten(),
+            layers.Dense(256, activation="relu"),
+            layers.Dropout(schedule.dropout),
+            layers.Dense(len(XABCLIB), activation="softmax"),
+        ]
+    )
+    network.compile(
+        keras.optimizers.Adam(schedule.learning_rate), "sparse_categorical_crossentropy", jit_compile=False
+    )
+    batches = (
+        tf.data.Dataset.from_tensor_slices((data.images.astype(np.float32), data.fastest))
+        .shuffle(len(data), seed=schedule.seed)
+        .repeat()
+        .batch(schedule.batch)
+    )
+    network.fit(batches, steps_per_epoch=schedule.steps, shuffle=False, verbose=0)
+    return network
+
+
+def predict(network: Any, images: Array) -> Array:
+    return np.concatenate([np.asarray(network(part.astype(np.float32))) for part in _in_batches(images)])
+
+
+def _in_batches(images: Array) -> list[Array]:
+    return np.array_split(images, 1 + len(images) // 256)
