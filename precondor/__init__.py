@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from precondor.matrix.files import read_matrix, read_system
     from precondor.solver.solution import Attempt, Solution, SolveError
     from precondor.solver.solve import solve
+    from precondor.solver.solver import Solver
 
 __version__ = "0.1.0"
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "Recommendation",
     "Solution",
     "SolveError",
+    "Solver",
     "Status",
     "read_matrix",
     "read_system",
@@ -36,6 +38,7 @@ _HOMES = {
     "matrix.files": ("read_matrix", "read_system"),
     "solver.solution": ("Attempt", "Solution", "SolveError"),
     "solver.solve": ("solve",),
+    "solver.solver": ("Solver",),
 }
 
 

@@ -56,9 +56,13 @@ _REMEDIES = {
 
 
 class Halt(Exception):
-    """Ends an attempt from inside its set-up or iteration. It never reaches the caller."""
+    """Ends an attempt from inside its set-up or iteration. It never reaches the caller.
 
-    def __init__(self, status: Status, detail: str) -> None:
+    `needs` is the work that an abandoned attempt still needed, where that is known.
+    """
+
+    def __init__(self, status: Status, detail: str, needs: float = 0.0) -> None:
         super().__init__(detail)
         self.status = status
         self.detail = detail
+        self.needs = needs

@@ -25,7 +25,7 @@ def label(
 ) -> None:
     """Time every candidate on each matrix."""
     with needing_extra("label"):
-        from precondor.preconditioners.table import candidate_names
+        from precondor.preconditioners.candidates import candidate_names
         from precondor_training.collection import find_files, read_families
         from precondor_training.labelling.cluster import connect, label_files
         from precondor_training.labelling.race import Limits

@@ -11,10 +11,11 @@ from urllib.parse import urlsplit
 import httpx
 
 from precondor.advisor.descriptor import Descriptor
-from precondor.advisor.recommendation import Recommendation
+from precondor.advisor.forecast import prior
+from precondor.advisor.recommendation import Recommendation, rule_out
 from precondor.advisor.wire import DescriptorMessage, RecommendationMessage
 from precondor.errors import PrecondorWarning
-from precondor.preconditioners.table import CANDIDATES
+from precondor.preconditioners.candidates import CANDIDATES
 
 _DEADLINE_SECONDS = 2.0
 _REST_SECONDS = 60.0  # after a time-out, so that a loop of solves does not wait at every one
@@ -24,7 +25,7 @@ _warned: set[str] = set()
 _resting_until: dict[str, float] = {}
 
 
-def ask_service(url: str, described: Descriptor, candidates: tuple[str, ...]) -> Recommendation | None:
+def ask_service(url: str, token: str | None, described: Descriptor, candidates: tuple[str, ...], solves: int) -> Recommendation | None:
     """None, after one warning for each URL, if no usable answer comes in time."""
     if time.monotonic() < _resting_until.get(url, 0):
         return None
@@ -32,7 +33,7 @@ def ask_service(url: str, described: Descriptor, candidates: tuple[str, ...]) ->
 
     def work() -> None:
         try:
-            replies.put(_request(url, described, candidates))
+            replies.put(_request(url, token, described, candidates, solves))
         except Exception as error:  # whatever goes wrong, the bundled model can answer
             replies.put(error)
 
@@ -53,16 +54,16 @@ def ask_service(url: str, described: Descriptor, candidates: tuple[str, ...]) ->
     return None
 
 
-def _request(url: str, described: Descriptor, candidates: tuple[str, ...]) -> Recommendation:
+def _request(url: str, token: str | None, described: Descriptor, candidates: tuple[str, ...], solves: int) -> Recommendation:
     if urlsplit(url).scheme not in ("http", "https"):
         raise httpx.InvalidURL(url)
     deadline = time.monotonic() + _DEADLINE_SECONDS
     with httpx.stream(
         "POST",
         f"{url.rstrip('/')}/v1/recommend/descriptor",
-        params={"candidates": "all" if candidates == CANDIDATES else ",".join(candidates)},
+        params={"candidates": "all" if candidates == CANDIDATES else ",".join(candidates), "solves": solves},
         json=DescriptorMessage.of(described).model_dump(mode="json"),
-        headers={"Accept-Encoding": "identity"},
+        headers={"Accept-Encoding": "identity"} | ({"Authorization": f"Bearer {token.strip()}"} if token else {}),
         timeout=_DEADLINE_SECONDS,
         verify=_ssl_context(),
     ) as response:
@@ -79,7 +80,12 @@ def _request(url: str, described: Descriptor, candidates: tuple[str, ...]) -> Re
     ranking = [name for name in dict.fromkeys(advice.ranking) if name in candidates]
     if not ranking:
         raise ValueError("no known candidate")
-    return dataclasses.replace(advice, ranking=ranking, source="service")
+    # Whatever the service leaves out stays behind its ranking, so that wrong advice cannot cost the answer.
+    ranking += [name for name in rule_out(candidates, described.traits)[0] if name not in ranking]
+    forecasts = {name: advice.forecasts.get(name) or prior(name, described.traits) for name in ranking}
+    return dataclasses.replace(
+        advice, ranking=ranking, forecasts=forecasts, block_size=described.traits.block_size, source="service"
+    )
 
 
 def _explain(error: Exception) -> str:
@@ -89,6 +95,8 @@ def _explain(error: Exception) -> str:
         return f"answered {error.response.status_code} {error.response.reason_phrase}"
     if isinstance(error, httpx.InvalidURL):
         return "is not an http:// or https:// address"
+    if isinstance(error, httpx.LocalProtocolError | UnicodeEncodeError):
+        return "was not asked, because the token cannot go in a header"
     if isinstance(error, httpx.TransportError):
         return "cannot be reached"
     return "gave an answer that is not a recommendation"

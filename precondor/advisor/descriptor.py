@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from precondor.advisor.image import feature_image
 from precondor.compiled.jit import Array
 from precondor.matrix.canonical import Matrix
-from precondor.matrix.traits import Traits, traits_of
+from precondor.matrix.traits import Traits
 
 VERSION = 1
 
@@ -17,4 +17,4 @@ class Descriptor:
 
 
 def describe(matrix: Matrix) -> Descriptor:
-    return Descriptor(traits_of(matrix), feature_image(matrix))
+    return Descriptor(matrix.traits, feature_image(matrix))

@@ -1,25 +1,65 @@
 """Gets advice from the service if there is one, and otherwise from a local model."""
 
+import dataclasses
 import os
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 from precondor.advisor.descriptor import describe
 from precondor.advisor.model import ModelName, load_model
-from precondor.advisor.recommendation import Recommendation, rank
-from precondor.matrix.canonical import as_matrix
-from precondor.preconditioners.table import candidate_names
+from precondor.advisor.ranking import rank, rank_without_network
+from precondor.advisor.recommendation import Recommendation
+from precondor.checks import whole_number
+from precondor.errors import InputError
+from precondor.matrix.canonical import Matrix, as_matrix
+from precondor.preconditioners.candidates import candidate_names
+
+_SMALL_ROWS, _SMALL_ENTRIES = 1000, 20_000
+
+
+@dataclass(frozen=True)
+class Advisor:
+    model: ModelName = None
+    service: str | None = None
+    token: str | None = dataclasses.field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        for name in ("service", "token"):
+            if not isinstance(getattr(self, name), str | None):
+                raise InputError(f"{name} must be a string.")
+
+    def advise(
+        self, matrix: Matrix, names: tuple[str, ...], solves: int, block_size: int | None = None, hurry: bool = False
+    ) -> Recommendation:
+        """`hurry` lets a small system go straight to a complete factorisation."""
+        traits = dataclasses.replace(matrix.traits, block_size=block_size) if block_size else matrix.traits
+        url = os.environ.get("PRECONDOR_SERVICE") if self.service is None else self.service
+        small = matrix.n < _SMALL_ROWS and matrix.nnz < _SMALL_ENTRIES and "lu_symmetric" in names
+        if hurry and small and not url and self.model is None:
+            return rank_without_network(traits, names, solves)
+        described = dataclasses.replace(describe(matrix), traits=traits)
+        if url:
+            from precondor.advisor.client import ask_service
+
+            token = os.environ.get("PRECONDOR_TOKEN") if self.token is None else self.token
+            if advice := ask_service(url, token, described, names, solves):
+                return advice
+        return rank(described, names, solves, load_model(self.model))
 
 
 def recommend(
-    A: Any, candidates: str | Iterable[str] = "all", *, model: ModelName = None, service: str | None = None
+    A: Any,
+    candidates: str | Iterable[str] = "all",
+    solves: int = 1,
+    model: ModelName = None,
+    service: str | None = None,
+    token: str | None = None,
 ) -> Recommendation:
-    """Ranks the candidates for A, without solving."""
-    names = candidate_names(candidates)
-    described = describe(as_matrix(A))
-    if url := os.environ.get("PRECONDOR_SERVICE") if service is None else service:
-        from precondor.advisor.client import ask_service
+    """Ranks the candidates for A, without solving. `solves` is the number of right-hand sides to come.
 
-        if advice := ask_service(url, described, names):
-            return advice
-    return rank(described, names, load_model(model))
+    `model` is a bundled model's name or a model folder. With `service`, a URL, the descriptor is sent there,
+    never the matrix; if no usable answer comes in two seconds, it warns once and uses the local model.
+    """
+    names, solves = candidate_names(candidates), whole_number("solves", solves, 1)
+    return Advisor(model, service, token).advise(as_matrix(A), names, solves)

@@ -1,34 +1,60 @@
-"""The advice that comes back, and how it follows from a descriptor."""
+"""The advice that comes back, and how it follows from forecasts."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, field
 
-from precondor.advisor.descriptor import Descriptor
-from precondor.advisor.model import Model
-from precondor.preconditioners.table import PRECONDITIONERS
+from precondor.advisor.forecast import Forecast
+from precondor.matrix.traits import Traits
+from precondor.preconditioners.candidates import candidate
 
 
 @dataclass(frozen=True)
 class Recommendation:
-    """`ranking` lists the candidates that apply, best first. `source` is "local" or "service"."""
+    """`ranking` lists the candidates that apply, best first, and `forecasts` what each is expected to cost.
+
+    `confidence` is the chance that the first is within 25% of the fastest, or None where the model gives none.
+    `unfamiliar` says that the matrix is unlike those that the model learnt from. `source` is "local" or
+    "service".
+    """
 
     ranking: list[str]
     reasons: list[str]
     model: str
+    forecasts: dict[str, Forecast] = field(repr=False)
+    block_size: int = field(default=1, repr=False)
+    confidence: float | None = None
+    unfamiliar: bool = False
     source: str = "local"
 
     @property
     def preconditioner(self) -> str:
-        return self.ranking[0].partition("+")[0]
+        return candidate(self.ranking[0]).preconditioner_name
 
     @property
     def method(self) -> str:
-        return self.ranking[0].partition("+")[2] or "gmres"
+        return candidate(self.ranking[0]).method_name
+
+    @property
+    def petsc_options(self) -> str:
+        """The first candidate as PETSc options. A closing comment says where the translation is inexact."""
+        return petsc_options(self.ranking[0], self.block_size)
 
 
-def rank(described: Descriptor, candidates: tuple[str, ...], model: Model) -> Recommendation:
-    scores = model.scores(described)
-    objections = {name: PRECONDITIONERS[name].objection(described.traits) for name in candidates}
-    usable = [name for name in candidates if not objections[name]] or list(candidates)
-    ranking = sorted(usable, key=lambda name: -scores.get(name, 0.0))
-    reasons = [f"The network gives {ranking[0]} a {scores.get(ranking[0], 0.0):.0%} chance of being the fastest."]
-    return Recommendation(ranking, reasons, model.name)
+def petsc_options(name: str, block_size: int) -> str:
+    chosen = candidate(name)
+    options = f"{chosen.method.petsc} {chosen.preconditioner.petsc.format(block_size=block_size)}"
+    differences = "; ".join(filter(None, (chosen.preconditioner.petsc_differs, chosen.method.petsc_differs)))
+    return f"{options}  # inexact: {differences}" if differences else options
+
+
+def rule_out(candidates: tuple[str, ...], traits: Traits) -> tuple[list[str], list[str]]:
+    """The candidates that apply, and the reasons against the rest. If none does, all stay, to fail by name."""
+    against: dict[str, list[str]] = defaultdict(list)
+    for name in candidates:
+        against[candidate(name).objection(traits)].append(name)
+    usable = against.pop("", list(candidates))
+    return usable, [f"{why[0].upper()}{why[1:]}, which rules out {_listed(names)}." for why, names in against.items()]
+
+
+def _listed(names: list[str]) -> str:
+    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"

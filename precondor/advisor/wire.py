@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from precondor.advisor.descriptor import Descriptor
+from precondor.advisor.forecast import Forecast
 from precondor.advisor.image import SIDE
 from precondor.advisor.recommendation import Recommendation
 from precondor.matrix.canonical import MAX_INDEX
@@ -30,7 +31,7 @@ class DescriptorMessage(BaseModel):
     @model_validator(mode="after")
     def _check_traits(self) -> Self:
         for name, value in vars(self.traits).items():
-            if not (name == "n") <= value <= MAX_INDEX:
+            if not (name in ("n", "block_size")) <= value <= MAX_INDEX:
                 raise ValueError(f"traits.{name} is out of range")
         return self
 
@@ -42,6 +43,14 @@ class DescriptorMessage(BaseModel):
         return Descriptor(self.traits, np.frombuffer(base64.b64decode(self.image), np.uint8).reshape(SIDE, SIDE, 3))
 
 
+class ForecastMessage(BaseModel):
+    model_config = ConfigDict(from_attributes=True, allow_inf_nan=False)
+
+    setup_seconds: Annotated[float, Field(ge=0, le=1e15)]
+    iteration_seconds: Annotated[float, Field(gt=0, le=1e15)]
+    failure: Annotated[float, Field(ge=0, le=1)]
+
+
 class RecommendationMessage(BaseModel):
     model_config = ConfigDict(from_attributes=True)
 
@@ -49,8 +58,15 @@ class RecommendationMessage(BaseModel):
     method: str
     ranking: Annotated[list[str], Field(min_length=1, description="The candidates that apply, best first")]
     reasons: list[str]
+    forecasts: dict[str, ForecastMessage]
+    confidence: Annotated[float | None, Field(ge=0, le=1)]
+    unfamiliar: bool
+    petsc_options: str
     model: str
     source: Literal["local", "service"]
 
     def recommendation(self) -> Recommendation:
-        return Recommendation(self.ranking, self.reasons, self.model, self.source)
+        forecasts = {name: Forecast(**forecast.model_dump()) for name, forecast in self.forecasts.items()}
+        return Recommendation(
+            self.ranking, self.reasons, self.model, forecasts, 1, self.confidence, self.unfamiliar, self.source
+        )

@@ -39,6 +39,11 @@ def kernel(function: Function) -> Function:
     return _compile(function, _nrt=False, fastmath={"reassoc", "contract", "nsz"})
 
 
+def sparse_kernel(function: Function) -> Function:
+    """Cannot allocate. Sums stay in order, because gathering a short row into vectors costs more than it saves."""
+    return _compile(function, _nrt=False, fastmath={"contract", "nsz"}, forceinline=True)
+
+
 def strict_kernel(function: Function) -> Function:
     """Cannot allocate, and rounds exactly as written."""
     return _compile(function, _nrt=False)

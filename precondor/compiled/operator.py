@@ -94,6 +94,7 @@ class Operator:
         self.dtype = np.dtype(dtype)
         self.work = work
         self.state = state
+        self.keeps: object = None  # whatever else must live as long as the handle
         self.handle = np.empty(1 + _WORDS_PER_FIELD * _count_fields(state), np.int64)
         fields = state._make(part.handle if isinstance(part, Operator) else part for part in state)
         binder(self.handle, fields, np.empty(0, dtype))

@@ -3,9 +3,14 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
-from precondor.compiled.jit import Array, kernel
+from precondor.compiled.jit import Array, kernel, sparse_kernel
 from precondor.compiled.operator import Operator, bind
+from precondor.compiled.team import SOLO, Team, share
+
+ROW_WORK = 2.0  # what a row costs beside its entries
+LONG_ROW = 10
 
 
 class Rows(NamedTuple):
@@ -18,24 +23,96 @@ class Rows(NamedTuple):
 
 def rows_of(csr: Any) -> Rows:
     """Shares the arrays of a SciPy CSR matrix where their types allow."""
-    starts, columns = (np.require(part, np.int32, "CW").view(np.uint32) for part in (csr.indptr, csr.indices))
-    return Rows(starts, columns, np.require(csr.data, requirements="CW"))
+    return Rows(
+        _plain(csr.indptr, np.int32).view(np.uint32),
+        _plain(csr.indices, np.int32).view(np.uint32),
+        _plain(csr.data, csr.data.dtype),
+    )
 
 
-@kernel
-def multiply(rows: Rows, x: Array, y: Array) -> None:
+def _plain(array: Array, dtype: Any) -> Array:
+    return array if array.dtype == dtype and array.flags.carray else np.array(array, dtype, order="C")
+
+
+def csr_of(rows: Rows, width: int) -> Any:
+    """Shares the arrays."""
     starts, columns, values = rows
-    for i in range(len(y)):
-        total = x.dtype.type(0)
-        for k in range(starts[i], starts[i + 1]):
-            total += values[k] * x[columns[k]]
-        y[i] = total
+    return sp.csr_array((values, columns.view(np.int32), starts.view(np.int32)), shape=(len(starts) - 1, width))
+
+
+def empty_rows(n: int, capacity: int, dtype: Any) -> Rows:
+    return Rows(np.zeros(n + 1, np.uint32), np.empty(capacity, np.uint32), np.empty(capacity, dtype))
+
+
+def trimmed(rows: Rows) -> Rows:
+    starts, columns, values = rows
+    return Rows(starts, columns[: starts[-1]], values[: starts[-1]])
+
+
+def work_of(rows: Rows) -> float:
+    return len(rows.values) + ROW_WORK * len(rows.starts)
+
+
+def bytes_of(entries: float, n: int, dtype: Any) -> float:
+    return float(entries * (4 + np.dtype(dtype).itemsize) + 4 * n)
+
+
+class _Product(NamedTuple):
+    rows: Rows
+    cuts: Array  # part k has rows cuts[k] to cuts[k + 1], and an equal share of the work
+    long_rows: bool
+    board: Array
+
+
+def product_operator(rows: Rows, team: Team = SOLO, dtype: Any = None) -> Operator:
+    n = len(rows.starts) - 1
+    cuts = np.array([0, n])
+    if team.size > 1:
+        done = rows.starts + ROW_WORK * np.arange(n + 1)
+        cuts = np.searchsorted(done, np.linspace(0, done[-1], team.size + 1))
+    state = _Product(rows, cuts, len(rows.values) > LONG_ROW * n, team.board)
+    return Operator(_bind_product, state, rows.values.dtype if dtype is None else dtype, work_of(rows))
+
+
+@sparse_kernel
+def short_sum(columns: Array, values: Array, x: Array, k: Any, end: Any) -> Any:
+    total = x.dtype.type(0)
+    while k < end:
+        total += values[k] * x[columns[k]]
+        k += np.uint64(1)
+    return total
+
+
+@sparse_kernel
+def long_sum(columns: Array, values: Array, x: Array, k: Any, end: Any) -> Any:
+    """Four sums, so that each addition need not wait for the last."""
+    one, two, three, four = np.uint64(1), np.uint64(2), np.uint64(3), np.uint64(4)
+    a = b = c = d = x.dtype.type(0)
+    while k + three < end:
+        a += values[k] * x[columns[k]]
+        b += values[k + one] * x[columns[k + one]]
+        c += values[k + two] * x[columns[k + two]]
+        d += values[k + three] * x[columns[k + three]]
+        k += four
+    while k < end:
+        a += values[k] * x[columns[k]]
+        k += one
+    return (a + b) + (c + d)
+
+
+@sparse_kernel
+def _multiply_part(product: _Product, x: Array, y: Array, part: int, parts: int) -> None:
+    starts, columns, values = product.rows
+    for i in range(np.uint64(product.cuts[part]), np.uint64(product.cuts[part + 1])):
+        k, end = np.uint64(starts[i]), np.uint64(starts[i + np.uint64(1)])
+        y[i] = long_sum(columns, values, x, k, end) if product.long_rows else short_sum(columns, values, x, k, end)
 
 
 @kernel
-def _bind_product(handle: Array, rows: Rows, vector: Array) -> None:
-    bind(handle, multiply, rows, vector)
+def _multiply(product: _Product, x: Array, y: Array) -> None:
+    share(product.board, _multiply_part, (product, x, y))
 
 
-def product_operator(rows: Rows) -> Operator:
-    return Operator(_bind_product, rows, rows.values.dtype, len(rows.values) + len(rows.starts))
+@kernel
+def _bind_product(handle: Array, product: _Product, vector: Array) -> None:
+    bind(handle, _multiply, product, vector)

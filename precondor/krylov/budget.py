@@ -9,6 +9,7 @@ from precondor.errors import Halt, Status
 # A kernel returns to Python after about this much work, so that Ctrl-C and the clock are noticed.
 SLICE_WORK = 50_000_000
 DEFAULT_STEPS = 30_000
+WORK_SECONDS = 6e-10  # what a unit of work takes on a current core
 
 
 @dataclass
@@ -16,14 +17,14 @@ class Budget:
     """Work is counted in matrix entries read. Only `deadline` involves the clock."""
 
     deadline: float = math.inf
-    memory: float = math.inf
+    memory: float = math.inf  # bytes not yet reserved
+    rival: float = math.inf  # the work that the next candidate is expected to need
     work_limit: float = math.inf
     work: float = 0.0
 
     @classmethod
-    def starting_now(cls, time_limit: float | None, memory_limit: float | None = None) -> "Budget":
-        deadline = math.inf if time_limit is None else time.perf_counter() + time_limit
-        return cls(deadline, math.inf if memory_limit is None else memory_limit)
+    def starting_now(cls, time_limit: float | None, memory: float = math.inf) -> "Budget":
+        return cls(math.inf if time_limit is None else time.perf_counter() + time_limit, memory)
 
     def spend(self, work: float) -> None:
         self.work += work
@@ -32,6 +33,25 @@ class Budget:
         if self.work > self.work_limit:
             raise Halt(Status.ABANDONED, "its set-up was taking longer than the next candidate would")
 
-    def need_memory(self, size: float, purpose: str) -> None:
+    def commit(self, work: float, purpose: str) -> None:
+        """Spends work on a call that cannot be interrupted."""
+        self.foresee(work, purpose)
+        self.spend(work)
+
+    def foresee(self, work: float, purpose: str) -> None:
+        """Refuses beforehand what would not fit."""
+        seconds = work * WORK_SECONDS
+        if work > self.rival:
+            raise Halt(Status.ABANDONED, f"{purpose} would take longer than the next candidate", work)
+        if time.perf_counter() + seconds > self.deadline:
+            raise Halt(Status.TIME_LIMIT, f"{purpose} would take about {seconds:.2g} s, past the time limit")
+
+    def require(self, size: float, purpose: str) -> None:
+        """For memory that is given back at once."""
         if size > self.memory:
-            raise Halt(Status.MEMORY_LIMIT, f"{purpose} would need about {size / 2**20:,.1f} MiB")
+            need, left = size / 2**20, max(self.memory, 0) / 2**20
+            raise Halt(Status.MEMORY_LIMIT, f"{purpose} would need about {need:,.2f} MiB, and {left:,.2f} are left")
+
+    def reserve(self, size: float, purpose: str) -> None:
+        self.require(size, purpose)
+        self.memory -= size

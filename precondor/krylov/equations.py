@@ -1,10 +1,9 @@
 """The true residual, and the rule that decides whether an iterate is good enough."""
 
+import copy
 import math
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
-
-import numpy as np
 
 from precondor.compiled.jit import Array, strict_kernel
 from precondor.compiled.sparse import Rows
@@ -52,9 +51,7 @@ class MatrixEquations:
     def __init__(self, matrix: Matrix, b: Array, rtol: float, atol: float, check_scaled: bool) -> None:
         self._rows = matrix.rows
         self.b = b
-        largest = float(matrix.row_max.max()) or 1.0
-        # An empty row counts like the largest. The floor keeps the squares of scaled entries finite.
-        self.row_scale = 1 / np.where(matrix.row_max > 0, np.maximum(matrix.row_max, 1e-140 * largest), largest)
+        self.row_scale = matrix.row_scale
         self.size = Norms(norm(b), weighted_norm(b, self.row_scale))
         # An atol that even x = 0 would meet says nothing about the accuracy wanted.
         relative = max(rtol, atol / self.size.plain) if atol < self.size.plain or rtol == 0 else rtol
@@ -62,6 +59,11 @@ class MatrixEquations:
             max(rtol * self.size.plain, atol),
             SCALED_SLACK * relative * self.size.scaled if check_scaled else math.inf,
         )
+
+    def tightened(self, rtol: float) -> "MatrixEquations":
+        tighter = copy.copy(self)
+        tighter.target = Norms(rtol * self.size.plain, self.target.scaled)
+        return tighter
 
     def residual(self, x: Array, r: Array) -> Norms:
         _residual(self._rows, self.b, x, r)

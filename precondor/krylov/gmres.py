@@ -2,62 +2,87 @@
 
 Modified Gram-Schmidt is computed as h = (I + L)⁻¹Vᴴw, with L the strict lower triangle of VᴴV (Świrydowicz
 et al., 2021). That has its stability, yet reads the basis in two sweeps as classical Gram-Schmidt does.
+
+A long basis is stored in single precision (Aliaga et al., 2023), which halves those sweeps' traffic. The true
+residual shows when that, or a single pass of Gram-Schmidt, was not enough, and the next cycle does without.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from precondor.compiled.basis import project, subtract
+from precondor.compiled.basis import empty_basis, project, store, subtract
 from precondor.compiled.jit import Array, kernel
 from precondor.compiled.operator import apply, chain
-from precondor.compiled.vectors import EPSILON, VECTOR_WORK, diagonal_operator, norm, squared
-from precondor.krylov.method import FIRST_BREAKDOWN, GOING, ROUND_OVER, Preconditioned
+from precondor.compiled.team import share
+from precondor.compiled.vectors import EPSILON, VECTOR_WORK, diagonal_operator, norm, squared, total
+from precondor.krylov.budget import Budget
+from precondor.krylov.method import FIRST_BREAKDOWN, GOING, ROUND_OVER, Plan, Preconditioned
 
-DEFAULT_RESTART = 30
 _NOT_FINITE, _SINGULAR = FIRST_BREAKDOWN, FIRST_BREAKDOWN + 1
+_COMPRESS_FROM = 4096  # rows; a shorter basis stays in the cache anyway
+_SINGLE_GAIN = 1e-6  # the most that one cycle in single precision is trusted to gain
+_SHORTEST = 4
+_SLOW_CYCLE = 0.7
 
 
 class _Cycle(NamedTuple):
     basis: Array
     w: Array
+    v: Array  # the newest basis vector
     gram: Array  # row j: vₖᴴvⱼ
     triangle: Array  # row j: column j of the Hessenberg matrix, rotated
     cosines: Array
     sines: Array
     rhs: Array  # of the small least-squares problem; its last entry is the residual's norm
-    scratch: Array
+    h: Array
+    sums: Array
+    board: Array
 
 
 class Gmres:
     patience = 300
+    monotone = True
     breakdowns: tuple[str, ...] = (
         "a Krylov vector overflowed or was not a number",
         "the preconditioned matrix is singular on the Krylov space",
     )
 
-    def __init__(self, system: Preconditioned, restart: int = DEFAULT_RESTART) -> None:
-        self._system = system
-        self._product, self._inverse = system.product, system.inverse
-        self._weights: Array | None = None
-        self._passes = 1
+    def __init__(self, system: Preconditioned, plan: Plan, budget: Budget) -> None:
+        self._system, self._plan, self.team = system, plan, system.team
+        self._passes, self._room = plan.passes, budget.memory
+        self._single = plan.compress and system.n >= _COMPRESS_FROM and not system.exact
+        restart = min(plan.restart, system.n)
+        while plan.may_shorten and restart > _SHORTEST and self._bytes(restart, self._single) > self._room:
+            restart = restart * 4 // 5
+        budget.require(self._bytes(restart, self._single), f"GMRES({restart})")
         self._allocate(restart)
+        self.weigh(None)
 
-    def _allocate(self, restart: int) -> None:
+    def _bytes(self, restart: int, single: bool) -> float:
+        numbers = (self._system.n + 300) * ((restart + 1) / (2 if single else 1) + 2) + 2 * (restart + 8) ** 2
+        return numbers * self._system.matrix.dtype.itemsize
+
+    def _allocate(self, m: int) -> None:
         n, dtype = self._system.n, self._system.matrix.dtype
-        m = self.restart = min(restart, n)
+        stored: Any = (np.complex64 if dtype.kind == "c" else np.float32) if self._single else dtype
+        self.__dict__.pop("_cycle", None)  # the old basis goes before the new one comes
+        self.restart = m
         self._cycle = _Cycle(
-            np.empty((m + 1, n), dtype),
-            np.empty(n, dtype),
+            empty_basis(m + 1, n, stored),
+            *empty_basis(2, n, dtype)[:, :n],
             *np.empty((2, m, m + 4), dtype),
             *np.empty((4, m + 4), dtype),
+            np.empty((self.team.size, 2 * m + 24), dtype),
+            self.team.board,
         )
-        self.step_work = self._product.work + VECTOR_WORK * n * (m + 5)
+        sweeps = self._passes * (2 if self._system.exact else m) * (0.7 if self._single else 1)
+        self.step_work = self._system.product.work + VECTOR_WORK * n * (sweeps + 5) + 20 * m
 
     def start(self, residual: Array, target: float) -> None:
-        self._steps, self._target = 0, target
-        _start(self._cycle, residual if self._weights is None else self._weights * residual)
+        size = _start(self._cycle, residual if self._weights is None else self._weights * residual)
+        self._steps, self._target = 0, max(target, _SINGLE_GAIN * size) if self._single else target
 
     def advance(self, estimates: Array) -> tuple[int, int]:
         taken, self._steps, outcome = _advance(
@@ -68,43 +93,68 @@ class Gmres:
     def finish(self, x: Array, improved: Array) -> None:
         _finish(self._inverse.handle, self._cycle, self._steps, x, improved)
 
-    def weigh(self, weights: Array) -> None:
+    def weigh(self, weights: Array | None) -> None:
         """Works on W·A·M⁻¹·W⁻¹, whose residual is the weighted one."""
-        n, dtype = self._system.n, self._system.matrix.dtype
-        unweigh = diagonal_operator(1 / weights, dtype)
-        self._weights = weights
-        self._inverse = chain(self._system.inverse, unweigh, n)
-        self._product = chain(diagonal_operator(weights, dtype), chain(self._system.product, unweigh, n), n)
+        self._weights, self._product, self._inverse = weights, self._system.product, self._system.inverse
+        if weights is not None:
+            n, dtype = self._system.n, self._system.matrix.dtype
+            unweigh = diagonal_operator(1 / weights, dtype, self.team)
+            self._inverse = chain(self._inverse, unweigh, n)
+            self._product = chain(diagonal_operator(weights, dtype, self.team), chain(self._product, unweigh, n), n)
 
     def strengthen(self, reduction: float, promised: float) -> bool:
+        # Rounding errors have cost a fair part of the cycle's gain, counted in digits.
+        spoiled = not reduction <= 1.001 * max(promised, 1e-300) ** 0.8
+        stuck = not reduction < 0.999
+        if self._single and (spoiled or stuck) and self._bytes(self.restart, False) <= self._room:
+            self._single = False
+            self._allocate(self.restart)
+            return True
+        if spoiled and self._passes == 1 and self._plan.longest_restart:
+            self._passes = 2
+            return True
+        longer = min(self.restart * 3 // 2, self._plan.longest_restart, self._system.n)
+        slow = reduction > _SLOW_CYCLE and self._steps == self.restart
+        if slow and longer > self.restart and self._bytes(longer, self._single) <= self._room:
+            self._allocate(longer)
+            return True
         return False
 
 
 @kernel
-def _start(cycle: _Cycle, residual: Array) -> None:
-    size = norm(residual)
-    cycle.rhs[0] = size
-    first, scale = cycle.basis[0], 1 / size
-    for i in range(len(residual)):
-        first[i] = scale * residual[i]
+def _start(cycle: _Cycle, residual: Array) -> float:
+    cycle.rhs[0] = size = norm(residual)
+    share(cycle.board, store, (cycle.basis, np.int64(0), 1 / size, residual, cycle.v))
+    return size
+
+
+@kernel
+def _subtract(cycle: _Cycle, count: int, weights: Array) -> float:
+    """w -= V·weights. Returns ‖w‖."""
+    for k in range(count, count + 3):
+        weights[k] = 0
+    share(cycle.board, subtract, (cycle.basis, count, weights, cycle.w, cycle.sums))
+    return math.sqrt(total(cycle.sums, np.int64(0)).real)
 
 
 @kernel
 def _orthogonalise(cycle: _Cycle, j: int, passes: int) -> float:
     """Takes v₀..vⱼ out of w, leaving their coefficients in row j of the triangle. Returns ‖w‖."""
-    column, h, gram = cycle.triangle[j], cycle.scratch, cycle.gram
+    column, h, gram = cycle.triangle[j], cycle.h, cycle.gram
     for k in range(j + 1):
         column[k] = 0
     size = 0.0
     for _ in range(passes):
-        project(cycle.basis, j + 1, cycle.w, cycle.basis[j], h, gram[j])
+        share(cycle.board, project, (cycle.basis, j + 1, cycle.w, cycle.v, cycle.sums))
+        for k in range(j + 1):
+            gram[j, k] = total(cycle.sums, 2 * k + 1)
         for k in range(j + 1):
             overlap = h.dtype.type(0)
             for i in range(k):
                 overlap += gram[k, i].conjugate() * h[i]
-            h[k] -= overlap
+            h[k] = total(cycle.sums, 2 * k) - overlap
             column[k] += h[k]
-        size = subtract(cycle.basis, j + 1, h, cycle.w)
+        size = _subtract(cycle, j + 1, h)
     return size
 
 
@@ -113,11 +163,11 @@ def _advance(
     product: Array, cycle: _Cycle, j: int, passes: int, target: float, estimates: Array
 ) -> tuple[int, int, int]:
     """Arnoldi steps from step j. Returns the steps taken, the usable columns, and the outcome."""
-    basis, w, _, triangle, cosines, sines, rhs, _ = cycle
+    cosines, sines, rhs = cycle.cosines, cycle.sines, cycle.rhs
     for step in range(len(estimates)):
-        apply(product, basis[j], w)
+        apply(product, cycle.v, cycle.w)
         below = _orthogonalise(cycle, j, passes)
-        column = triangle[j]
+        column = cycle.triangle[j]
         length = math.hypot(norm(column[: j + 1]), below)
         for k in range(j):
             upper, lower = column[k], column[k + 1]
@@ -133,11 +183,9 @@ def _advance(
         rhs[j] *= cosines[j].conjugate()
         j += 1
         estimates[step] = abs(rhs[j])
-        if estimates[step] <= target or j == len(triangle) or below <= EPSILON * length:
+        if estimates[step] <= target or j == len(cycle.triangle) or below <= EPSILON * length:
             return step + 1, j, ROUND_OVER
-        following, scale = basis[j], 1 / below
-        for i in range(len(w)):
-            following[i] = scale * w[i]
+        share(cycle.board, store, (cycle.basis, j, 1 / below, cycle.w, cycle.v))
     return len(estimates), j, GOING
 
 
@@ -151,7 +199,8 @@ def _finish(inverse: Array, cycle: _Cycle, steps: int, x: Array, improved: Array
             y[k] -= cycle.triangle[j, k] * y[j]
     for i in range(len(w)):
         w[i] = 0
-    subtract(cycle.basis, steps, y, w)
+    if steps:
+        _subtract(cycle, steps, y)
     apply(inverse, w, improved)
     for i in range(len(x)):
         improved[i] = x[i] - improved[i]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from precondor.compiled.callback import raise_pending
 from precondor.compiled.jit import Array
 from precondor.compiled.vectors import weighted_norm
 from precondor.errors import Halt, Status
@@ -16,16 +17,22 @@ from precondor.krylov.method import FIRST_BREAKDOWN, GOING, Method
 _LOOK_WORK = 1_000_000  # between two looks at the progress, so that looking costs little
 _PROGRESS = 0.99  # the least that must be gained within a method's patience
 _ROUND_PROGRESS = 1 - 1e-9
+_RESTART_PROGRESS = 0.1  # a short recurrence that broke down starts afresh only if it had gained this much
 
 
 @dataclass
 class Rules:
-    """`watch(estimates, target)` may raise Halt. `on_step(relative residual)` stops the run by returning True."""
+    """`watch(estimates, target)` may raise Halt. `on_step(relative residual)` stops the run by returning True.
+
+    `on_iterate(x)` hears of each cycle of GMRES, and of each step of the other methods.
+    """
 
     max_steps: int
     budget: Budget
     watch: Callable[[list[float], float], None] | None = None
     on_step: Callable[[float], object] | None = None
+    on_iterate: Callable[[Array], object] | None = None
+    max_rounds: float = math.inf
 
 
 @dataclass
@@ -33,6 +40,7 @@ class Run:
     best: Iterate
     status: Status = Status.CONVERGED
     detail: str = ""
+    needs: float = 0.0
     history: list[float] = field(default_factory=list)  # the relative residual after each step
 
 
@@ -41,10 +49,11 @@ def iterate(equations: Equations, method: Method, start: Iterate, rules: Rules) 
     loop = _Loop(equations, method, start, rules)
     run = loop.run
     try:
-        while not satisfies(loop.current.norms, equations.target):
-            loop.next_round()
+        with method.team.at_work():
+            while not satisfies(loop.current.norms, equations.target):
+                loop.next_round()
     except Halt as halt:
-        run.status, run.detail = halt.status, halt.detail
+        run.status, run.detail, run.needs = halt.status, halt.detail, halt.needs
     if loop.current.beats(run.best, equations.target):
         run.best = loop.current
     if satisfies(run.best.norms, equations.target):
@@ -61,9 +70,11 @@ class _Loop:
         if start.norms != equations.size or start.x.any():
             equations.residual(start.x, self._r)
         self._weights: Array | None = None
+        self._rounds = 0
+        method.weigh(None)
         self._measure_from(start.norms.plain, equations.target.plain)
         self._look_every = int(min(max(_LOOK_WORK / method.step_work, 5), 30))
-        self._buffer = np.empty(1 if rules.on_step else self._look_every)
+        self._buffer = np.empty(1 if rules.on_step or rules.on_iterate else self._look_every)
 
     def _measure_from(self, size: float, target: float) -> None:
         self._size, self._target, self._estimates = size, target, [size]
@@ -74,6 +85,9 @@ class _Loop:
         if self._weights is None and self.current.norms.plain <= equations.target.plain:
             self._weigh_rows()
         self._check_limits()
+        if self._rounds >= self.rules.max_rounds:
+            raise Halt(Status.ITERATION_LIMIT, f"all {self._rounds:,} cycles were run")
+        self._rounds += 1
         method.start(self._r, self._target)
         halt, outcome = None, GOING
         try:
@@ -83,6 +97,10 @@ class _Loop:
             halt = caught
         method.finish(self.current.x, self._spare)
         norms = equations.residual(self._spare, self._r)
+        raise_pending()
+        self.rules.budget.work += method.step_work
+        if self.rules.on_iterate and method.monotone:
+            self.rules.on_iterate(self._spare)
         size = norms.plain if self._weights is None else weighted_norm(self._r, self._weights)
         reduction, promised = size / self._size, self._estimates[-1] / self._size
         if reduction < 1 or satisfies(norms, equations.target):
@@ -92,6 +110,8 @@ class _Loop:
             raise halt
         if satisfies(norms, equations.target):
             return
+        if outcome >= FIRST_BREAKDOWN and not method.monotone and not reduction < _RESTART_PROGRESS:
+            raise Halt(Status.BREAKDOWN, method.breakdowns[outcome - FIRST_BREAKDOWN])
         changed = method.strengthen(reduction, promised)
         if not (reduction < _ROUND_PROGRESS or changed):
             if outcome >= FIRST_BREAKDOWN:
@@ -122,10 +142,14 @@ class _Loop:
             max(1, int(SLICE_WORK / self.method.step_work)),
         )
         taken, outcome = self.method.advance(self._buffer[:steps])
+        raise_pending()
         estimates = self._buffer[:taken].tolist()
         self._estimates += estimates
         history += [estimate / self.equations.size.plain for estimate in estimates]
         rules.budget.work += taken * self.method.step_work
+        if rules.on_iterate and taken and not self.method.monotone:
+            self.method.finish(self.current.x, self._spare)
+            rules.on_iterate(self._spare)
         if rules.on_step and taken and rules.on_step(history[-1]) is True:
             raise Halt(Status.STOPPED, "the callback asked to stop")
         if outcome == GOING and len(history) % self._look_every == 0:
@@ -139,9 +163,11 @@ class _Loop:
 
     def _look(self) -> None:
         steps = len(self.run.history)
-        if self._estimates[-1] < _PROGRESS * self._mark_size:
-            self._mark_size, self._mark_step = self._estimates[-1], steps
-        elif (idle := steps - self._mark_step) >= self.method.patience:
+        # CG's residual may climb for long while its error falls, so a short recurrence gets as long again.
+        patience = max(self.method.patience, 0 if self.method.monotone else self._mark_step)
+        if (least := min(self._estimates[-self._look_every :])) < _PROGRESS * self._mark_size:
+            self._mark_size, self._mark_step = least, steps
+        elif (idle := steps - self._mark_step) >= patience:
             raise Halt(Status.STAGNATION, f"the residual fell by less than 1% in {idle:,} steps")
         if self.rules.watch:
             self.rules.watch(self._estimates, self._target)

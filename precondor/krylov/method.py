@@ -5,26 +5,43 @@ from typing import Protocol
 
 from precondor.compiled.jit import Array
 from precondor.compiled.operator import Operator
+from precondor.compiled.team import SOLO, Team
 
+DEFAULT_RESTART = 30
 # How a kernel's steps ended. Each method numbers its own breakdowns from FIRST_BREAKDOWN.
 GOING, ROUND_OVER, FIRST_BREAKDOWN = range(3)
 
 
 @dataclass(frozen=True)
 class Preconditioned:
-    """The operators of one system. `inverse` applies M⁻¹, and `product` A·M⁻¹."""
+    """The operators of one system. `inverse` applies M⁻¹, and `product` A·M⁻¹. `exact` says that M is A itself."""
 
     n: int
     matrix: Operator
     inverse: Operator
     product: Operator
+    team: Team = SOLO
+    exact: bool = False
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How GMRES is tuned. It grows from `restart` to `longest_restart` if that is more, as memory allows."""
+
+    restart: int = DEFAULT_RESTART
+    longest_restart: int = 0
+    may_shorten: bool = False  # to fit in memory
+    passes: int = 1  # of Gram-Schmidt
+    compress: bool = True  # a long basis may be stored in single precision
 
 
 class Method(Protocol):
     """Works in rounds. Each starts from a true residual, and yields a correction to x."""
 
+    team: Team
     step_work: float
     patience: int  # steps without progress that count as stagnation
+    monotone: bool  # whether its residual never rises, so that its recent rate foretells the rest
     breakdowns: tuple[str, ...]
 
     def start(self, residual: Array, target: float) -> None:
@@ -36,7 +53,7 @@ class Method(Protocol):
     def finish(self, x: Array, improved: Array) -> None:
         """Writes x plus the round's correction to `improved`."""
 
-    def weigh(self, weights: Array) -> None:
+    def weigh(self, weights: Array | None) -> None:
         """From the next round on, measures a residual r by ‖weights · r‖."""
 
     def strengthen(self, reduction: float, promised: float) -> bool:

@@ -8,12 +8,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from precondor.compiled.jit import Array, kernel
-from precondor.compiled.operator import Operator
-from precondor.compiled.sparse import Rows, product_operator, rows_of
+from precondor.compiled.sparse import Rows, csr_of, rows_of
 from precondor.errors import InputError, TooLargeError
+from precondor.matrix.traits import NO_ENTRY, Traits, traits_of
 
 MAX_INDEX = 2**31 - 1
-NO_ENTRY = -1
 # Inside 2^±40 no square of an entry comes near overflow, so such a matrix is used without a copy.
 _SAFE_EXPONENT = 40
 _TIDY, _UNSORTED, _CORRUPT = range(3)
@@ -25,7 +24,8 @@ class Matrix:
     It equals the caller's matrix times 2^-exponent. It may share the caller's arrays, and never writes to them.
     """
 
-    def __init__(self, rows: Rows, diagonal_at: Array, row_max: Array, exponent: int) -> None:
+    def __init__(self, rows: Rows, diagonal_at: Array, row_max: Array, exponent: int, copied_bytes: int) -> None:
+        self.copied_bytes = copied_bytes
         self.rows = rows
         self.diagonal_at = diagonal_at
         self.row_max = row_max
@@ -36,8 +36,7 @@ class Matrix:
 
     @cached_property
     def csr(self) -> Any:
-        starts, columns, values = self.rows
-        return sp.csr_array((values, columns.view(np.int32), starts.view(np.int32)), shape=(self.n, self.n))
+        return csr_of(self.rows, self.n)
 
     @cached_property
     def diagonal(self) -> Array:
@@ -47,12 +46,27 @@ class Matrix:
         entries[self.diagonal_at == NO_ENTRY] = 0
         return entries
 
-    def operator(self) -> Operator:
-        return product_operator(self.rows)
+    @cached_property
+    def traits(self) -> Traits:
+        return traits_of(self.rows, self.diagonal_at, self.diagonal, self.row_max)
+
+    @cached_property
+    def row_scale(self) -> Array:
+        """An empty row counts like the largest. The floor keeps the squares of scaled entries finite."""
+        largest = float(self.row_max.max()) or 1.0
+        if self.row_max.min() > 1e-140 * largest:
+            return 1 / self.row_max
+        return 1 / np.where(self.row_max > 0, np.maximum(self.row_max, 1e-140 * largest), largest)
+
+    def magnitudes(self, x: Array) -> Array:
+        """|A|·x."""
+        y = np.empty(self.n)
+        _multiply_magnitudes(self.rows, x, y)
+        return y
 
     def as_complex(self) -> "Matrix":
-        rows = self.rows._replace(values=self.rows.values.astype(np.complex128, copy=False))
-        return Matrix(rows, self.diagonal_at, self.row_max, self.exponent)
+        rows = self.rows._replace(values=self.rows.values.astype(np.complex128))
+        return Matrix(rows, self.diagonal_at, self.row_max, self.exponent, self.copied_bytes + rows.values.nbytes)
 
 
 def as_matrix(A: Any, *, copy: bool = False) -> Matrix:
@@ -70,11 +84,15 @@ def as_matrix(A: Any, *, copy: bool = False) -> Matrix:
     if state == _CORRUPT:
         raise InputError("A's index arrays are corrupt: they point outside the matrix or its entries.")
     rows = Rows(rows.starts, rows.columns[: rows.starts[n]], rows.values[: rows.starts[n]])
-    matrix = Matrix(rows, diagonal_at, row_max, 0)
+    size = rows.values.nbytes + rows.columns.nbytes
+    shared = csr is A and not copy and csr.dtype == rows.values.dtype and csr.indices.dtype == np.int32
+    matrix = Matrix(rows, diagonal_at, row_max, 0, 0 if shared else size)
     if state == _UNSORTED:
         tidy = matrix.csr.copy()
         tidy.sum_duplicates()
-        return as_matrix(tidy)
+        matrix = as_matrix(tidy)
+        matrix.copied_bytes += size
+        return matrix
     largest = float(row_max.max())
     if not math.isfinite(largest):
         row = int(np.argmin(np.isfinite(row_max)))
@@ -84,8 +102,11 @@ def as_matrix(A: Any, *, copy: bool = False) -> Matrix:
     exponent = math.frexp(largest)[1]
     if abs(exponent) <= _SAFE_EXPONENT:
         return matrix
+    scaled_max = times_power_of_two(row_max, -exponent)
+    if (lost := (scaled_max < 1e-305) & (row_max > 0)).any():
+        raise InputError(f"Row {lost.argmax()} of A is over 1e305 times smaller than the largest; scale the rows.")
     rows = rows._replace(values=times_power_of_two(rows.values, -exponent))
-    return Matrix(rows, diagonal_at, np.ldexp(row_max, -exponent), exponent)
+    return Matrix(rows, diagonal_at, scaled_max, exponent, size)
 
 
 def working_dtype(dtype: Any, name: str) -> Any:
@@ -147,6 +168,14 @@ def _as_csr(A: Any) -> Any:
     except ValueError as error:
         raise InputError(f"A's arrays are corrupt: {error}") from error
     return A.tocsr()
+
+
+@kernel
+def _multiply_magnitudes(rows: Rows, x: Array, y: Array) -> None:
+    for i in range(len(y)):
+        y[i] = 0
+        for k in range(rows.starts[i], rows.starts[i + 1]):
+            y[i] += abs(rows.values[k]) * x[rows.columns[k]]
 
 
 @kernel

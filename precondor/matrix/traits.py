@@ -4,8 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from precondor.compiled.jit import Array, kernel
+from precondor.compiled.sparse import Rows
 from precondor.compiled.vectors import EPSILON
-from precondor.matrix.canonical import NO_ENTRY, Matrix
+
+NO_ENTRY = -1
+LARGEST_BLOCK = 8
+_ASYMMETRY = 1e-10  # what assembly in floating point may leave, relative to the two rows
+_SAMPLED_BLOCKS = 100
 
 
 @dataclass(frozen=True)
@@ -14,12 +20,85 @@ class Traits:
     nnz: int
     missing_diagonals: int  # rows that store no diagonal entry
     zero_diagonals: int  # those, and rows where it is negligible
+    is_complex: bool
+    hermitian: bool
+    definite_diagonal: bool  # no two diagonal entries differ in sign
+    saddle: bool  # the rows with zero diagonals meet their columns in a zero block, and are at most half
+    block_size: int
 
 
-def traits_of(matrix: Matrix) -> Traits:
+def traits_of(rows: Rows, diagonal_at: Array, diagonal: Array, row_max: Array) -> Traits:
+    n = len(diagonal)
+    zero = zero_diagonal(diagonal, row_max)
+    zeros = int(np.count_nonzero(zero))
     return Traits(
-        n=matrix.n,
-        nnz=matrix.nnz,
-        missing_diagonals=int(np.count_nonzero(matrix.diagonal_at == NO_ENTRY)),
-        zero_diagonals=int(np.count_nonzero(np.abs(matrix.diagonal) <= EPSILON * matrix.row_max)),
+        n=n,
+        nnz=len(rows.values),
+        missing_diagonals=int(np.count_nonzero(diagonal_at == NO_ENTRY)) if zeros else 0,
+        zero_diagonals=zeros,
+        is_complex=diagonal.dtype.kind == "c",
+        hermitian=_is_hermitian(rows, row_max, rows.starts[:-1].copy()),
+        definite_diagonal=bool(diagonal.real.min() >= 0 or diagonal.real.max() <= 0),
+        saddle=0 < 2 * zeros <= n and _is_zero_block(rows, row_max, zero),
+        block_size=_block_size(rows, np.zeros(n, np.int32)),
     )
+
+
+def zero_diagonal(diagonal: Array, row_max: Array) -> Array:
+    zero: Array = np.abs(diagonal) <= EPSILON * row_max
+    return zero
+
+
+@kernel
+def _is_hermitian(rows: Rows, row_max: Array, cursor: Array) -> bool:
+    """Row j is asked for ever later columns, so its cursor only advances."""
+    starts, columns, values = rows
+    for i in range(len(cursor)):
+        for k in range(starts[i], starts[i + 1]):
+            j = columns[k]
+            at = np.int64(cursor[j])
+            while at < starts[j + 1] and columns[at] < i:
+                at += 1
+            cursor[j] = at
+            gap = values[k] - values[at].conjugate() if at < starts[j + 1] and columns[at] == i else values[k]
+            if gap != 0 and abs(gap) > _ASYMMETRY * min(row_max[i], row_max[j]):
+                return False
+    return True
+
+
+@kernel
+def _is_zero_block(rows: Rows, row_max: Array, zero: Array) -> bool:
+    coupled = False
+    for i in range(len(zero)):
+        if zero[i]:
+            coupled |= row_max[i] > 0
+            for k in range(rows.starts[i], rows.starts[i + 1]):
+                if zero[rows.columns[k]] and abs(rows.values[k]) > EPSILON * row_max[i]:
+                    return False
+    return coupled
+
+
+@kernel
+def _block_size(rows: Rows, seen: Array) -> int:
+    """The largest size at which the rows of a block touch the same blocks, and fill them at least half."""
+    n, stamp = len(seen), 0
+    best, best_fill = 1, 0.0
+    for size in range(2, min(LARGEST_BLOCK, n // 4) + 1):
+        if n % size:
+            continue
+        entries = blocks = touches = block_rows = 0
+        for block_row in range(0, n // size, n // size // _SAMPLED_BLOCKS | 1):
+            first_stamp = stamp + 1
+            block_rows += 1
+            for i in range(block_row * size, (block_row + 1) * size):
+                stamp += 1
+                for k in range(rows.starts[i], rows.starts[i + 1]):
+                    block = rows.columns[k] // size
+                    blocks += seen[block] < first_stamp
+                    touches += seen[block] < stamp
+                    seen[block] = stamp
+                    entries += 1
+        fill = entries / max(blocks * size * size, 1)
+        if touches >= 0.95 * blocks * size and fill >= max(0.5, 0.95 * best_fill) and blocks > 0:
+            best, best_fill = size, fill
+    return best

@@ -1,57 +1,65 @@
 """What a preconditioner is built from, and what it yields."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
+from precondor.compiled.jit import Array
 from precondor.compiled.operator import Operator, chain
-from precondor.compiled.vectors import EPSILON
+from precondor.compiled.sparse import product_operator
+from precondor.compiled.team import SOLO, Team
 from precondor.errors import Halt, Status
+from precondor.factor.triangular import eisenstat_product, inverse_operator, split
 from precondor.krylov.budget import Budget
 from precondor.krylov.method import Preconditioned
-from precondor.matrix.canonical import NO_ENTRY, Matrix
-from precondor.matrix.traits import Traits
+from precondor.matrix.canonical import Matrix
+from precondor.matrix.traits import NO_ENTRY, zero_diagonal
+
+_EISENSTAT_FROM = 6  # entries a row
+_EISENSTAT_GROWTH = 1e3  # its rounding errors grow with the pivots
 
 
 @dataclass
 class Setup:
     matrix: Matrix
     budget: Budget
+    team: Team = SOLO
+    block_size: int | None = None
+    near_null: Array | None = None
+    choices: Mapping[str, float] = field(default_factory=dict)
+    notes: dict[str, Any] = field(default_factory=dict)  # what one attempt leaves for a later one on this matrix
 
-    def system(self, inverse: Operator) -> Preconditioned:
-        A, n = self.matrix.operator(), self.matrix.n
-        return Preconditioned(n, A, inverse, chain(A, inverse, n))
+    @property
+    def blocks(self) -> int:
+        return self.block_size or self.matrix.traits.block_size
+
+    def system(self, inverse: Operator, product: Operator | None = None, exact: bool = False) -> Preconditioned:
+        A, n = product_operator(self.matrix.rows, self.team), self.matrix.n
+        return Preconditioned(n, A, inverse, product or chain(A, inverse, n), self.team, exact)
+
+    def relaxation(self, pivots: Array) -> Preconditioned:
+        """M = (E + L)·E⁻¹·(E + U), with A's own L and U."""
+        matrix = self.matrix
+        factors = split(matrix.rows, matrix.rows, pivots, self.team, self.budget)
+        if matrix.nnz < _EISENSTAT_FROM * matrix.n or (np.abs(pivots) > _EISENSTAT_GROWTH * matrix.row_max).any():
+            return self.system(inverse_operator(factors))
+        self.budget.reserve(3 * pivots.nbytes, "the factors")
+        return self.system(inverse_operator(factors), eisenstat_product(factors, pivots, matrix.diagonal))
 
 
 def failure(detail: str) -> Halt:
     return Halt(Status.SETUP_FAILED, detail)
 
 
-def no_objection(traits: Traits) -> str:
-    return ""
-
-
-def needs_stored_diagonal(traits: Traits) -> str:
-    return f"{rows_have(traits.missing_diagonals)} no diagonal entry" if traits.missing_diagonals else ""
-
-
-def needs_nonzero_diagonal(traits: Traits) -> str:
-    if traits.zero_diagonals > traits.missing_diagonals:
-        return f"{rows_have(traits.zero_diagonals)} a zero or negligible diagonal"
-    return needs_stored_diagonal(traits)
-
-
-def rows_have(count: int) -> str:
-    return "1 row has" if count == 1 else f"{count:,} rows have"
-
-
 def require_stored_diagonal(matrix: Matrix) -> None:
-    row = np.argmin(matrix.diagonal_at)
+    row = matrix.diagonal_at.argmin()
     if matrix.diagonal_at[row] == NO_ENTRY:
         raise failure(f"row {row} has no diagonal entry")
 
 
 def require_nonzero_diagonal(matrix: Matrix) -> None:
     require_stored_diagonal(matrix)
-    if (negligible := np.abs(matrix.diagonal) <= EPSILON * matrix.row_max).any():
+    if (negligible := zero_diagonal(matrix.diagonal, matrix.row_max)).any():
         raise failure(f"the diagonal entry of row {np.argmax(negligible)} is zero or negligible")

@@ -4,7 +4,6 @@ from precondor.compiled.jit import Array, kernel
 from precondor.compiled.sparse import Rows
 from precondor.krylov.method import Preconditioned
 from precondor.preconditioners.base import Setup, failure, require_stored_diagonal
-from precondor.preconditioners.triangular import inverse_operator, relaxation_factors
 
 _LEAST_PIVOT = 1e-8  # relative to the diagonal entry that it replaces
 
@@ -16,7 +15,8 @@ def build(setup: Setup) -> Preconditioned:
     row = _eliminate(matrix.rows, matrix.diagonal_at, matrix.diagonal_at.copy(), pivots)
     if row < matrix.n:
         raise failure(f"the pivot of row {row} vanished")
-    return setup.system(inverse_operator(relaxation_factors(matrix, pivots)))
+    setup.budget.spend(3 * matrix.nnz)
+    return setup.relaxation(pivots)
 
 
 @kernel

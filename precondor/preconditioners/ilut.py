@@ -1,170 +1,21 @@
-"""ILUT(p, τ) without pivoting (Saad, 1994), with Xabclib's dropping rules.
-
-A multiplier is dropped below τ, and an entry of U below τ times its row's mean magnitude. Of the rest a row
-keeps the p largest in L, and the p - 1 largest in U beside the diagonal.
-"""
-
-from typing import NamedTuple
+"""ILUT(p, τ) as Xabclib has it: no scaling, reordering or pivoting."""
 
 import numpy as np
 
-from precondor.compiled.heap import pop, push
-from precondor.compiled.jit import Array, kernel
-from precondor.compiled.sparse import Rows
-from precondor.krylov.budget import SLICE_WORK, Budget
+from precondor.factor.threshold import factorise
+from precondor.factor.triangular import inverse_operator
 from precondor.krylov.method import Preconditioned
+from precondor.krylov.parameter import Parameter
 from precondor.preconditioners.base import Setup, failure
-from precondor.preconditioners.triangular import Factors, inverse_operator
 
-FILL, THRESHOLD = 5, 1e-8
-
-
-class _Row(NamedTuple):
-    """The row under elimination. Column j is present where `owner[j]` is the row's number."""
-
-    values: Array
-    owner: Array
-    waiting: Array
-    left: Array
-    right: Array
-    sizes: Array
+FILL = Parameter("fill", 5, (2, 3, 4, 5, 7, 10, 14, 20, 28, 40, 56, 80))
+THRESHOLD = Parameter("threshold", 1e-8, (1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2))
 
 
 def build(setup: Setup) -> Preconditioned:
-    fill = np.full(setup.matrix.n, FILL, np.int32)
-    return setup.system(inverse_operator(factorise(setup.matrix.rows, fill, THRESHOLD, 0.0, setup.budget)))
-
-
-def factorise(rows: Rows, fill: Array, threshold: float, least_pivot: float, budget: Budget) -> Factors:
-    """`fill` is each row's p. A pivot up to `least_pivot` times its row's mean magnitude is replaced."""
-    n, dtype, capacity = len(fill), rows.values.dtype, int(fill.sum())
-    if capacity >= 2**32:
-        raise failure("the factors would have more than 2³² entries")
-    lower, upper = (
-        Rows(np.zeros(n + 1, np.uint32), np.empty(capacity, np.uint32), np.empty(capacity, dtype))
-        for _ in range(2)
-    )
-    factors = Factors(lower, upper, np.empty(n, dtype))
-    scratch = _Row(np.empty(n, dtype), np.full(n, -1, np.int32), *np.empty((3, n), np.uint32), np.empty(n))
-    row = 0
-    while row < n:
-        row, work, failed = _eliminate(rows, factors, scratch, fill, threshold, least_pivot, row, SLICE_WORK)
-        if failed:
-            raise failure(f"row {row} is all zeros")
-        budget.spend(work)
-    lower, upper = (
-        Rows(starts, columns[: starts[n]], values[: starts[n]]) for starts, columns, values in (lower, upper)
-    )
-    return Factors(lower, upper, factors.inverse_pivots)
-
-
-@kernel
-def _eliminate(
-    rows: Rows,
-    factors: Factors,
-    row: _Row,
-    fill: Array,
-    threshold: float,
-    least_pivot: float,
-    first: int,
-    allowed: int,
-) -> tuple[int, int, bool]:
-    """Factorises rows from `first` on. Returns the next row, the work done, and whether that row failed."""
-    lower, upper, inverse_pivots = factors
-    w, owner, waiting, left, right, sizes = row
-    work = 0
-    for i in range(first, len(w)):
-        if work > allowed:
-            return i, work, False
-        pending = lefts = rights = 0
-        mean = 0.0
-        w[i], owner[i] = 0, i
-        for k in range(rows.starts[i], rows.starts[i + 1]):
-            j = rows.columns[k]
-            w[j], owner[j] = rows.values[k], i
-            mean += abs(w[j])
-            if j < i:
-                waiting[pending] = j  # ascending, and so already a heap
-                pending += 1
-            elif j > i:
-                right[rights] = j
-                rights += 1
-        if mean == 0:
-            return i, work, True
-        mean /= rows.starts[i + 1] - rows.starts[i]
-
-        while pending > 0:
-            k = pop(waiting, pending)
-            pending -= 1
-            w[k] = factor = w[k] * inverse_pivots[k]
-            work += 30
-            if not abs(factor) > threshold:
-                continue
-            left[lefts] = k
-            lefts += 1
-            work += 4 * (upper.starts[k + 1] - upper.starts[k])
-            for at in range(upper.starts[k], upper.starts[k + 1]):
-                j = upper.columns[at]
-                if owner[j] != i:
-                    w[j], owner[j] = 0, i
-                    if j < i:
-                        push(waiting, pending, j)
-                        pending += 1
-                    else:
-                        right[rights] = j
-                        rights += 1
-                w[j] -= factor * upper.values[at]
-
-        work += 15 * (lefts + rights)
-        _keep_largest(w, left[:lefts], sizes, 0.0, fill[i], lower, i)
-        _keep_largest(w, right[:rights], sizes, threshold * mean, fill[i] - 1, upper, i)
-        if abs(w[i]) > least_pivot * mean:
-            inverse_pivots[i] = 1 / w[i]
-        else:
-            inverse_pivots[i] = 1 / ((1e-4 + threshold) * mean)
-    return len(w), work, False
-
-
-@kernel
-def _keep_largest(w: Array, columns: Array, sizes: Array, floor: float, most: int, factor: Rows, i: int) -> None:
-    """Makes row i of `factor` from the `most` largest entries of w above `floor`; the earlier wins a tie."""
-    count = 0
-    for j in columns:
-        if abs(w[j]) > floor:
-            sizes[count] = abs(w[j])
-            count += 1
-    ties = 0
-    if count > most:
-        floor = _select(sizes[:count], most)
-        for k in range(most):
-            ties += sizes[k] == floor
-    end = np.int64(factor.starts[i])
-    for j in columns:
-        tied = ties > 0 and abs(w[j]) == floor
-        if abs(w[j]) > floor or tied:
-            factor.columns[end], factor.values[end] = j, w[j]
-            end += 1
-            ties -= tied
-    factor.starts[i + 1] = end
-
-
-@kernel
-def _select(sizes: Array, most: int) -> float:
-    """Hoare's selection: moves the `most` largest to the front, and returns the next largest."""
-    low, high = 0, len(sizes) - 1
-    while low < high:
-        pivot, i, j = sizes[most], low, high
-        while i <= j:
-            while sizes[i] > pivot:
-                i += 1
-            while sizes[j] < pivot:
-                j -= 1
-            if i <= j:
-                sizes[i], sizes[j] = sizes[j], sizes[i]
-                i, j = i + 1, j - 1
-        if j < most:
-            low = i
-        if most < i:
-            high = j
-    size: float = sizes[most]
-    return size
+    matrix = setup.matrix
+    if not matrix.row_max.all():
+        raise failure(f"row {matrix.row_max.argmin()} is all zeros")
+    fill = np.full(matrix.n, FILL.chosen(setup.choices), np.int32)
+    factors = factorise(matrix.rows, fill, THRESHOLD.chosen(setup.choices), 0.0, setup.team, setup.budget)
+    return setup.system(inverse_operator(factors))

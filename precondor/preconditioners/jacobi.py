@@ -7,4 +7,5 @@ from precondor.preconditioners.base import Setup, require_nonzero_diagonal
 
 def build(setup: Setup) -> Preconditioned:
     require_nonzero_diagonal(setup.matrix)
-    return setup.system(diagonal_operator(1 / setup.matrix.diagonal, setup.matrix.dtype))
+    setup.budget.reserve(setup.matrix.diagonal.nbytes, "the diagonal")
+    return setup.system(diagonal_operator(1 / setup.matrix.diagonal, setup.matrix.dtype, setup.team))

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from precondor.compiled.jit import Array, kernel
 from precondor.compiled.operator import Operator, bind
+from precondor.compiled.sparse import product_operator
 from precondor.compiled.vectors import VECTOR_WORK, copy
 from precondor.krylov.method import Preconditioned
 from precondor.preconditioners.base import Setup
@@ -18,8 +19,8 @@ def identity(n: int, dtype: object) -> Operator:
 
 
 def build(setup: Setup) -> Preconditioned:
-    A, n = setup.matrix.operator(), setup.matrix.n
-    return Preconditioned(n, A, identity(n, A.dtype), A)
+    A, n = product_operator(setup.matrix.rows, setup.team), setup.matrix.n
+    return Preconditioned(n, A, identity(n, A.dtype), A, setup.team)
 
 
 @kernel

@@ -1,64 +1,70 @@
 """The one-call solver."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
-import numpy as np
-
 from precondor.advisor.model import ModelName
-from precondor.advisor.recommend import recommend
-from precondor.errors import Halt, Status
-from precondor.krylov.budget import DEFAULT_STEPS, Budget
-from precondor.krylov.equations import Iterate, MatrixEquations, Norms
-from precondor.krylov.gmres import DEFAULT_RESTART, Gmres
-from precondor.krylov.iteration import Rules, Run, iterate
-from precondor.matrix.canonical import as_columns, as_matrix, times_power_of_two
-from precondor.preconditioners.base import Setup
-from precondor.preconditioners.table import PRECONDITIONERS, candidate_names
-from precondor.solver.solution import Attempt, Solution, SolveError
+from precondor.krylov.budget import Budget
+from precondor.matrix.canonical import as_matrix
+from precondor.solver.driver import Driver
+from precondor.solver.options import Options
+from precondor.solver.solution import Solution
+from precondor.solver.solver import checked_vectors, solve_columns
 
 
 def solve(
     A: Any,
     b: Any,
+    x0: Any = None,
     *,
     rtol: float = 1e-8,
+    atol: float = 0.0,
     preconditioner: str = "auto",
+    method: str = "auto",
     candidates: str | Iterable[str] = "all",
+    restart: int | None = None,
     max_iterations: int | None = None,
     time_limit: float | None = None,
+    memory_limit: float | None = None,
+    policy: str = "time",
+    threads: int | None = None,
+    block_size: int | None = None,
+    near_null: Any = None,
+    null_space: Any = None,
     model: ModelName = None,
     service: str | None = None,
+    token: str | None = None,
+    callback: Callable[[int, float], object] | None = None,
     raise_on_failure: bool = True,
 ) -> Solution:
-    """Solves Ax = b, trying the candidates in the order of their ranking."""
-    budget = Budget.starting_now(time_limit)
+    """Solves Ax = b until ‖b - Ax‖₂ ≤ max(rtol·‖b‖₂, atol), recomputed from A and b.
+
+    A is any square SciPy sparse matrix or dense array; b has shape (n,) or (n, k), and x is shaped like it.
+    The caller's arrays are never changed. Bad input raises `InputError`, and an unsolved system `SolveError`.
+
+    Args:
+        preconditioner: "auto" follows the ranking and switches when a candidate is too slow. A name turns that
+            off, and the method is then GMRES(30) unless one is named.
+        method: "auto", or the Krylov method to use with every preconditioner.
+        candidates: "all", "xabclib" (the paper's six), or a list of names such as "ilu0+cg".
+        restart: a fixed restart length for GMRES.
+        max_iterations: Krylov steps for each right-hand side, over all attempts.
+        time_limit: seconds for the whole call.
+        memory_limit: bytes beside the caller's arrays; by default half of the machine's memory.
+        policy: "time", "accuracy" (goes on to rounding level), "memory", or "stable" (no run-time tuning).
+        threads: the most to use. Small systems use one.
+        block_size: the number of unknowns at each node, where they are numbered node by node.
+        near_null: vectors that A nearly annihilates, such as rigid-body modes, as columns, for multigrid.
+        null_space: null vectors of A, as columns. x is made orthogonal to them.
+        model, service, token: where the advice comes from; see `recommend`.
+        callback: called with the step's number and relative residual. Returning True stops the solve.
+        raise_on_failure: if False, an unsolved system's best `Solution` is returned.
+    """
+    options = Options(**{name: value for name, value in locals().items() if name not in ("A", "b", "x0")})
+    budget = Budget.starting_now(options.time_limit)
     matrix = as_matrix(A)
-    b = times_power_of_two(as_columns(b, "b", matrix.n).astype(matrix.dtype), -matrix.exponent)
-    advice = recommend(matrix, candidates, model=model, service=service) if preconditioner == "auto" else None
-    ranking = advice.ranking if advice else candidate_names([preconditioner])
-    equations = MatrixEquations(matrix, b, rtol, 0.0, False) if b.any() else None
-    size = equations.size if equations else Norms(1.0, 1.0)
-    run = Run(Iterate(np.zeros_like(b), size if equations else Norms(0.0, 0.0)))
-    name, attempts, history = ranking[0], [], [run.best.norms.plain / size.plain]
-    for name in ranking if equations else ():
-        try:
-            method = Gmres(PRECONDITIONERS[name].build(Setup(matrix, budget)), DEFAULT_RESTART)
-            steps = DEFAULT_STEPS if max_iterations is None else max_iterations + 1 - len(history)
-            assert equations
-            run = iterate(equations, method, run.best, Rules(steps, budget))
-        except Halt as halt:
-            run = Run(run.best, halt.status, halt.detail)
-        history += run.history
-        attempts.append(Attempt(name, run.status, len(run.history), run.best.norms.plain / size.plain, run.detail))
-        if run.status in (Status.CONVERGED, Status.TIME_LIMIT):
-            break
-    converged = run.status == Status.CONVERGED
-    residual, scaled = run.best.norms.plain / size.plain, run.best.norms.scaled / size.scaled
-    solution = Solution(
-        run.best.x, converged, run.status, len(history) - 1, residual, scaled, name, "gmres",
-        np.array(history), attempts, advice, f"{run.status}: {run.detail}. {run.status.remedy}",
-    )  # fmt: skip
-    if raise_on_failure and not converged:
-        raise SolveError(solution)
-    return solution
+    b, x0 = checked_vectors(b, x0, matrix)
+    driver = Driver(matrix, options, b.size // matrix.n)
+    if b.dtype != matrix.dtype:
+        driver = driver.in_complex()
+    return solve_columns(driver, b, x0, budget)

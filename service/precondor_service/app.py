@@ -13,7 +13,7 @@ from precondor.advisor.model import ModelName, load_model
 from precondor.advisor.recommendation import rank
 from precondor.advisor.wire import DescriptorMessage, RecommendationMessage
 from precondor.errors import InputError
-from precondor.preconditioners.table import candidate_names
+from precondor.preconditioners.candidates import candidate_names
 from precondor_service.errors import REFUSALS, add_error_handlers, describe_faults
 from precondor_service.uploads import MATRIX_BODY, Limits, bounded, uploaded_file
 

@@ -12,7 +12,7 @@ from precondor.compiled.jit import Array
 from precondor.errors import InputError, Status
 from precondor.matrix.canonical import as_matrix
 from precondor.matrix.files import read_matrix
-from precondor.preconditioners.table import XABCLIB
+from precondor.preconditioners.candidates import XABCLIB
 from precondor_training.collection import MatrixFile
 from precondor_training.labelling.table import Label, read_labels
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from precondor.advisor import descriptor, model
-from precondor.preconditioners.table import XABCLIB
+from precondor.preconditioners.candidates import XABCLIB
 from precondor_training.dataset import Dataset
 from precondor_training.paper_network import Schedule, predict
 

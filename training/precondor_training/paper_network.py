@@ -8,7 +8,7 @@ import numpy as np
 
 from precondor.advisor.image import SIDE
 from precondor.compiled.jit import Array
-from precondor.preconditioners.table import XABCLIB
+from precondor.preconditioners.candidates import XABCLIB
 from precondor_training.dataset import Dataset
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")

@@ -9,7 +9,7 @@ import numpy as np
 from precondor.advisor.model import Model
 from precondor.compiled.jit import Array
 from precondor.errors import InputError
-from precondor.preconditioners.table import PRECONDITIONERS, XABCLIB
+from precondor.preconditioners.candidates import XABCLIB, candidate
 from precondor_training.dataset import FAMILY_CAP, Dataset
 from precondor_training.evaluation.scores import Score, best_single_choice, score
 
@@ -82,7 +82,7 @@ def evaluate(
 
 def _applies(data: Dataset) -> Array:
     traits = [example.descriptor.traits for example in data.examples]
-    return np.array([[not PRECONDITIONERS[name].objection(each) for name in XABCLIB] for each in traits])
+    return np.array([[not candidate(name).objection(each) for name in XABCLIB] for each in traits])
 
 
 def _balanced_folds(families: list[str]) -> dict[str, str]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from precondor.preconditioners.table import XABCLIB
+from precondor.preconditioners.candidates import XABCLIB
 from precondor_training.dataset import Dataset
 from precondor_training.evaluation.protocols import Protocol
 from precondor_training.evaluation.scores import WORST_SLOWDOWN, Score

@@ -10,11 +10,11 @@ from precondor.compiled.jit import Array
 from precondor.errors import Halt, Status
 from precondor.krylov.budget import DEFAULT_STEPS, Budget
 from precondor.krylov.equations import Iterate, MatrixEquations
-from precondor.krylov.gmres import Gmres
+from precondor.krylov.method import Plan
 from precondor.krylov.iteration import Rules, iterate
 from precondor.matrix.canonical import Matrix, as_matrix
 from precondor.preconditioners.base import Setup
-from precondor.preconditioners.table import PRECONDITIONERS
+from precondor.preconditioners.candidates import candidate
 from precondor_training.labelling.table import Timing
 
 RTOL = 1e-8
@@ -27,16 +27,17 @@ def standard_rhs(A: sp.csr_array) -> Array:
     return b
 
 
-def time_candidate(matrix: Matrix, b: Array, candidate: str, limit: float) -> Timing:
+def time_candidate(matrix: Matrix, b: Array, name: str, limit: float) -> Timing:
     equations = MatrixEquations(matrix, b, RTOL, 0.0, check_scaled=False)
     start = Iterate(np.zeros_like(b), equations.size)
     budget = Budget.starting_now(limit)
     began = time.perf_counter()
     try:
-        method = Gmres(PRECONDITIONERS[candidate].build(Setup(matrix, budget)))
+        chosen = candidate(name)
+        method = chosen.method.make(chosen.build(Setup(matrix, budget)), Plan(), budget)
     except Halt as halt:
         return Timing(
-            candidate=candidate,
+            candidate=name,
             status=halt.status,
             lower_bound=halt.status in _LIMITS,
             setup_seconds=time.perf_counter() - began,
@@ -55,7 +56,7 @@ def time_candidate(matrix: Matrix, b: Array, candidate: str, limit: float) -> Ti
         elif iterate(strict, method, run.best, Rules(DEFAULT_STEPS, budget)).status == Status.CONVERGED:
             verified = ended - began + time.perf_counter() - resumed
     return Timing(
-        candidate=candidate,
+        candidate=name,
         status=run.status,
         lower_bound=run.status in _LIMITS,
         setup_seconds=ready - began,
@@ -68,9 +69,9 @@ def time_candidate(matrix: Matrix, b: Array, candidate: str, limit: float) -> Ti
     )
 
 
-def warm_up(candidate: str, dtype: object) -> None:
+def warm_up(name: str, dtype: object) -> None:
     """Compiles or loads the candidate's kernels, so that no timing includes that."""
     line = sp.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(30, 30))
     penalty = sp.diags_array(np.r_[1e12, np.zeros(899)])
     matrix = as_matrix((sp.kronsum(line, line) + penalty).astype(dtype))
-    time_candidate(matrix, standard_rhs(matrix.csr), candidate, 600.0)
+    time_candidate(matrix, standard_rhs(matrix.csr), name, 600.0)

@@ -1,0 +1,37 @@
+"""What a candidate is expected to cost."""
+
+from typing import NamedTuple
+
+from precondor.krylov.budget import WORK_SECONDS
+from precondor.matrix.traits import Traits
+from precondor.preconditioners.candidates import candidate
+
+_FAILURE_PENALTY = 12.0
+_METHOD_PRIORS = {"gmres": 1.0, "bicgstab": 1.1}
+_SYMMETRIC_METHOD_PRIOR = 0.6
+_OVERHEAD = 1e5  # work that does not depend on the matrix
+
+
+class Forecast(NamedTuple):
+    """Seconds on the machine that made the labels, if the candidate converges; and the chance that it does not."""
+
+    setup_seconds: float
+    iteration_seconds: float
+    failure: float
+
+    @property
+    def risk(self) -> float:
+        return float(_FAILURE_PENALTY**self.failure)
+
+    def expected_seconds(self, solves: int = 1) -> float:
+        """A geometric expectation, in which a failure costs a fixed multiple."""
+        return (self.setup_seconds + solves * self.iteration_seconds) * self.risk
+
+
+def prior(name: str, traits: Traits) -> Forecast:
+    """The fixed order that places a candidate when no model does."""
+    chosen = candidate(name)
+    setup, iteration = chosen.preconditioner.prior
+    product = (traits.nnz + 2 * traits.n) * WORK_SECONDS
+    iteration *= _METHOD_PRIORS.get(chosen.method_name, _SYMMETRIC_METHOD_PRIOR)
+    return Forecast(setup * product + _OVERHEAD * WORK_SECONDS, iteration * product, 0.0)

@@ -1,0 +1,1 @@
+"""Private: what factorisations are made of. Orders, matchings, elimination and substitution."""

@@ -1,0 +1,109 @@
+"""Scales and permutes a matrix before it is factorised, and vectors to match."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from precondor.compiled.jit import Array, kernel
+from precondor.compiled.operator import Operator, apply, bind
+from precondor.compiled.sparse import Rows, bytes_of, empty_rows, trimmed
+from precondor.factor.matching import match
+from precondor.krylov.budget import Budget
+from precondor.matrix.canonical import Matrix
+
+_WEAK_DIAGONAL = 1e-3  # of the largest entry in its row
+
+
+class Arrangement(NamedTuple):
+    """B[p, q] = row_scale[i] · A[i, j] · column_scale[j], for i = rows[p] and j = columns[q]."""
+
+    rows: Array
+    columns: Array
+    row_scale: Array
+    column_scale: Array
+
+    def reordered(self, order: Array) -> "Arrangement":
+        return self._replace(rows=self.rows[order], columns=self.columns[order])
+
+
+def equilibrated(matrix: Matrix) -> Arrangement:
+    """Every row's largest entry becomes 1, and then every column's."""
+    natural, scales = np.arange(matrix.n, dtype=np.int32), np.zeros((2, matrix.n))
+    _equilibrate(matrix.rows, matrix.row_max, scales[0], scales[1])
+    return Arrangement(natural, natural, scales[0], scales[1])
+
+
+def with_strong_diagonal(matrix: Matrix, budget: Budget) -> Arrangement:
+    """Matches large entries to the diagonal, unless they are there."""
+    size, natural = np.abs(matrix.diagonal), np.arange(matrix.n, dtype=np.int32)
+    if matrix.traits.hermitian and matrix.traits.definite_diagonal and size.all():
+        scale = size**-0.5
+        if (_WEAK_DIAGONAL * matrix.row_max * scale <= size.max() ** 0.5).all():
+            return Arrangement(natural, natural, scale, scale)
+    if (size > _WEAK_DIAGONAL * matrix.row_max).all():
+        return equilibrated(matrix)
+    return Arrangement(natural, *match(matrix, budget))
+
+
+def arranged(rows: Rows, arrangement: Arrangement, budget: Budget) -> Rows:
+    """B, without stored zeros, and with its rows unsorted."""
+    n, nnz = len(arrangement.rows), len(rows.values)
+    budget.reserve(bytes_of(nnz + 5 * n, n, rows.values.dtype), "the reordered matrix")
+    budget.spend(4 * nnz + 20 * n)
+    result = empty_rows(n, nnz, rows.values.dtype)
+    _arrange(rows, arrangement, np.empty(n, np.uint32), result)
+    return trimmed(result)
+
+
+class _Undone(NamedTuple):
+    arrangement: Arrangement
+    inverse: Any
+    between: Array
+
+
+def undone(arrangement: Arrangement, inverse: Operator) -> Operator:
+    """From an inverse of B, one of A."""
+    n = len(arrangement.rows)
+    state = _Undone(arrangement, inverse, np.empty(n, inverse.dtype))
+    return Operator(_bind, state, inverse.dtype, inverse.work + 4 * n)
+
+
+@kernel
+def _equilibrate(rows: Rows, row_max: Array, row_scale: Array, column_scale: Array) -> None:
+    for i in range(len(row_max)):
+        row_scale[i] = 1 / row_max[i] if row_max[i] > 1e-300 else 1.0
+        for k in range(rows.starts[i], rows.starts[i + 1]):
+            j = rows.columns[k]
+            column_scale[j] = max(column_scale[j], abs(rows.values[k]) * row_scale[i])
+    for j in range(len(column_scale)):
+        column_scale[j] = 1 / column_scale[j] if column_scale[j] > 1e-300 else 1.0
+
+
+@kernel
+def _arrange(rows: Rows, how: Arrangement, place: Array, result: Rows) -> None:
+    for q, j in enumerate(how.columns):
+        place[j] = q
+    end = 0
+    for p, i in enumerate(how.rows):
+        for k in range(rows.starts[i], rows.starts[i + 1]):
+            if rows.values[k] != 0:
+                j = rows.columns[k]
+                result.columns[end] = place[j]
+                result.values[end] = rows.values[k] * how.row_scale[i] * how.column_scale[j]
+                end += 1
+        result.starts[p + 1] = end
+
+
+@kernel
+def _apply(state: _Undone, x: Array, y: Array) -> None:
+    how = state.arrangement
+    for p, i in enumerate(how.rows):
+        y[p] = how.row_scale[i] * x[i]
+    apply(state.inverse, y, state.between)
+    for q, j in enumerate(how.columns):
+        y[j] = how.column_scale[j] * state.between[q]
+
+
+@kernel
+def _bind(handle: Array, state: _Undone, vector: Array) -> None:
+    bind(handle, _apply, state, vector)

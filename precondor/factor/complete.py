@@ -1,0 +1,56 @@
+"""Complete factorisation: orders, estimates the cost, refuses what is too dear, and picks the faster code."""
+
+from dataclasses import dataclass
+
+from precondor.compiled.operator import Operator
+from precondor.compiled.sparse import Rows, bytes_of
+from precondor.factor import row_lu, superlu
+from precondor.factor.arrangement import Arrangement, arranged, undone
+from precondor.factor.ordering import Estimate, MinimumDegree
+from precondor.krylov.budget import Budget
+
+
+@dataclass(frozen=True)
+class Pivoting:
+    symmetric: bool  # orders on A + Aᵀ, for pivots on the diagonal; else on A·Aᵀ, for pivots anywhere
+    threshold: float
+    negligible: float
+
+
+class Analysis:
+    """Outlives an abandoned attempt, so that the next goes on from the same order."""
+
+    def __init__(self, rows: Rows, arrangement: Arrangement, pivoting: Pivoting, budget: Budget) -> None:
+        self._rows, self._arrangement, self._pivoting = rows, arrangement, pivoting
+        moved = arrangement.columns is not arrangement.rows
+        memory = budget.memory
+        self._ordering = MinimumDegree(arranged(rows, arrangement, budget) if moved else rows, pivoting.symmetric, budget)
+        budget.memory = memory
+
+    def factorise(self, budget: Budget) -> Operator:
+        n, dtype, pivoting = self._ordering.n, self._rows.values.dtype, self._pivoting
+        while True:
+            estimate = self._estimate()
+            by_rows = self._work_by_rows(estimate)
+            work = min(by_rows, superlu.work_for(estimate, dtype))
+            budget.require(1.5 * bytes_of(estimate.entries, n, dtype), "the factors")
+            budget.foresee(work, "the factorisation")
+            if self._ordering.finished:
+                break
+            self._ordering.advance(budget)
+        budget.work_limit += 3 * work
+        arrangement = self._arrangement.reordered(self._ordering.order_found)
+        rows = arranged(self._rows, arrangement, budget)
+        if by_rows > work:
+            return undone(arrangement, superlu.factorise(rows, estimate, pivoting.threshold, pivoting.symmetric, budget))
+        inverse, columns = row_lu.factorise(rows, estimate.entries, pivoting.threshold, pivoting.negligible, budget)
+        return undone(arrangement._replace(columns=arrangement.columns[columns]), inverse)
+
+    def _estimate(self) -> Estimate:
+        bound = self._ordering.estimate
+        # The factor of A·Aᵀ bounds the fill under any pivoting. Real pivots leave less.
+        return bound if self._pivoting.symmetric else Estimate(0.7 * bound.entries, 0.5 * bound.multiplications)
+
+    def _work_by_rows(self, estimate: Estimate) -> float:
+        factor = 2.0 if self._rows.values.dtype.kind == "c" else 1.0
+        return (row_lu.ENTRY_WORK + 8) * estimate.entries + factor * row_lu.MULTIPLICATION_WORK * estimate.multiplications

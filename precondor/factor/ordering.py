@@ -1,0 +1,305 @@
+"""Approximate minimum degree orders (Amestoy, Davis and Duff, 1996), and the fill and work that they lead to.
+
+The graph under elimination has variables, and elements: cliques of variables. It starts either from the edges
+of A + Aᵀ, or with each column of A as an element, which orders A·Aᵀ without forming it.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from precondor.compiled.jit import Array, kernel
+from precondor.compiled.sparse import Rows
+from precondor.krylov.budget import SLICE_WORK, Budget
+
+_NONE = -1
+_DONE, _PIVOTS, _LEAST, _FREE, _LIMIT, _STAMP, _LIVE = range(7)
+_VISIT_WORK = 5
+
+
+class _Graph(NamedTuple):
+    pool: Array  # every node's list, in one of two halves
+    start: Array
+    outside: Array  # of an element: the stamp, plus its weight outside the pivot's element
+    seen: Array
+    length: Array
+    elements: Array  # a variable's list begins with this many elements
+    weight: Array  # of a variable: how many it stands for; negated while in the pivot's element
+    degree: Array  # of an element: its weight
+    parent: Array  # of an element: the pivot that absorbed it
+    leader: Array  # of a variable: the one that stands for it
+    own: Array  # of a pivot: the variables that went with it
+    pivots: Array
+    head: Array
+    bucket: Array
+    after: Array
+    before: Array
+    counters: Array
+    totals: Array  # entries of L, multiplications, and the size of the last element
+
+
+@dataclass
+class Estimate:
+    entries: float  # in L and U together
+    multiplications: float
+
+
+class MinimumDegree:
+    """Resumable, so that an order which promises too much fill can be left half done."""
+
+    def __init__(self, rows: Rows, symmetric: bool, budget: Budget) -> None:
+        self.n = n = len(rows.starts) - 1
+        nodes, half = n if symmetric else 2 * n, 3 * len(rows.columns) + 2 * n
+        budget.require(8 * half + 80 * nodes, "the fill-reducing order")
+        small = np.zeros((12, nodes + 1), np.int32)
+        self._graph = _Graph(
+            np.empty(2 * half, np.int32), *np.zeros((3, nodes + 1), np.int64), *small, np.zeros(7, np.int64), np.zeros(3)
+        )
+        _build(rows.starts, rows.columns, symmetric, int(max(16, 10 * math.sqrt(n))), self._graph)
+        budget.spend(_VISIT_WORK * (3 * len(rows.columns) + 10 * n))
+
+    @property
+    def finished(self) -> bool:
+        return bool(self._graph.counters[_DONE] == self._graph.counters[_LIVE])
+
+    @property
+    def estimate(self) -> Estimate:
+        """A lower bound until it is finished: the last element is a dense block still to be factorised."""
+        entries, multiplications, last = self._graph.totals.tolist()
+        aside = self.n - int(self._graph.counters[_LIVE])
+        entries += last**2 / 2 + aside * self.n / 2
+        return Estimate(2 * entries + self.n, multiplications + last**3 / 3 + aside * (entries + aside**2 / 3))
+
+    def advance(self, budget: Budget) -> None:
+        budget.spend(_VISIT_WORK * _eliminate(self._graph, self.n, SLICE_WORK // (10 * _VISIT_WORK)))
+
+    @cached_property
+    def order_found(self) -> Array:
+        order = np.empty(self.n, np.int32)
+        _postorder(self._graph, order)
+        return order
+
+
+@kernel
+def _link(g: _Graph, i: int) -> None:
+    first = g.head[g.degree[i]]
+    g.after[i], g.before[i], g.head[g.degree[i]] = first, _NONE, i
+    if first != _NONE:
+        g.before[first] = i
+
+
+@kernel
+def _unlink(g: _Graph, i: int) -> None:
+    if g.after[i] != _NONE:
+        g.before[g.after[i]] = g.before[i]
+    if g.before[i] != _NONE:
+        g.after[g.before[i]] = g.after[i]
+    else:
+        g.head[g.degree[i]] = g.after[i]
+
+
+@kernel
+def _build(starts: Array, columns: Array, symmetric: bool, dense: int, g: _Graph) -> None:
+    """Nodes with more than `dense` neighbours are set aside; such variables come last."""
+    n, nodes = len(starts) - 1, len(g.start) - 1
+    offset = 0 if symmetric else n
+    for i in range(n):
+        g.start[i + 1] += starts[i + 1] - starts[i]
+        for k in range(starts[i], starts[i + 1]):
+            g.start[columns[k] + offset + 1] += 1
+    for i in range(nodes):
+        g.start[i + 1] += g.start[i]
+    for i in range(n):
+        for k in range(starts[i], starts[i + 1]):
+            j = columns[k] + offset
+            if j != i:
+                g.pool[g.start[i] + g.length[i]], g.pool[g.start[j] + g.length[j]] = j, i
+                g.length[i] += 1
+                g.length[j] += 1
+    for i in range(nodes + 1):
+        g.head[i] = g.bucket[i] = g.parent[i] = g.leader[i] = _NONE
+        g.weight[i] = g.length[i] <= (2 * dense if symmetric else dense)
+    for i in range(nodes):
+        end = g.start[i]
+        for at in range(g.start[i], g.start[i] + g.length[i] * g.weight[i]):
+            j = g.pool[at]
+            if g.weight[j] and g.seen[j] != -1 - i:
+                g.seen[j], g.pool[end] = -1 - i, j
+                end += 1
+        g.degree[i] = g.length[i] = end - g.start[i]
+    for i in range(n - 1, -1, -1):
+        if not symmetric:
+            g.elements[i], degree = g.length[i], 0
+            for at in range(g.start[i], g.start[i] + g.length[i]):
+                degree += g.length[g.pool[at]] - 1
+            g.degree[i] = min(degree, n - 1)
+        if g.weight[i]:
+            g.counters[_LIVE] += 1
+            _link(g, i)
+    g.counters[_FREE], g.counters[_LIMIT], g.counters[_STAMP] = g.start[nodes], len(g.pool) // 2, 1
+
+
+@kernel
+def _move_to_other_half(g: _Graph) -> None:
+    half = len(g.pool) // 2
+    free = half if g.counters[_LIMIT] == half else 0
+    g.counters[_LIMIT] = free + half
+    for i in range(len(g.start) - 1):
+        for k in range(g.length[i]):
+            g.pool[free + k] = g.pool[g.start[i] + k]
+        g.start[i] = free
+        free += g.length[i]
+    g.counters[_FREE] = free
+
+
+@kernel
+def _form_element(g: _Graph, p: int) -> int:
+    """Turns the pivot into the union of its elements and neighbours. Returns that element's weight."""
+    pool, size = g.pool, 0
+    first = free = g.counters[_FREE]
+    for k in range(g.elements[p] + 1):
+        begin, end = g.start[p] + k, g.start[p] + g.length[p]
+        if k < g.elements[p]:
+            e = pool[begin]
+            begin, end = g.start[e], g.start[e] + g.length[e]
+            g.parent[e], g.length[e] = p, 0
+        for i in pool[begin:end]:
+            if g.weight[i] > 0:
+                size += g.weight[i]
+                g.weight[i], pool[free] = -g.weight[i], i
+                free += 1
+                _unlink(g, i)
+    g.start[p], g.length[p] = first, free - first
+    return size
+
+
+@kernel
+def _update_lists(g: _Graph, p: int, members: Array, stamp: int) -> tuple[int, int]:
+    """Prunes each member's list and bounds its degree. Returns the weight that can go with p, and the visits."""
+    pool, outside, weight = g.pool, g.outside, g.weight
+    gone = visits = 0
+    for i in members:
+        for e in pool[g.start[i] : g.start[i] + g.elements[i]]:
+            outside[e] = (outside[e] if outside[e] >= stamp else stamp + g.degree[e]) + weight[i]
+    for i in members:
+        begin = end = g.start[i]
+        degree = key = 0
+        visits += 8 + g.elements[i] + g.length[i]
+        for e in pool[begin : begin + g.elements[i]]:
+            if g.parent[e] != _NONE:
+                continue
+            if outside[e] > stamp:
+                degree, key, pool[end] = degree + outside[e] - stamp, key + e, e
+                end += 1
+            else:
+                g.parent[e], g.length[e] = p, 0
+        first_variable = end
+        for j in pool[begin + g.elements[i] : begin + g.length[i]]:
+            if weight[j] > 0:
+                degree, key, pool[end] = degree + weight[j], key + j, j
+                end += 1
+        if end == begin:
+            gone -= weight[i]
+            g.leader[i], weight[i], g.length[i] = p, 0, 0
+        else:
+            # There is room for p, because p itself or one of its elements has left this list.
+            pool[end] = pool[first_variable]
+            pool[first_variable] = p
+            g.degree[i], g.elements[i] = min(g.degree[i], degree), first_variable + 1 - begin
+            g.length[i], g.before[i] = end + 1 - begin, np.uint32(key) % np.uint32(len(g.bucket))
+            g.after[i], g.bucket[g.before[i]] = g.bucket[g.before[i]], i
+    return gone, visits
+
+
+@kernel
+def _merge_twins(g: _Graph, members: Array, stamp: int) -> None:
+    """Variables with equal lists become one. `before` holds their hash, and `after` chains a bucket."""
+    for member in members:
+        if g.weight[member] == 0:
+            continue
+        i, g.bucket[g.before[member]] = g.bucket[g.before[member]], _NONE
+        while i != _NONE and g.after[i] != _NONE:
+            stamp += 1
+            for node in g.pool[g.start[i] : g.start[i] + g.length[i]]:
+                g.seen[node] = stamp
+            previous, j = i, g.after[i]
+            while j != _NONE:
+                at, end = g.start[j], g.start[j] + g.length[j]
+                while g.length[j] == g.length[i] and at < end and g.seen[g.pool[at]] == stamp:
+                    at += 1
+                if at == end:
+                    g.weight[i] += g.weight[j]
+                    g.leader[j], g.weight[j], g.length[j], g.after[previous] = i, 0, 0, g.after[j]
+                else:
+                    previous = j
+                j = g.after[j]
+            i = g.after[i]
+
+
+@kernel
+def _eliminate(g: _Graph, n: int, allowed: int) -> int:
+    """Eliminates variables of least degree, until `allowed` list entries were visited. Returns the visits."""
+    counters, visits = g.counters, 0
+    while counters[_DONE] < counters[_LIVE] and visits < allowed:
+        while g.head[counters[_LEAST]] == _NONE:
+            counters[_LEAST] += 1
+        p = np.int64(g.head[counters[_LEAST]])
+        _unlink(g, p)
+        if counters[_FREE] + n > counters[_LIMIT]:
+            _move_to_other_half(g)
+        own, g.weight[p] = g.weight[p], 0
+        size = _form_element(g, p)
+        members = g.pool[g.start[p] : g.start[p] + g.length[p]]
+        gone, looked = _update_lists(g, p, members, counters[_STAMP])
+        _merge_twins(g, members, counters[_STAMP])
+        own, size, visits = own + gone, size - gone, visits + looked + 10
+        counters[_STAMP] += n + 1
+        counters[_DONE] += own
+        kept = 0
+        for i in members:
+            if g.weight[i] != 0:
+                g.weight[i], members[kept] = -g.weight[i], i
+                kept += 1
+                g.degree[i] = min(g.degree[i] + size, counters[_LIVE] - counters[_DONE]) - g.weight[i]
+                counters[_LEAST] = min(counters[_LEAST], g.degree[i])
+                _link(g, np.int64(i))
+        g.length[p], g.degree[p], g.own[p], g.pivots[counters[_PIVOTS]] = kept, size, own, p
+        counters[_FREE] += kept
+        counters[_PIVOTS] += 1
+        width, below = float(own), float(size)
+        g.totals[0] += width * below + width * (width - 1) / 2
+        g.totals[1] += width * below * (below + width - 1) + (width - 1) * width * (2 * width - 1) / 6
+        g.totals[2] = below
+    return visits
+
+
+@kernel
+def _postorder(g: _Graph, order: Array) -> None:
+    """Gives each subtree of pivots consecutive places, which keeps supernodes together."""
+    pivots, subtree, cursor, place = g.pivots[: g.counters[_PIVOTS]], g.outside, g.start, g.seen
+    for p in pivots:
+        subtree[p] = g.own[p]
+    for p in pivots:
+        if g.parent[p] != _NONE:
+            subtree[g.parent[p]] += subtree[p]
+    aside = root = g.counters[_LIVE]
+    for p in pivots[::-1]:
+        if g.parent[p] == _NONE:
+            end, root = root, root - subtree[p]
+        else:
+            end = cursor[g.parent[p]]
+            cursor[g.parent[p]] -= subtree[p]
+        cursor[p] = place[p] = end - g.own[p]
+    for i in range(len(order)):
+        p = np.int64(i)
+        while g.leader[p] != _NONE:
+            p = g.leader[p]
+        if g.own[p]:
+            order[place[p]] = i
+            place[p] += 1
+        else:
+            order[aside] = i
+            aside += 1

@@ -1,0 +1,51 @@
+"""Complete LU by SciPy's SuperLU, whose supernodes pay where the factors are dense."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from precondor.compiled.callback import python_operator
+from precondor.compiled.operator import Operator
+from precondor.compiled.sparse import Rows, bytes_of, csr_of
+from precondor.errors import Halt, Status
+from precondor.factor.ordering import Estimate
+from precondor.krylov.budget import Budget
+
+ENTRY_WORK, MULTIPLICATION_WORK = 35.0, 0.25
+_SHIFT = 1e-13
+
+
+def factorise(rows: Rows, estimate: Estimate, threshold: float, symmetric: bool, budget: Budget) -> Operator:
+    """For a scaled and ordered matrix. SuperLU sees its transpose, and so pivots over its columns."""
+    import scipy.sparse as sp
+    from scipy.sparse.linalg import splu
+
+    n, dtype = len(rows.starts) - 1, rows.values.dtype
+    if estimate.entries >= 2**31:
+        raise Halt(Status.MEMORY_LIMIT, "the factors would have more than 2³¹ entries")
+    budget.reserve(1.5 * bytes_of(estimate.entries + 40 * n, n, dtype), "the factors")
+    budget.commit(work_for(estimate, dtype), "the factorisation")
+    # A structurally singular matrix makes SuperLU write to the terminal, or crash. A shift at rounding level
+    # rules that out, and refinement makes up for it.
+    matrix = csr_of(rows, n).T + sp.diags_array(_SHIFT * np.linspace(0.5, 1, n), format="csc")
+    try:
+        with _blas().limit(limits=1):
+            lu = splu(matrix, "NATURAL", threshold, options={"SymmetricMode": symmetric, "Equil": False})
+    except MemoryError:
+        raise Halt(Status.MEMORY_LIMIT, "SuperLU ran out of memory") from None
+    except RuntimeError as error:
+        raise Halt(Status.SETUP_FAILED, f"SuperLU gave up: {str(error).strip().lower()}") from None
+    return python_operator(lambda x: lu.solve(x, "T"), n, dtype, 1.5 * lu.nnz + 40 * n)
+
+
+def work_for(estimate: Estimate, dtype: Any) -> float:
+    factor = 2.5 if np.dtype(dtype).kind == "c" else 1
+    return ENTRY_WORK * estimate.entries + factor * MULTIPLICATION_WORK * estimate.multiplications + 1e6
+
+
+@functools.cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")

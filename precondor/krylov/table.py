@@ -1,0 +1,26 @@
+"""The one table of Krylov methods."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from precondor.krylov.bicgstab import Bicgstab
+from precondor.krylov.budget import Budget
+from precondor.krylov.cg import Cg
+from precondor.krylov.gmres import Gmres
+from precondor.krylov.method import Method, Plan, Preconditioned
+
+
+@dataclass(frozen=True)
+class KrylovMethod:
+    make: Callable[[Preconditioned, Plan, Budget], Method]
+    vectors: int  # that it keeps, by default
+    petsc: str
+    symmetric: bool = False  # needs a Hermitian matrix and preconditioner
+    petsc_differs: str = ""
+
+
+METHODS = {
+    "gmres": KrylovMethod(Gmres, 33, "-ksp_type gmres -ksp_gmres_restart 30 -ksp_gmres_modifiedgramschmidt -ksp_pc_side right"),
+    "cg": KrylovMethod(Cg, 4, "-ksp_type cg -ksp_norm_type unpreconditioned", symmetric=True),
+    "bicgstab": KrylovMethod(Bicgstab, 7, "-ksp_type bcgs -ksp_pc_side right"),
+}

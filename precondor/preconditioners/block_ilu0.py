@@ -1,0 +1,162 @@
+"""ILU(0) on small dense blocks, with pivoting inside the diagonal ones.
+
+The block size reaches a kernel as the length of a tuple, so each size is compiled with its loops unrolled.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from precondor.compiled.jit import Array, kernel, sparse_kernel
+from precondor.compiled.operator import Operator, bind
+from precondor.krylov.budget import SLICE_WORK
+from precondor.krylov.method import Preconditioned
+from precondor.preconditioners.base import Setup, failure
+
+
+class _Blocks(NamedTuple):
+    """After elimination: L's blocks, the inverse of the pivot, and U's blocks, row by row in `values`."""
+
+    starts: Array
+    columns: Array
+    values: Array
+    diagonal_at: Array
+    scratch: Array
+    size: tuple[int, ...]
+
+
+def build(setup: Setup) -> Preconditioned:
+    matrix, size = setup.matrix, setup.blocks
+    count = matrix.n // size
+    place = np.full(count, -1, np.int64)
+    blocks = _count_blocks(matrix.rows.starts, matrix.rows.columns, size, place.copy())
+    setup.budget.reserve(blocks * (size * size * matrix.dtype.itemsize + 4) + 24 * count, "the factors")
+    setup.budget.spend(8 * matrix.nnz + 2e5)
+    bsr = matrix.csr.tobsr((size, size), copy=True)
+    bsr.sort_indices()
+    starts, columns = (part.astype(np.int32, copy=False).view(np.uint32) for part in (bsr.indptr, bsr.indices))
+    scratch = np.empty(2 * size * size, matrix.dtype)
+    state = _Blocks(starts, columns, bsr.data.ravel(), np.empty(count, np.uint32), scratch, (0,) * size)
+    row = 0
+    while row < count:
+        row, work, failed = _eliminate(state, place, row)
+        if failed:
+            raise failure(f"the diagonal block at row {row * size} is missing or singular")
+        setup.budget.spend(work)
+    if not np.isfinite(state.values.sum()):
+        raise failure("the factors overflowed")
+    return setup.system(Operator(_bind, state, matrix.dtype, 0.7 * len(state.values) + 5 * matrix.n))
+
+
+@kernel
+def _count_blocks(starts: Array, columns: Array, size: int, seen: Array) -> int:
+    count = 0
+    for row in range(len(seen)):
+        for j in columns[starts[row * size] : starts[(row + 1) * size]]:
+            count += seen[j // size] != row
+            seen[j // size] = row
+    return count
+
+
+@kernel
+def _invert(block: Array, scratch: Array, size: int) -> bool:
+    """Gauss-Jordan elimination with partial pivoting, in place. False if the block is singular."""
+    for k in range(size * size):
+        scratch[k], block[k] = block[k], k // size == k % size
+    for k in range(size):
+        best = k
+        for i in range(k + 1, size):
+            if abs(scratch[i * size + k]) > abs(scratch[best * size + k]):
+                best = i
+        if not abs(scratch[best * size + k]) > 0:
+            return False
+        inverse = 1 / scratch[best * size + k]
+        for part in (scratch, block):
+            for j in range(size):
+                swapped = part[best * size + j] * inverse
+                part[best * size + j] = part[k * size + j]
+                part[k * size + j] = swapped
+        for i in range(size):
+            factor = scratch[i * size + k] if i != k else scratch.dtype.type(0)
+            for j in range(size):
+                scratch[i * size + j] -= factor * scratch[k * size + j]
+                block[i * size + j] -= factor * block[k * size + j]
+    return True
+
+
+@sparse_kernel
+def _subtract_product(state: _Blocks, left: Array, right: Array, target: Array) -> None:
+    size = len(state.size)
+    for i in range(size):
+        for j in range(size):
+            total = target[i * size + j]
+            for k in range(size):
+                total -= left[i * size + k] * right[k * size + j]
+            target[i * size + j] = total
+
+
+@kernel
+def _eliminate(state: _Blocks, place: Array, first: int) -> tuple[int, float, bool]:
+    """Returns the next block row, the work done, and whether that row failed."""
+    starts, columns, values, diagonal_at, scratch, _ = state
+    size, area, work = len(state.size), len(state.size) ** 2, 0.0
+    for i in range(first, len(place)):
+        if work > SLICE_WORK:
+            return i, work, False
+        for k in range(starts[i], starts[i + 1]):
+            place[columns[k]] = k
+        if place[i] < starts[i]:
+            return i, work, True
+        diagonal_at[i] = place[i]
+        for k in range(np.int64(starts[i]), place[i]):
+            j, factor = columns[k], values[k * area :]
+            for at in range(area):
+                scratch[at], factor[at] = -factor[at], 0
+            _subtract_product(state, scratch, values[diagonal_at[j] * area :], factor)
+            for at in range(diagonal_at[j] + 1, starts[j + 1]):
+                if place[columns[at]] >= starts[i]:
+                    _subtract_product(state, factor, values[at * area :], values[place[columns[at]] * area :])
+                    work += 0.4 * area * size
+            work += 2 * (starts[j + 1] - diagonal_at[j]) + area * size
+        if not _invert(values[place[i] * area :], scratch, size):
+            return i, work, True
+        work += 4 * area * size
+    return len(place), work, False
+
+
+@sparse_kernel
+def _subtract_row(state: _Blocks, first: int, end: int, y: Array, row: int) -> None:
+    size = np.uint64(len(state.size))
+    for i in range(size):
+        total = y[np.uint64(row) * size + i]
+        for k in range(np.uint64(first), np.uint64(end)):
+            at, column, part = (k * size + i) * size, state.columns[k] * size, y.dtype.type(0)
+            for j in range(size):
+                part += state.values[at + j] * y[column + j]
+            total -= part
+        y[np.uint64(row) * size + i] = total
+
+
+@sparse_kernel
+def _apply(state: _Blocks, x: Array, y: Array) -> None:
+    starts, _, values, diagonal_at, scratch, _ = state
+    size = len(state.size)
+    for row in range(len(diagonal_at)):
+        for i in range(size):
+            y[row * size + i] = x[row * size + i]
+        _subtract_row(state, np.int64(starts[row]), np.int64(diagonal_at[row]), y, row)
+    for row in range(len(diagonal_at) - 1, -1, -1):
+        _subtract_row(state, diagonal_at[row] + 1, np.int64(starts[row + 1]), y, row)
+        inverse, mine = values[diagonal_at[row] * size * size :], y[row * size :]
+        for i in range(size):
+            total = y.dtype.type(0)
+            for j in range(size):
+                total += inverse[i * size + j] * mine[j]
+            scratch[i] = total
+        for i in range(size):
+            mine[i] = scratch[i]
+
+
+@kernel
+def _bind(handle: Array, state: _Blocks, vector: Array) -> None:
+    bind(handle, _apply, state, vector)

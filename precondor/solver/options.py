@@ -1,0 +1,88 @@
+"""The solver's options, checked once."""
+
+import functools
+import math
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from precondor.advisor.model import ModelName
+from precondor.advisor.recommend import Advisor
+from precondor.checks import amount, whole_number
+from precondor.errors import InputError
+from precondor.krylov.method import DEFAULT_RESTART, Plan
+from precondor.preconditioners.candidates import XABCLIB, candidate, candidate_names
+
+_PLANS = {
+    "time": Plan(DEFAULT_RESTART, 150, may_shorten=True),
+    "accuracy": Plan(DEFAULT_RESTART, 150, may_shorten=True, passes=2, compress=False),
+    "memory": Plan(10, DEFAULT_RESTART, may_shorten=True),
+    "stable": Plan(DEFAULT_RESTART, compress=False),
+}
+
+
+@dataclass
+class Options:
+    rtol: float = 1e-8
+    atol: float = 0.0
+    preconditioner: str = "auto"
+    method: str = "auto"
+    candidates: str | Iterable[str] = "all"
+    restart: int | None = None
+    max_iterations: int | None = None
+    time_limit: float | None = None
+    memory_limit: float | None = None
+    policy: str = "time"
+    threads: int | None = None
+    block_size: int | None = None
+    near_null: Any = None
+    null_space: Any = None
+    model: ModelName = None
+    service: str | None = None
+    token: str | None = None
+    callback: Callable[[int, float], object] | None = None
+    raise_on_failure: bool = True
+
+    def __post_init__(self) -> None:
+        self.rtol, self.atol = amount("rtol", self.rtol), amount("atol", self.atol)
+        for name, least in (("restart", 1), ("max_iterations", 0), ("threads", 1), ("block_size", 1)):
+            if getattr(self, name) is not None:
+                setattr(self, name, whole_number(name, getattr(self, name), least))
+        for name in ("time_limit", "memory_limit"):
+            if getattr(self, name) is not None:
+                setattr(self, name, amount(name, getattr(self, name), infinite=True))
+        for name in ("preconditioner", "method", "policy"):
+            if not isinstance(getattr(self, name), str):
+                raise InputError(f"{name} must be a name, not {type(getattr(self, name)).__name__}.")
+        if self.policy not in _PLANS:
+            raise InputError(f"Unknown policy {self.policy!r}. Choose from: {', '.join(_PLANS)}.")
+        if not (self.callback is None or callable(self.callback)):
+            raise InputError("callback must be a function of the step number and the relative residual.")
+        self.automatic = self.preconditioner == "auto"
+        self.names = candidate_names(self.candidates, self.method)
+        if not self.automatic:
+            if "+" in self.preconditioner and self.method not in ("auto", candidate(self.preconditioner).method_name):
+                raise InputError(f"preconditioner={self.preconditioner!r} and method={self.method!r} disagree.")
+            self.names = candidate_names([self.preconditioner], self.method)
+        self.advisor = Advisor(self.model, self.service, self.token)
+
+    @property
+    def plan(self) -> Plan:
+        plan = _PLANS[self.policy]
+        fixed = self.policy == "time" and (not self.automatic or self.names == XABCLIB)
+        if self.restart or fixed:
+            return Plan(self.restart or DEFAULT_RESTART, passes=plan.passes, compress=plan.compress)
+        return plan
+
+    @property
+    def memory(self) -> float:
+        return _available_memory() / 2 if self.memory_limit is None else self.memory_limit
+
+
+@functools.cache
+def _available_memory() -> float:
+    try:
+        return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    except (AttributeError, ValueError):  # Windows has no sysconf
+        return math.inf
