@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import precondor
-from precondor_cli import download, evaluate, image, label, recommend, serve, solve, train
+from precondor_cli import download, evaluate, generate, image, label, recommend, serve, solve, train
 from precondor_cli.output import BAD_INPUT, note, show_warning
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -18,6 +18,7 @@ for command in (
     image.image,
     serve.serve,
     download.download,
+    generate.generate,
     label.label,
     train.train,
     evaluate.evaluate,

@@ -11,19 +11,24 @@ from precondor.compiled.jit import Array, kernel
 from precondor.compiled.team import span
 from precondor.compiled.vectors import squared
 
-_STRIP = 4096
+_STRIP = 16384
 _PAGE, _LINE = 4096, 64
 
 
-def empty_basis(count: int, n: int, dtype: Any) -> Array:
+def basis_bytes(count: int, n: int, dtype: Any) -> int:
     """Rows begin on cache lines, and are padded so that they do not compete for the same cache sets."""
     size = np.dtype(dtype).itemsize
     row = -(-n * size // _LINE) * _LINE
     if row > _PAGE:
         row += (5 * _LINE - row) % (_PAGE // 4)
-    raw = np.empty(count * row + _LINE, np.uint8)
+    return count * row + _LINE
+
+
+def empty_basis(count: int, n: int, dtype: Any, space: Array | None = None) -> Array:
+    size = basis_bytes(count, n, dtype)
+    raw = np.empty(size, np.uint8) if space is None else space
     skip = -raw.__array_interface__["data"][0] % _LINE
-    return raw[skip : skip + count * row].view(dtype).reshape(count, -1)
+    return raw[skip : skip + size - _LINE].view(dtype).reshape(count, -1)
 
 
 @kernel

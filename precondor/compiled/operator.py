@@ -75,7 +75,7 @@ def apply(typing: Any, handle: Any, x: Any, y: Any) -> Any:
 
 
 @kernel
-def _apply(handle: Array, x: Array, y: Array) -> None:
+def apply_into(handle: Array, x: Array, y: Array) -> None:
     apply(handle, x, y)
 
 
@@ -101,7 +101,7 @@ class Operator:
 
     def __call__(self, x: Array, length: int | None = None) -> Array:
         y = np.empty(len(x) if length is None else length, self.dtype)
-        _apply(self.handle, np.require(x, self.dtype, "CW"), y)
+        apply_into(self.handle, np.require(x, self.dtype, "CW"), y)
         return y
 
 

@@ -5,12 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from precondor.compiled.hints import opaque, prefetch
 from precondor.compiled.jit import Array, kernel, sparse_kernel
 from precondor.compiled.operator import Operator, bind
 from precondor.compiled.team import SOLO, Team, share
 
 ROW_WORK = 2.0  # what a row costs beside its entries
-LONG_ROW = 10
+_LONG_ROW, _OUT_OF_CACHE = 12, 1_000_000  # entries
+_AHEAD = 384
 
 
 class Rows(NamedTuple):
@@ -57,6 +59,10 @@ def bytes_of(entries: float, n: int, dtype: Any) -> float:
     return float(entries * (4 + np.dtype(dtype).itemsize) + 4 * n)
 
 
+def has_long_rows(entries: int, n: int) -> bool:
+    return entries > min(_LONG_ROW * n, max(_OUT_OF_CACHE, 4 * n))
+
+
 class _Product(NamedTuple):
     rows: Rows
     cuts: Array  # part k has rows cuts[k] to cuts[k + 1], and an equal share of the work
@@ -70,42 +76,58 @@ def product_operator(rows: Rows, team: Team = SOLO, dtype: Any = None) -> Operat
     if team.size > 1:
         done = rows.starts + ROW_WORK * np.arange(n + 1)
         cuts = np.searchsorted(done, np.linspace(0, done[-1], team.size + 1))
-    state = _Product(rows, cuts, len(rows.values) > LONG_ROW * n, team.board)
+    state = _Product(rows, cuts, has_long_rows(len(rows.values), n), team.board)
     return Operator(_bind_product, state, rows.values.dtype if dtype is None else dtype, work_of(rows))
 
 
 @sparse_kernel
 def short_sum(columns: Array, values: Array, x: Array, k: Any, end: Any) -> Any:
-    total = x.dtype.type(0)
+    """Σ values[k]·x[columns[k]], in two sums, so that each addition need not wait for the last."""
+    one = np.uint64(1)
+    a = b = x.dtype.type(0)
+    if (end - k) & one:
+        a = values[k] * x[columns[k]]
+        k += one
     while k < end:
-        total += values[k] * x[columns[k]]
-        k += np.uint64(1)
-    return total
+        b += values[k] * x[columns[k]]
+        a += values[k + one] * x[columns[k + one]]
+        k = opaque(k + np.uint64(2))
+    return a + b
 
 
 @sparse_kernel
 def long_sum(columns: Array, values: Array, x: Array, k: Any, end: Any) -> Any:
-    """Four sums, so that each addition need not wait for the last."""
-    one, two, three, four = np.uint64(1), np.uint64(2), np.uint64(3), np.uint64(4)
+    """The same in four sums, for long rows or a matrix that is out of cache."""
+    one, two, three = np.uint64(1), np.uint64(2), np.uint64(3)
     a = b = c = d = x.dtype.type(0)
-    while k + three < end:
-        a += values[k] * x[columns[k]]
-        b += values[k + one] * x[columns[k + one]]
-        c += values[k + two] * x[columns[k + two]]
-        d += values[k + three] * x[columns[k + three]]
-        k += four
-    while k < end:
-        a += values[k] * x[columns[k]]
+    prefetch(columns, k + np.uint64(_AHEAD))
+    prefetch(values, k + np.uint64(_AHEAD))
+    if (end - k) & one:
+        a = values[k] * x[columns[k]]
         k += one
-    return (a + b) + (c + d)
+    if (end - k) & two:
+        b, c = values[k] * x[columns[k]], values[k + one] * x[columns[k + one]]
+        k += two
+    while k < end:
+        prefetch(values, k + np.uint64(_AHEAD))
+        d += values[k] * x[columns[k]]
+        c += values[k + one] * x[columns[k + one]]
+        b += values[k + two] * x[columns[k + two]]
+        a += values[k + three] * x[columns[k + three]]
+        k = opaque(k + np.uint64(4))
+    return (c + d) + b + a
 
 
 @sparse_kernel
 def _multiply_part(product: _Product, x: Array, y: Array, part: int, parts: int) -> None:
     starts, columns, values = product.rows
-    for i in range(np.uint64(product.cuts[part]), np.uint64(product.cuts[part + 1])):
-        k, end = np.uint64(starts[i]), np.uint64(starts[i + np.uint64(1)])
-        y[i] = long_sum(columns, values, x, k, end) if product.long_rows else short_sum(columns, values, x, k, end)
+    first, last = np.uint64(product.cuts[part]), np.uint64(product.cuts[part + 1])
+    if product.long_rows:
+        for i in range(first, last):
+            y[i] = long_sum(columns, values, x, np.uint64(starts[i]), np.uint64(starts[i + np.uint64(1)]))
+    else:
+        for i in range(first, last):
+            y[i] = short_sum(columns, values, x, np.uint64(starts[i]), np.uint64(starts[i + np.uint64(1)]))
 
 
 @kernel

@@ -6,8 +6,11 @@ from precondor.compiled.operator import Operator
 from precondor.compiled.sparse import Rows, bytes_of
 from precondor.factor import row_lu, superlu
 from precondor.factor.arrangement import Arrangement, arranged, undone
+from precondor.factor.matching import has_full_matching
 from precondor.factor.ordering import Estimate, MinimumDegree
 from precondor.krylov.budget import Budget
+
+_DEPENDENT = 1e-11  # what rounding leaves of a dependent row, in a matrix scaled to 1
 
 
 @dataclass(frozen=True)
@@ -20,7 +23,11 @@ class Pivoting:
 class Analysis:
     """Outlives an abandoned attempt, so that the next goes on from the same order."""
 
-    def __init__(self, rows: Rows, arrangement: Arrangement, pivoting: Pivoting, budget: Budget) -> None:
+    def __init__(
+        self, rows: Rows, arrangement: Arrangement, pivoting: Pivoting, budget: Budget, singular: bool = False
+    ) -> None:
+        """Only our own code can pass over dependent rows, so a matrix known to be `singular` goes to it."""
+        self._singular = singular
         self._rows, self._arrangement, self._pivoting = rows, arrangement, pivoting
         moved = arrangement.columns is not arrangement.rows
         memory = budget.memory
@@ -32,18 +39,23 @@ class Analysis:
         while True:
             estimate = self._estimate()
             by_rows = self._work_by_rows(estimate)
-            work = min(by_rows, superlu.work_for(estimate, dtype))
+            work = by_rows if self._singular else min(by_rows, superlu.work_for(estimate, dtype))
             budget.require(1.5 * bytes_of(estimate.entries, n, dtype), "the factors")
             budget.foresee(work, "the factorisation")
             if self._ordering.finished:
                 break
             self._ordering.advance(budget)
-        budget.work_limit += 3 * work
         arrangement = self._arrangement.reordered(self._ordering.order_found)
         rows = arranged(self._rows, arrangement, budget)
+        # A structurally singular matrix can crash SuperLU.
+        if by_rows > work and not has_full_matching(rows, budget):
+            self._singular, work = True, by_rows
+            budget.foresee(work, "the factorisation")
+        budget.work_limit += 3 * work
         if by_rows > work:
             return undone(arrangement, superlu.factorise(rows, estimate, pivoting.threshold, pivoting.symmetric, budget))
-        inverse, columns = row_lu.factorise(rows, estimate.entries, pivoting.threshold, pivoting.negligible, budget)
+        negligible = _DEPENDENT if self._singular else pivoting.negligible
+        inverse, columns = row_lu.factorise(rows, estimate.entries, pivoting.threshold, negligible, budget)
         return undone(arrangement._replace(columns=arrangement.columns[columns]), inverse)
 
     def _estimate(self) -> Estimate:

@@ -11,6 +11,7 @@ import numpy as np
 
 from precondor.compiled.heap import pop, push
 from precondor.compiled.jit import Array, kernel
+from precondor.compiled.sparse import Rows, csr_of
 from precondor.krylov.budget import SLICE_WORK, Budget
 from precondor.matrix.canonical import Matrix
 
@@ -42,23 +43,37 @@ class Matching(NamedTuple):
     column_scale: Array
 
 
-def match(matrix: Matrix, budget: Budget) -> Matching:
-    n, (starts, columns, values) = matrix.n, matrix.rows
-    budget.require(12 * matrix.nnz + 80 * n, "the matching")
+def _searched(rows: Rows, row_max: Array, budget: Budget) -> _Search:
+    n, (starts, columns, values) = len(row_max), rows
+    budget.require(20 * len(values) + 80 * n, "the matching")
     search = _Search(
         starts,
         columns,
-        np.empty(matrix.nnz, np.int32),
-        np.empty(matrix.nnz + 1, np.int64),
+        np.empty(len(values), np.int32),
+        np.empty(len(values) + 1, np.int64),
         *np.zeros((3, n), np.int64),
         *np.full((6, n), _FREE, np.int32),
     )
-    _match_greedily(search, values, matrix.row_max)
-    budget.spend(25 * matrix.nnz)
+    _match_greedily(search, values, row_max)
+    budget.spend(25 * len(values))
     row = 0
     while row < n:
         row, work = _augment(search, row, SLICE_WORK)
         budget.spend(work)
+    return search
+
+
+def has_full_matching(rows: Rows, budget: Budget) -> bool:
+    """SciPy's maximum_bipartite_matching cannot be interrupted, and ran for half an hour on FIDAP/ex40."""
+    n = len(rows.starts) - 1
+    if csr_of(rows, n).diagonal().all():
+        return True
+    pattern = rows._replace(values=np.ones_like(rows.values))
+    return bool(_searched(pattern, np.ones(n), budget).column_of.min() != _FREE)
+
+
+def match(matrix: Matrix, budget: Budget) -> Matching:
+    search = _searched(matrix.rows, matrix.row_max, budget)
     column_of = search.column_of
     column_of[column_of == _FREE] = np.flatnonzero(search.row_of == _FREE)
     row_scale, column_scale = (

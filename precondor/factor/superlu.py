@@ -13,12 +13,11 @@ from precondor.factor.ordering import Estimate
 from precondor.krylov.budget import Budget
 
 ENTRY_WORK, MULTIPLICATION_WORK = 35.0, 0.25
-_SHIFT = 1e-13
+_JITTER = 1 + 4e-15 * np.sin(np.arange(1009.0) ** 2)
 
 
 def factorise(rows: Rows, estimate: Estimate, threshold: float, symmetric: bool, budget: Budget) -> Operator:
-    """For a scaled and ordered matrix. SuperLU sees its transpose, and so pivots over its columns."""
-    import scipy.sparse as sp
+    """Uses up a scaled and ordered matrix. SuperLU sees its transpose, and so pivots over its columns."""
     from scipy.sparse.linalg import splu
 
     n, dtype = len(rows.starts) - 1, rows.values.dtype
@@ -26,9 +25,9 @@ def factorise(rows: Rows, estimate: Estimate, threshold: float, symmetric: bool,
         raise Halt(Status.MEMORY_LIMIT, "the factors would have more than 2³¹ entries")
     budget.reserve(1.5 * bytes_of(estimate.entries + 40 * n, n, dtype), "the factors")
     budget.commit(work_for(estimate, dtype), "the factorisation")
-    # A structurally singular matrix makes SuperLU write to the terminal, or crash. A shift at rounding level
-    # rules that out, and refinement makes up for it.
-    matrix = csr_of(rows, n).T + sp.diags_array(_SHIFT * np.linspace(0.5, 1, n), format="csc")
+    # After a pivot of exactly zero SuperLU may write to the terminal. A change at rounding level avoids one.
+    np.multiply(rows.values, np.resize(_JITTER, len(rows.values)), out=rows.values)
+    matrix = csr_of(rows, n).T
     try:
         with _blas().limit(limits=1):
             lu = splu(matrix, "NATURAL", threshold, options={"SymmetricMode": symmetric, "Equil": False})

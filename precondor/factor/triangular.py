@@ -4,9 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from precondor.compiled.hints import opaque
 from precondor.compiled.jit import Array, kernel, sparse_kernel
 from precondor.compiled.operator import Operator, bind
-from precondor.compiled.sparse import LONG_ROW, ROW_WORK, Rows, bytes_of
+from precondor.compiled.sparse import ROW_WORK, Rows, bytes_of, has_long_rows
 from precondor.compiled.team import Team, share, span
 from precondor.compiled.triangle import Triangle, row_product, substitute
 from precondor.errors import Halt, Status
@@ -28,25 +29,35 @@ class Factors(NamedTuple):
         return _ENTRY_WORK * (entries + 2 * (ROW_WORK + 1) * len(self.inverse_pivots))
 
 
-def split(lower: Rows, upper: Rows, pivots: Array, team: Team, budget: Budget) -> Factors:
-    """(E + L)·E⁻¹·(E + U), from what lies below the diagonal in `lower`, and above it in `upper`."""
+def split(rows: Rows, pivots: Array, team: Team, budget: Budget) -> Factors:
+    """(E + L)·E⁻¹·(E + U), from what lies below and above the diagonal of `rows`."""
     with np.errstate(all="ignore"):
         inverse = 1 / pivots
-    return Factors(
-        triangle_of(lower, inverse, False, team, budget), triangle_of(upper, inverse, True, team, budget), inverse
-    )
+    columns, values = _room(rows, budget)
+    lower = _triangle(rows, inverse, False, columns, values, team)
+    upper = _triangle(rows, inverse, True, columns[len(lower.values) :], values[len(lower.values) :], team)
+    return Factors(lower, upper, inverse)
 
 
 def triangle_of(rows: Rows, scale: Array, upper: bool, team: Team, budget: Budget) -> Triangle:
     """One side of `rows`, each row times its scale."""
-    n, dtype = len(scale), rows.values.dtype
-    count = _count(rows, upper)
-    budget.reserve(bytes_of(count + 2 * n, n, dtype), "the factors")
-    budget.spend(_SPLIT_WORK * (count + 2 * n))
-    arrays = np.empty(n + 1, np.uint32), np.empty(count, np.uint32), np.empty(count, dtype), np.empty(n, dtype)
-    triangle = Triangle(*arrays, upper, count > LONG_ROW * n, NO_CHUNKS, team.board, team.board)
-    if not _gather(rows, scale, triangle):
+    return _triangle(rows, scale, upper, *_room(rows, budget), team)
+
+
+def _room(rows: Rows, budget: Budget) -> tuple[Array, Array]:
+    entries, n = len(rows.values) + 1, len(rows.starts)
+    budget.reserve(bytes_of(entries + 3 * n, n, rows.values.dtype), "the factors")
+    budget.spend(_SPLIT_WORK * (entries + 2 * n))
+    return np.empty(entries, np.uint32), np.empty(entries, rows.values.dtype)
+
+
+def _triangle(rows: Rows, scale: Array, upper: bool, columns: Array, values: Array, team: Team) -> Triangle:
+    starts, near = np.empty(len(scale) + 1, np.uint32), np.empty(len(scale), values.dtype)
+    count = _gather(rows, scale, upper, Rows(starts, columns, values), near)
+    if count < 0:
         raise Halt(Status.SETUP_FAILED, "the factors overflowed")
+    long_rows = has_long_rows(count, len(scale))
+    triangle = Triangle(starts, columns[:count], values[:count], near, upper, long_rows, NO_CHUNKS, team.board, team.board)
     return scheduled(triangle) if team.size > 1 else triangle
 
 
@@ -72,38 +83,32 @@ def eisenstat_product(factors: Factors, pivots: Array, diagonal: Array) -> Opera
     return Operator(_bind_eisenstat, state, pivots.dtype, work)
 
 
-@kernel
-def _count(rows: Rows, upper: bool) -> int:
-    count, side = 0, 1 if upper else -1
-    for i in range(len(rows.starts) - 1):
-        for k in range(rows.starts[i], rows.starts[i + 1]):
-            count += side * (rows.columns[k] - i) > 1 and rows.values[k] != 0
-    return count
-
-
-@kernel
-def _gather(rows: Rows, scale: Array, triangle: Triangle) -> bool:
-    """Far entries come first, because the near unknowns are the last to be ready. False on an overflow."""
-    n, side = len(scale), 1 if triangle.upper else -1
-    end, size = 0, 0.0
-    triangle.starts[0] = 0
+@sparse_kernel
+def _gather(rows: Rows, scale: Array, upper: bool, far: Rows, near: Array) -> int:
+    """Far entries come first, because the near unknowns are the last to be ready. Their count, or -1 on overflow."""
+    n, side = len(scale), 1 if upper else -1
+    end, finite = np.uint64(0), True
+    far.starts[0] = 0
     for step in range(n):
-        i = n - 1 - step if triangle.upper else step
-        first, last = np.int64(rows.starts[i]), np.int64(rows.starts[i + 1]) - 1
-        near = scale.dtype.type(0)
-        for offset in range(last - first + 1):
-            k = np.uint64(last - offset if triangle.upper else first + offset)
-            distance = side * (rows.columns[k] - i)
-            if distance == 1:
-                near = rows.values[k] * scale[i]
-            elif distance > 1 and rows.values[k] != 0:
-                triangle.columns[end] = rows.columns[k]
-                triangle.values[end] = value = rows.values[k] * scale[i]
-                size += abs(value.real) + abs(value.imag)
-                end += 1
-        triangle.near[step], triangle.starts[step + 1] = near, end
-        size += abs(near.real) + abs(near.imag) + abs(scale[i].real) + abs(scale[i].imag)
-    return size < np.inf
+        i = n - 1 - step if upper else step
+        first, stop = np.int64(rows.starts[i]), np.int64(rows.starts[i + 1])
+        k, stop = (stop - 1, first - 1) if upper else (first, stop)
+        factor, beside = scale[i], scale.dtype.type(0)
+        while k != stop:
+            j = rows.columns[np.uint64(k)]
+            distance = side * (j - i)
+            if distance > 0:
+                value = rows.values[np.uint64(k)] * factor
+                finite &= value - value == 0
+                if distance == 1:
+                    beside = value
+                elif value != 0:
+                    far.columns[end], far.values[end] = j, value
+                    end += np.uint64(1)
+            k = opaque(k - side)
+        near[step], far.starts[step + 1] = beside, end
+        finite &= factor - factor == 0
+    return int(np.int64(end)) if finite else -1
 
 
 @kernel

@@ -9,7 +9,7 @@ from precondor.errors import Halt, Status
 # A kernel returns to Python after about this much work, so that Ctrl-C and the clock are noticed.
 SLICE_WORK = 50_000_000
 DEFAULT_STEPS = 30_000
-WORK_SECONDS = 6e-10  # what a unit of work takes on a current core
+WORK_SECONDS = 8e-10  # what a unit of work takes on a current core
 
 
 @dataclass

@@ -1,4 +1,8 @@
-"""Preconditioned conjugate gradients (Hestenes and Stiefel, 1952), for a definite A and M of either sign."""
+"""Preconditioned conjugate gradients (Hestenes and Stiefel, 1952), for a Hermitian A and M.
+
+If either is indefinite the method has no guarantee, but usually converges all the same. So it goes on, and
+names the indefiniteness only if it then fails.
+"""
 
 import math
 from typing import Any
@@ -28,6 +32,10 @@ class Cg(ShortRecurrence):
     def advance(self, estimates: Array) -> tuple[int, int]:
         return self._run(_advance, estimates)
 
+    def suspicion(self) -> str:
+        found = int(self._state.scalars[2].real)
+        return self.breakdowns[found - FIRST_BREAKDOWN] if found else ""
+
 
 @kernel
 def _turn(beta: float, z: Array, p: Array, part: int, parts: int) -> None:
@@ -48,15 +56,19 @@ def _advance(matrix: Array, inverse: Array, state: Recurrence, target: float, es
         rho = shared_dot(board, sums, r, z).real
         if not math.isfinite(rho):
             return step, _NOT_FINITE
-        if rho == 0 or (last_rho != 0 and (rho < 0) != (last_rho < 0)):
+        if rho == 0:
             return step, _INDEFINITE_M
+        if last_rho != 0 and (rho < 0) != (last_rho < 0):
+            scalars[2] = _INDEFINITE_M
         share(board, _turn, (rho / last_rho if last_rho else 0.0, z, p))
         apply(matrix, p, q)
         curvature = shared_dot(board, sums, p, q).real
         if not math.isfinite(curvature):
             return step, _NOT_FINITE
-        if curvature == 0 or (last_curvature != 0 and (curvature < 0) != (last_curvature < 0)):
+        if curvature == 0:
             return step, _INDEFINITE_A
+        if last_curvature != 0 and (curvature < 0) != (last_curvature < 0):
+            scalars[2] = _INDEFINITE_A
         scalars[0], scalars[1] = rho, curvature
         estimates[step] = take_step(state, r.dtype.type(rho / curvature), p, q)
         if estimates[step] <= target:

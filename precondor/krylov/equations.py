@@ -5,6 +5,8 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from precondor.compiled.jit import Array, strict_kernel
 from precondor.compiled.sparse import Rows
 from precondor.compiled.vectors import norm, weighted_norm
@@ -76,6 +78,6 @@ def _residual(rows: Rows, b: Array, x: Array, r: Array) -> None:
     starts, columns, values = rows
     for i in range(len(r)):
         total = x.dtype.type(0)
-        for k in range(starts[i], starts[i + 1]):
+        for k in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
             total += values[k] * x[columns[k]]
         r[i] = b[i] - total

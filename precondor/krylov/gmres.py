@@ -3,8 +3,9 @@
 Modified Gram-Schmidt is computed as h = (I + L)⁻¹Vᴴw, with L the strict lower triangle of VᴴV (Świrydowicz
 et al., 2021). That has its stability, yet reads the basis in two sweeps as classical Gram-Schmidt does.
 
-A long basis is stored in single precision (Aliaga et al., 2023), which halves those sweeps' traffic. The true
-residual shows when that, or a single pass of Gram-Schmidt, was not enough, and the next cycle does without.
+Once a whole cycle has gained only a few digits, a long basis is stored in single precision (Aliaga et al.,
+2023), which halves those sweeps' traffic. The true residual shows when that, or a single pass of Gram-Schmidt,
+was not enough, and the next cycle does without.
 """
 
 import math
@@ -12,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from precondor.compiled.basis import empty_basis, project, store, subtract
+from precondor.compiled.basis import basis_bytes, empty_basis, project, store, subtract
 from precondor.compiled.jit import Array, kernel
 from precondor.compiled.operator import apply, chain
 from precondor.compiled.team import share
@@ -24,7 +25,7 @@ _NOT_FINITE, _SINGULAR = FIRST_BREAKDOWN, FIRST_BREAKDOWN + 1
 _COMPRESS_FROM = 4096  # rows; a shorter basis stays in the cache anyway
 _SINGLE_GAIN = 1e-6  # the most that one cycle in single precision is trusted to gain
 _SHORTEST = 4
-_SLOW_CYCLE = 0.7
+_SLOW_CYCLE, _FAST_CYCLE = 0.7, 1e-4
 
 
 class _Cycle(NamedTuple):
@@ -52,11 +53,12 @@ class Gmres:
     def __init__(self, system: Preconditioned, plan: Plan, budget: Budget) -> None:
         self._system, self._plan, self.team = system, plan, system.team
         self._passes, self._room = plan.passes, budget.memory
-        self._single = plan.compress and system.n >= _COMPRESS_FROM and not system.exact
+        self._single, self._may_compress = False, plan.compress and system.n >= _COMPRESS_FROM and not system.exact
         restart = min(plan.restart, system.n)
         while plan.may_shorten and restart > _SHORTEST and self._bytes(restart, self._single) > self._room:
             restart = restart * 4 // 5
         budget.require(self._bytes(restart, self._single), f"GMRES({restart})")
+        self._space = np.empty(0, np.uint8)
         self._allocate(restart)
         self.weigh(None)
 
@@ -67,10 +69,14 @@ class Gmres:
     def _allocate(self, m: int) -> None:
         n, dtype = self._system.n, self._system.matrix.dtype
         stored: Any = (np.complex64 if dtype.kind == "c" else np.float32) if self._single else dtype
-        self.__dict__.pop("_cycle", None)  # the old basis goes before the new one comes
+        # Memory that was touched already is far cheaper than new, so the basis stays where it is if it fits.
+        self.__dict__.pop("_cycle", None)
+        if len(self._space) < basis_bytes(m + 1, n, stored):
+            del self._space
+            self._space = np.empty(basis_bytes(m + 1, n, stored), np.uint8)
         self.restart = m
         self._cycle = _Cycle(
-            empty_basis(m + 1, n, stored),
+            empty_basis(m + 1, n, stored, self._space),
             *empty_basis(2, n, dtype)[:, :n],
             *np.empty((2, m, m + 4), dtype),
             *np.empty((4, m + 4), dtype),
@@ -102,6 +108,9 @@ class Gmres:
             self._inverse = chain(self._inverse, unweigh, n)
             self._product = chain(diagonal_operator(weights, dtype, self.team), chain(self._product, unweigh, n), n)
 
+    def suspicion(self) -> str:
+        return ""
+
     def strengthen(self, reduction: float, promised: float) -> bool:
         # Rounding errors have cost a fair part of the cycle's gain, counted in digits.
         spoiled = not reduction <= 1.001 * max(promised, 1e-300) ** 0.8
@@ -115,10 +124,13 @@ class Gmres:
             return True
         longer = min(self.restart * 3 // 2, self._plan.longest_restart, self._system.n)
         slow = reduction > _SLOW_CYCLE and self._steps == self.restart
-        if slow and longer > self.restart and self._bytes(longer, self._single) <= self._room:
-            self._allocate(longer)
-            return True
-        return False
+        compress = self._may_compress and self._steps == self.restart and _FAST_CYCLE < reduction < 0.99 and not spoiled
+        if compress:
+            self._single, self._may_compress = True, False
+        grow = slow and longer > self.restart and self._bytes(longer, self._single) <= self._room
+        if grow or compress:
+            self._allocate(longer if grow else self.restart)
+        return grow
 
 
 @kernel

@@ -54,6 +54,8 @@ def iterate(equations: Equations, method: Method, start: Iterate, rules: Rules) 
                 loop.next_round()
     except Halt as halt:
         run.status, run.detail, run.needs = halt.status, halt.detail, halt.needs
+        if halt.status == Status.STAGNATION and method.suspicion():
+            run.status, run.detail = Status.BREAKDOWN, method.suspicion()
     if loop.current.beats(run.best, equations.target):
         run.best = loop.current
     if satisfies(run.best.norms, equations.target):

@@ -56,5 +56,8 @@ class Method(Protocol):
     def weigh(self, weights: Array | None) -> None:
         """From the next round on, measures a residual r by ‖weights · r‖."""
 
+    def suspicion(self) -> str:
+        """A broken assumption that the round came across, which would explain a stall."""
+
     def strengthen(self, reduction: float, promised: float) -> bool:
         """Hears by what factor the round cut the residual, and what it had estimated. True if the next will differ."""

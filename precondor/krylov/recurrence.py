@@ -60,5 +60,8 @@ class ShortRecurrence:
     def weigh(self, weights: Array | None) -> None:
         self._state = self._state._replace(weights=np.empty(0) if weights is None else weights)
 
+    def suspicion(self) -> str:
+        return ""
+
     def strengthen(self, reduction: float, promised: float) -> bool:
         return False

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from precondor.compiled.jit import Array, kernel
+from precondor.compiled.hints import opaque
+from precondor.compiled.jit import Array, kernel, sparse_kernel
 from precondor.compiled.sparse import Rows, csr_of, rows_of
 from precondor.errors import InputError, TooLargeError
 from precondor.matrix.traits import NO_ENTRY, Traits, traits_of
@@ -24,10 +25,11 @@ class Matrix:
     It equals the caller's matrix times 2^-exponent. It may share the caller's arrays, and never writes to them.
     """
 
-    def __init__(self, rows: Rows, diagonal_at: Array, row_max: Array, exponent: int, copied_bytes: int) -> None:
+    def __init__(self, rows: Rows, diagonal_at: Array, diagonal: Array, row_max: Array, exponent: int, copied_bytes: int) -> None:
         self.copied_bytes = copied_bytes
         self.rows = rows
         self.diagonal_at = diagonal_at
+        self.diagonal = diagonal
         self.row_max = row_max
         self.exponent = exponent
         self.n = len(rows.starts) - 1
@@ -37,14 +39,6 @@ class Matrix:
     @cached_property
     def csr(self) -> Any:
         return csr_of(self.rows, self.n)
-
-    @cached_property
-    def diagonal(self) -> Array:
-        if self.nnz == 0:
-            return np.zeros(self.n, self.dtype)
-        entries: Array = self.rows.values[self.diagonal_at]
-        entries[self.diagonal_at == NO_ENTRY] = 0
-        return entries
 
     @cached_property
     def traits(self) -> Traits:
@@ -66,7 +60,8 @@ class Matrix:
 
     def as_complex(self) -> "Matrix":
         rows = self.rows._replace(values=self.rows.values.astype(np.complex128))
-        return Matrix(rows, self.diagonal_at, self.row_max, self.exponent, self.copied_bytes + rows.values.nbytes)
+        copied = self.copied_bytes + rows.values.nbytes
+        return Matrix(rows, self.diagonal_at, self.diagonal + 0j, self.row_max, self.exponent, copied)
 
 
 def as_matrix(A: Any, *, copy: bool = False) -> Matrix:
@@ -79,14 +74,14 @@ def as_matrix(A: Any, *, copy: bool = False) -> Matrix:
     if copy:
         rows = Rows(*(part.copy() for part in rows))
     n = csr.shape[0]
-    diagonal_at, row_max = np.empty(n, np.int32), np.empty(n)
-    state = _survey(rows, diagonal_at, row_max) if len(rows.starts) == n + 1 else _CORRUPT
+    diagonal_at, diagonal, row_max = np.empty(n, np.int32), np.empty(n, rows.values.dtype), np.empty(n)
+    state = _survey(rows, diagonal_at, diagonal, row_max) if len(rows.starts) == n + 1 else _CORRUPT
     if state == _CORRUPT:
         raise InputError("A's index arrays are corrupt: they point outside the matrix or its entries.")
     rows = Rows(rows.starts, rows.columns[: rows.starts[n]], rows.values[: rows.starts[n]])
     size = rows.values.nbytes + rows.columns.nbytes
     shared = csr is A and not copy and csr.dtype == rows.values.dtype and csr.indices.dtype == np.int32
-    matrix = Matrix(rows, diagonal_at, row_max, 0, 0 if shared else size)
+    matrix = Matrix(rows, diagonal_at, diagonal, row_max, 0, 0 if shared else size)
     if state == _UNSORTED:
         tidy = matrix.csr.copy()
         tidy.sum_duplicates()
@@ -106,7 +101,7 @@ def as_matrix(A: Any, *, copy: bool = False) -> Matrix:
     if (lost := (scaled_max < 1e-305) & (row_max > 0)).any():
         raise InputError(f"Row {lost.argmax()} of A is over 1e305 times smaller than the largest; scale the rows.")
     rows = rows._replace(values=times_power_of_two(rows.values, -exponent))
-    return Matrix(rows, diagonal_at, scaled_max, exponent, size)
+    return Matrix(rows, diagonal_at, times_power_of_two(diagonal, -exponent), scaled_max, exponent, size)
 
 
 def working_dtype(dtype: Any, name: str) -> Any:
@@ -178,28 +173,30 @@ def _multiply_magnitudes(rows: Rows, x: Array, y: Array) -> None:
             y[i] += abs(rows.values[k]) * x[rows.columns[k]]
 
 
-@kernel
-def _survey(rows: Rows, diagonal_at: Array, row_max: Array) -> int:
+@sparse_kernel
+def _survey(rows: Rows, diagonal_at: Array, diagonal: Array, row_max: Array) -> int:
     """Checks the indices, and finds each row's diagonal and largest magnitude (infinite for a NaN)."""
     starts, columns, values = rows
-    n = len(row_max)
-    state = _TIDY if starts[0] == 0 else _CORRUPT
+    n, stored = len(row_max), min(len(columns), len(values))
+    disorder = 0
+    if starts[0] != 0 or starts[n] > stored:
+        return _CORRUPT
     for i in range(n):
-        if starts[i] > starts[i + 1] or starts[i + 1] > min(len(columns), len(values)):
+        k, end = np.uint64(starts[i]), np.uint64(starts[i + 1])
+        if k > end or end > stored:
             return _CORRUPT
         largest, total, previous, found = 0.0, 0.0, -1, NO_ENTRY
-        for k in range(starts[i], starts[i + 1]):
-            j = columns[k]
-            if j >= n:
-                return _CORRUPT
-            if j <= previous:
-                state = max(state, _UNSORTED)
-            if j == i:
-                found = k
-            previous = j
-            size = abs(values[k])
+        while k < end:
+            j, size = np.int64(columns[k]), abs(values[k])
+            disorder |= j - previous - 1  # negative if ever a column does not rise
+            found = np.int64(k) if j == i else found
             largest = size if size > largest else largest
-            total += size
-        diagonal_at[i] = found
+            previous, total, k = j, total + size, opaque(k + np.uint64(1))
+        if previous >= n:
+            return _CORRUPT
+        diagonal_at[i], diagonal[i] = found, values[found] if found != NO_ENTRY else 0
         row_max[i] = largest if total == total else math.inf
-    return state
+    for k in range(starts[n] if disorder < 0 else 0):
+        if columns[k] >= n:
+            return _CORRUPT
+    return _UNSORTED if disorder < 0 else _TIDY

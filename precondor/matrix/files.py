@@ -9,23 +9,18 @@ import os
 import tarfile
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 from precondor.compiled.jit import Array
 from precondor.errors import InputError, TooLargeError
 from precondor.matrix.matrix_market import read_matrix_market
+from precondor.matrix.npz import read_npz
+from precondor.matrix.stored import FileLimits
 
 Source = str | os.PathLike[str] | IO[bytes]
 _DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 _MAX_RHS_ENTRIES = 250_000_000
-
-
-@dataclass(frozen=True)
-class FileLimits:
-    rows: int = 250_000_000
-    decompressed_bytes: float = float("inf")
 
 
 def read_matrix(path: Source) -> Any:
@@ -52,6 +47,8 @@ def read_file(source: Source, limits: FileLimits, *, with_rhs: bool) -> tuple[An
         else:
             stack.enter_context(_naming(""))
         stream = _decompressed(source, limits)
+        if stream.peek(4).startswith(b"PK\x03\x04"):
+            return read_npz(io.BytesIO(stream.read()), limits)
         if stream.peek(262)[257:262] != b"ustar":
             return read_matrix_market(stream, limits.rows), None
         return _read_bundle(stream, limits, with_rhs)

@@ -20,6 +20,7 @@ class Traits:
     nnz: int
     missing_diagonals: int  # rows that store no diagonal entry
     zero_diagonals: int  # those, and rows where it is negligible
+    empty_rows: int
     is_complex: bool
     hermitian: bool
     definite_diagonal: bool  # no two diagonal entries differ in sign
@@ -36,6 +37,7 @@ def traits_of(rows: Rows, diagonal_at: Array, diagonal: Array, row_max: Array) -
         nnz=len(rows.values),
         missing_diagonals=int(np.count_nonzero(diagonal_at == NO_ENTRY)) if zeros else 0,
         zero_diagonals=zeros,
+        empty_rows=n - int(np.count_nonzero(row_max)),
         is_complex=diagonal.dtype.kind == "c",
         hermitian=_is_hermitian(rows, row_max, rows.starts[:-1].copy()),
         definite_diagonal=bool(diagonal.real.min() >= 0 or diagonal.real.max() <= 0),

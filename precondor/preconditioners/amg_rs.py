@@ -9,7 +9,7 @@ from precondor.compiled.sparse import Rows, csr_of, empty_rows, rows_of, trimmed
 from precondor.krylov.method import Preconditioned
 from precondor.krylov.parameter import Parameter
 from precondor.preconditioners.base import Setup, failure, require_nonzero_diagonal
-from precondor.preconditioners.multigrid import cycle
+from precondor.preconditioners.multigrid import cycle, product_size
 from precondor.preconditioners.strength import strong_part
 
 STRENGTH = Parameter("strength", 0.3, (0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9))
@@ -25,23 +25,25 @@ def build(setup: Setup) -> Preconditioned:
     def coarsen(A: Any, diagonal: Array) -> Any:
         n = A.shape[0]
         strong, lumped = strong_part(A, diagonal, STRENGTH.chosen(setup.choices), np.ones(n), signed=True)
+        # Splitting and interpolation both visit the neighbours of neighbours, which beside a hub is most of A.
+        setup.budget.commit(5 * product_size(rows_of(strong), rows_of(strong).starts, n)[0], "coarsening")
         is_coarse = RS(strong) == 1
         P = empty_rows(n, strong.nnz + n, A.dtype)
         number = np.where(is_coarse, np.cumsum(is_coarse) - 1, -1)
-        setup.budget.spend(_interpolate(rows_of(strong), lumped, number, np.full(n, -1, np.int64), P))
+        _interpolate(rows_of(strong), lumped, number, np.full(n, -1, np.int64), P)
         return csr_of(trimmed(P), int(is_coarse.sum()))
 
     return setup.system(cycle(setup.matrix.csr, coarsen, setup))
 
 
 @kernel
-def _interpolate(strong: Rows, lumped: Array, number: Array, place: Array, P: Rows) -> int:
-    """A fine point takes its strong coarse neighbours. Returns the work done.
+def _interpolate(strong: Rows, lumped: Array, number: Array, place: Array, P: Rows) -> None:
+    """A fine point takes its strong coarse neighbours.
 
     A strong fine neighbour is shared out among those that it depends on too, or else joins the diagonal.
     """
     starts, columns, values = strong
-    end = work = 0
+    end = 0
     for i in range(len(number)):
         first, pivot = end, lumped[i]
         if number[i] >= 0:
@@ -56,7 +58,6 @@ def _interpolate(strong: Rows, lumped: Array, number: Array, place: Array, P: Ro
             j, shared = columns[k], values.dtype.type(0)
             if number[j] >= 0:
                 continue
-            work += 4 * np.int64(starts[j + 1] - starts[j])
             for at in range(starts[j], starts[j + 1]):
                 if place[columns[at]] >= first:
                     shared += values[at]
@@ -69,4 +70,3 @@ def _interpolate(strong: Rows, lumped: Array, number: Array, place: Array, P: Ro
         for at in range(first, end):
             P.values[at] *= -1 / pivot if pivot != 0 else 0
         P.starts[i + 1] = end
-    return work

@@ -42,7 +42,7 @@ class Setup:
     def relaxation(self, pivots: Array) -> Preconditioned:
         """M = (E + L)·E⁻¹·(E + U), with A's own L and U."""
         matrix = self.matrix
-        factors = split(matrix.rows, matrix.rows, pivots, self.team, self.budget)
+        factors = split(matrix.rows, pivots, self.team, self.budget)
         if matrix.nnz < _EISENSTAT_FROM * matrix.n or (np.abs(pivots) > _EISENSTAT_GROWTH * matrix.row_max).any():
             return self.system(inverse_operator(factors))
         self.budget.reserve(3 * pivots.nbytes, "the factors")

@@ -9,7 +9,7 @@ from precondor.krylov.method import Preconditioned
 from precondor.krylov.table import METHODS, KrylovMethod
 from precondor.matrix.traits import Traits
 from precondor.preconditioners.base import Setup, failure
-from precondor.preconditioners.objections import needs_definite
+from precondor.preconditioners.objections import needs_hermitian
 from precondor.preconditioners.table import PRECONDITIONERS, Preconditioner
 
 
@@ -25,11 +25,11 @@ class Candidate:
         return f"{self.preconditioner_name}+{self.method_name}".removesuffix("+gmres")
 
     def objection(self, traits: Traits) -> str:
-        return self.preconditioner.objection(traits) or (needs_definite(traits) if self.method.symmetric else "")
+        return self.preconditioner.objection(traits) or (needs_hermitian(traits) if self.method.symmetric else "")
 
     def build(self, setup: Setup) -> Preconditioned:
         if self.method.symmetric and not setup.matrix.traits.hermitian:
-            raise failure(needs_definite(setup.matrix.traits))
+            raise failure(needs_hermitian(setup.matrix.traits))
         return self.preconditioner.build(setup)
 
 

@@ -27,7 +27,7 @@ def build(setup: Setup) -> Preconditioned:
     if not off_diagonal:
         del rows
         return setup.relaxation(pivots)
-    return setup.system(inverse_operator(split(rows, rows, pivots, setup.team, setup.budget)))
+    return setup.system(inverse_operator(split(rows, pivots, setup.team, setup.budget)))
 
 
 @kernel

@@ -9,8 +9,10 @@ PIVOTING = Pivoting(symmetric=False, threshold=0.5, negligible=0.0)
 
 
 def build(setup: Setup) -> Preconditioned:
+    matrix = setup.matrix
     if __name__ not in setup.notes:
-        setup.notes[__name__] = Analysis(setup.matrix.rows, equilibrated(setup.matrix), PIVOTING, setup.budget)
+        singular = not matrix.row_max.all()
+        setup.notes[__name__] = Analysis(matrix.rows, equilibrated(matrix), PIVOTING, setup.budget, singular)
     inverse = setup.notes[__name__].factorise(setup.budget)
     del setup.notes[__name__]
     return setup.system(inverse, exact=True)

@@ -25,7 +25,8 @@ def build(setup: Setup) -> Preconditioned:
         if matrix.traits.saddle and matrix.traits.hermitian:
             setup.notes[__name__] = _regularised(setup)
         else:
-            setup.notes[__name__] = Analysis(matrix.rows, with_strong_diagonal(matrix, budget), _PIVOTING, budget)
+            arrangement, singular = with_strong_diagonal(matrix, budget), not matrix.row_max.all()
+            setup.notes[__name__] = Analysis(matrix.rows, arrangement, _PIVOTING, budget, singular)
     inverse = setup.notes[__name__].factorise(budget)
     del setup.notes[__name__]
     return setup.system(inverse, exact=True)

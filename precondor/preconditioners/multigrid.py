@@ -57,8 +57,7 @@ def _level(A: Any, coarsen: Coarsening, setup: Setup, entries_left: float) -> Op
         inverse = scale[:, None] * np.linalg.pinv(scale[:, None] * A.toarray() * scale, rtol=1e-11) * scale
         return product_operator(rows_of(sp.csr_array(inverse)))
     team: Team = setup.team if A.nnz >= _TEAM_FROM else SOLO
-    rows = rows_of(A)
-    smoother = split(rows, rows, diagonal, team, budget)
+    smoother = split(rows_of(A), diagonal, team, budget)
     budget.require(6 * bytes_of(A.nnz + 2 * n, n, A.dtype), "coarsening")
     budget.commit(_LEVEL_WORK + 15 * A.nnz + 100 * n, "coarsening")
     P = coarsen(A, diagonal) if entries_left > A.nnz else None
@@ -79,14 +78,14 @@ def _level(A: Any, coarsen: Coarsening, setup: Setup, entries_left: float) -> Op
 
 def multiply(left: Any, right: Any, budget: Budget) -> Any:
     """SciPy's sparse product, unless it would pass the budget, as it can beside a dense row."""
-    terms, entries = _product_size(rows_of(left), rows_of(right).starts, right.shape[1])
+    terms, entries = product_size(rows_of(left), rows_of(right).starts, right.shape[1])
     budget.require(bytes_of(entries, left.shape[0], left.dtype), "a coarse matrix")
     budget.commit(_PRODUCT_WORK * (terms + 4 * left.nnz), "a coarse matrix")
     return left @ right
 
 
 @kernel
-def _product_size(left: Rows, right_starts: Array, width: int) -> tuple[int, int]:
+def product_size(left: Rows, right_starts: Array, width: int) -> tuple[int, int]:
     """The number of terms, and a bound on the entries."""
     terms = entries = 0
     for i in range(len(left.starts) - 1):

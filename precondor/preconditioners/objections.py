@@ -29,12 +29,12 @@ def needs_zero_block(traits: Traits) -> str:
     return "" if traits.saddle else "there is no zero block on the diagonal"
 
 
-def needs_definite(traits: Traits) -> str:
-    if not traits.hermitian:
-        return f"the matrix is not {'Hermitian' if traits.is_complex else 'symmetric'}"
-    if not traits.definite_diagonal:
-        return "the diagonal has both signs"
-    return needs_nonzero_diagonal(traits)
+def needs_hermitian(traits: Traits) -> str:
+    return "" if traits.hermitian else f"the matrix is not {'Hermitian' if traits.is_complex else 'symmetric'}"
+
+
+def needs_filled_rows(traits: Traits) -> str:
+    return f"{_rows_have(traits.empty_rows)} no nonzero entry" if traits.empty_rows else ""
 
 
 def _rows_have(count: int) -> str:

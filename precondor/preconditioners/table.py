@@ -43,7 +43,7 @@ class Preconditioner:
 
 _NONZERO_SHIFT = "-pc_factor_shift_type nonzero"
 PRECONDITIONERS = {
-    "none": Preconditioner(none.build, "no preconditioner", (0, 1500), 0, "-pc_type none"),
+    "none": Preconditioner(none.build, "no preconditioner", (0, 1500), 0, "-pc_type none", methods=("gmres", "cg")),
     "jacobi": Preconditioner(
         jacobi.build,
         "the diagonal",
@@ -87,6 +87,7 @@ PRECONDITIONERS = {
         1.5,
         f"-pc_type ilu -pc_factor_levels 1 {_NONZERO_SHIFT}",
         "PETSc's own ILU drops by level, not by size",
+        objection=objections.needs_filled_rows,
         symmetric=False,
         parameters=(ilut.FILL, ilut.THRESHOLD),
     ),

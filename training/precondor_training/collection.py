@@ -11,7 +11,7 @@ from pathlib import Path
 
 from precondor.errors import InputError
 
-_SUFFIX = re.compile(r"(\.(mtx|mm|tar)(\.(gz|bz2|xz))?|\.tgz)$", re.IGNORECASE)
+_SUFFIX = re.compile(r"(\.(mtx|mm|tar|npz|mat|petsc|rb|hb|[rcpi][usrhz]a)(\.(gz|bz2|xz))?|\.tgz)$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from precondor.errors import InputError
 from precondor.matrix.canonical import as_matrix
 from precondor.matrix.files import read_matrix
 from precondor_training.labelling.table import Timing
-from precondor_training.labelling.timing import standard_rhs, time_candidate, warm_up
+from precondor_training.labelling.timing import likely_order, standard_rhs, time_candidate, warm_up
 
 ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"
@@ -35,11 +35,11 @@ class Runner:
         self._child: subprocess.Popen[bytes] | None = None
         self._content = b""
 
-    def load(self, content: bytes) -> tuple[int, int]:
-        """Reads a matrix file's bytes. Returns n and nnz."""
+    def load(self, content: bytes) -> tuple[int, int, list[str]]:
+        """Reads a matrix file's bytes. Returns n, nnz, and the candidates that apply, the likely winner first."""
         self._content = content
-        n, nnz = self._call("load", content, deadline=_PREPARATION_SECONDS)
-        return n, nnz
+        n, nnz, ranking = self._call("load", content, deadline=_PREPARATION_SECONDS)
+        return n, nnz, ranking
 
     def time(self, candidate: str, limit: float) -> Timing:
         if self._child is None:
@@ -85,15 +85,15 @@ class Runner:
 
 
 class _Child:
-    def load(self, content: bytes) -> tuple[int, int]:
+    def load(self, content: bytes) -> tuple[int, int, list[str]]:
         self.matrix = as_matrix(read_matrix(io.BytesIO(content)))
         self.b = standard_rhs(self.matrix.csr)
         if not self.b.any():
             raise InputError("the matrix is all zeros.")
-        return self.matrix.n, self.matrix.nnz
+        return self.matrix.n, self.matrix.nnz, likely_order(self.matrix, self.b)
 
     def warm_up(self, candidate: str) -> None:
-        _warm_up_once(candidate, self.matrix.dtype)
+        _warm_up_once(candidate, self.matrix.dtype, self.matrix.traits.block_size if "block" in candidate else 1)
 
     def time(self, candidate: str, limit: float) -> Timing:
         return time_candidate(self.matrix, self.b, candidate, limit)

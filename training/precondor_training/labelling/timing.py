@@ -1,7 +1,9 @@
 """Times one candidate on one matrix, with the code that the solver itself runs."""
 
+import functools
 import math
 import time
+import warnings
 
 import numpy as np
 import scipy.sparse as sp
@@ -15,9 +17,11 @@ from precondor.krylov.iteration import Rules, iterate
 from precondor.matrix.canonical import Matrix, as_matrix
 from precondor.preconditioners.base import Setup
 from precondor.preconditioners.candidates import candidate
+from precondor.solver.solve import solve
 from precondor_training.labelling.table import Timing
 
 RTOL = 1e-8
+_MEMORY = 8 * 2**30
 _LIMITS = (Status.TIME_LIMIT, Status.ITERATION_LIMIT, Status.MEMORY_LIMIT)
 
 
@@ -27,10 +31,10 @@ def standard_rhs(A: sp.csr_array) -> Array:
     return b
 
 
-def time_candidate(matrix: Matrix, b: Array, name: str, limit: float) -> Timing:
+def time_candidate(matrix: Matrix, b: Array, name: str, limit: float, steps: int = DEFAULT_STEPS) -> Timing:
     equations = MatrixEquations(matrix, b, RTOL, 0.0, check_scaled=False)
     start = Iterate(np.zeros_like(b), equations.size)
-    budget = Budget.starting_now(limit)
+    budget = Budget.starting_now(limit, _MEMORY)
     began = time.perf_counter()
     try:
         chosen = candidate(name)
@@ -44,7 +48,7 @@ def time_candidate(matrix: Matrix, b: Array, name: str, limit: float) -> Timing:
             limit_seconds=limit,
         )
     ready = time.perf_counter()
-    run = iterate(equations, method, start, Rules(DEFAULT_STEPS, budget))
+    run = iterate(equations, method, start, Rules(steps, budget))
     ended = time.perf_counter()
 
     verified = math.nan
@@ -53,7 +57,7 @@ def time_candidate(matrix: Matrix, b: Array, name: str, limit: float) -> Timing:
         resumed = time.perf_counter()
         if run.best.norms.scaled <= strict.target.scaled:
             verified = ended - began
-        elif iterate(strict, method, run.best, Rules(DEFAULT_STEPS, budget)).status == Status.CONVERGED:
+        elif iterate(strict, method, run.best, Rules(steps, budget)).status == Status.CONVERGED:
             verified = ended - began + time.perf_counter() - resumed
     return Timing(
         candidate=name,
@@ -69,9 +73,25 @@ def time_candidate(matrix: Matrix, b: Array, name: str, limit: float) -> Timing:
     )
 
 
-def warm_up(name: str, dtype: object) -> None:
+def likely_order(matrix: Matrix, b: Array) -> list[str]:
+    """The candidates that apply: first the one with which the solver ends, then the rest as it ranks them."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        limit = 2.0 + 1e-5 * matrix.nnz
+        solution = solve(matrix, b, time_limit=limit, threads=1, service="", raise_on_failure=False)
+    assert solution.recommendation
+    winner = solution.attempts[-1].candidate
+    return sorted(solution.recommendation.ranking, key=lambda name: name != winner)
+
+
+def warm_up(name: str, dtype: object, block_size: int) -> None:
     """Compiles or loads the candidate's kernels, so that no timing includes that."""
-    line = sp.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(30, 30))
-    penalty = sp.diags_array(np.r_[1e12, np.zeros(899)])
-    matrix = as_matrix((sp.kronsum(line, line) + penalty).astype(dtype))
-    time_candidate(matrix, standard_rhs(matrix.csr), name, 600.0)
+    for shape in ((70, 70), (14, 14, 14)):
+        lines = [sp.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(m, m)) for m in shape]
+        A = sp.kron(functools.reduce(sp.kronsum, lines), np.eye(block_size) + 0.1, "csr")
+        A = A + sp.diags_array(np.r_[1e12, np.zeros(A.shape[0] - 1)])
+        pins = sp.eye_array(70 * block_size, A.shape[0], k=block_size)
+        saddles = [sp.block_array([[A, pins.T], [sign * pins, None]]) for sign in (1, -1)]
+        for system in (A, *saddles) if block_size == 1 else (A,):
+            matrix = as_matrix(system.astype(dtype))
+            time_candidate(matrix, standard_rhs(matrix.csr), name, 600.0, 90)

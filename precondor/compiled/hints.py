@@ -1,0 +1,34 @@
+"""Hints to the compiler and the processor. None changes a result."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from precondor.compiled.jit import intrinsic
+
+
+@intrinsic
+def opaque(typing: Any, counter: Any) -> Any:
+    """The same integer. A loop that counts with it is not unrolled again, which on short rows costs a quarter."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        kind = arguments[0].type
+        return builder.asm(ir.FunctionType(kind, [kind]), "", "=r,0", arguments, False)
+
+    return counter(counter), generate
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, place: Any) -> Any:
+    """Starts to load array[place], which may lie beyond the end."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        number, pointer = ir.IntType(32), ir.IntType(8).as_pointer()
+        address = builder.gep(context.make_array(array)(context, builder, arguments[0]).data, [arguments[1]])
+        kind = ir.FunctionType(ir.VoidType(), [pointer, number, number, number])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [builder.bitcast(address, pointer), number(0), number(3), number(1)])
+
+    return types.void(array, place), generate

@@ -1,0 +1,1 @@
+"""Seeded generators of test systems. Each takes a random generator and about how many rows are wanted."""
