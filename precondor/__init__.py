@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from precondor.advisor.recommend import recommend
     from precondor.advisor.recommendation import Recommendation
     from precondor.matrix.files import read_matrix, read_system
+    from precondor.solver.linear_operator import preconditioner
+    from precondor.solver.scipy_interface import bicgstab, cg, gmres
     from precondor.solver.solution import Attempt, Solution, SolveError
     from precondor.solver.solve import solve
     from precondor.solver.solver import Solver
@@ -27,6 +29,10 @@ __all__ = [
     "SolveError",
     "Solver",
     "Status",
+    "bicgstab",
+    "cg",
+    "gmres",
+    "preconditioner",
     "read_matrix",
     "read_system",
     "recommend",
@@ -36,6 +42,8 @@ _HOMES = {
     "advisor.recommend": ("recommend",),
     "advisor.recommendation": ("Recommendation",),
     "matrix.files": ("read_matrix", "read_system"),
+    "solver.linear_operator": ("preconditioner",),
+    "solver.scipy_interface": ("bicgstab", "cg", "gmres"),
     "solver.solution": ("Attempt", "Solution", "SolveError"),
     "solver.solve": ("solve",),
     "solver.solver": ("Solver",),

@@ -8,13 +8,14 @@ from typing import Annotated
 import typer
 
 import precondor
-from precondor_cli import download, evaluate, generate, image, label, recommend, serve, solve, train
+from precondor_cli import compare, download, evaluate, generate, image, label, recommend, serve, solve, train
 from precondor_cli.output import BAD_INPUT, note, show_warning
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
     solve.solve,
     recommend.recommend,
+    compare.compare,
     image.image,
     serve.serve,
     download.download,
@@ -46,6 +47,9 @@ def main() -> None:
         app(prog_name="precondor")
     except precondor.InputError as error:
         note(f"error: {error}")
+        sys.exit(BAD_INPUT)
+    except MemoryError:
+        note("error: the machine ran out of memory.")
         sys.exit(BAD_INPUT)
     except OSError as error:
         note(f"error: {error.filename}: {error.strerror}." if error.filename else f"error: {error}")

@@ -20,6 +20,7 @@ def generate(
     import scipy.sparse as sp
 
     with needing_extra("label"):
+        from precondor_training.collection import GENERATED
         from precondor_training.generators import table
 
     if unknown := [name for name in names or () if name not in table.GENERATORS]:
@@ -29,7 +30,7 @@ def generate(
         return
     wanted = [(name, seed) for seed in range(first_seed, first_seed + count) for name in names or table.GENERATORS]
     for name, seed in track(wanted, "Generating"):
-        path = output / f"{table.FAMILY_PREFIX}{name}" / f"{seed:03}.npz"
+        path = output / f"{GENERATED}{name}" / f"{seed:03}.npz"
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
             draft = path.with_name(f".{path.name}")

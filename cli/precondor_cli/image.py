@@ -6,11 +6,13 @@ from typing import Annotated
 import typer
 
 import precondor
+from precondor_cli.arguments import File
 from precondor_cli.output import say
+from precondor_cli.systems import refuse_to_overwrite
 
 
 def image(
-    file: Annotated[Path, typer.Argument(help="A matrix file.", show_default=False)],
+    file: File,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="By default NAME.png, here.")] = None,
     zoom: Annotated[int, typer.Option(min=1, max=64, help="Pixels along each block's side.")] = 1,
 ) -> None:
@@ -20,7 +22,6 @@ def image(
     from precondor_training.collection import MatrixFile
 
     output = output or Path(f"{MatrixFile(file).stem}.png")
-    if output.exists() and output.samefile(file):
-        raise precondor.InputError(f"{output} is the matrix itself; name another output.")
+    refuse_to_overwrite(output, file)
     output.write_bytes(as_png(feature_image(as_matrix(precondor.read_matrix(file))), zoom))
     say(str(output))

@@ -1,26 +1,50 @@
 """`precondor serve`."""
 
+import ipaddress
+import os
 from typing import Annotated
 
 import typer
 
 from precondor_cli.arguments import Model
-from precondor_cli.output import needing_extra
+from precondor_cli.output import needing_extra, note
+
+_Positive = Annotated[int, typer.Option(min=1)]
 
 
 def serve(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
     model: Model = None,
-    max_upload_bytes: Annotated[int, typer.Option(min=1)] = 1 << 30,
-    max_decompressed_bytes: Annotated[int, typer.Option(min=1)] = 4 << 30,
-    max_rows: Annotated[int, typer.Option(min=1)] = 50_000_000,
+    token: Annotated[str | None, typer.Option(envvar="PRECONDOR_TOKEN", help="Require this bearer token.")] = None,
+    workers: Annotated[int, typer.Option(min=1, help="Processes for uploaded matrices.")] = min(os.cpu_count() or 1, 4),
+    queue: Annotated[int, typer.Option(min=0, help="Requests that may wait for a worker.")] = 16,
+    max_upload_bytes: _Positive = 1 << 30,
+    max_decompressed_bytes: _Positive = 4 << 30,
+    max_rows: _Positive = 50_000_000,
+    max_solve_seconds: Annotated[float, typer.Option(min=0)] = 60.0,
+    max_solve_bytes: _Positive = 8 << 30,
+    max_stall_seconds: Annotated[float, typer.Option(min=0.01, help="Of silence within an upload.")] = 30.0,
 ) -> None:
-    """Hand out recommendations over HTTP."""
+    """Hand out recommendations and solutions over HTTP, with a web page at /."""
     with needing_extra("service"):
         import uvicorn
 
         from precondor_service.app import create_app
-        from precondor_service.uploads import Limits
+        from precondor_service.limits import Limits
+        from precondor_service.monitoring import log
 
-    uvicorn.run(create_app(model, Limits(max_upload_bytes, max_decompressed_bytes, max_rows)), host=host, port=port)
+    token = (token or "").strip()
+    if not (token or _is_loopback(host)):
+        note(f"warning: anyone who can reach {host} may use this service. Set PRECONDOR_TOKEN to require a token.")
+    sizes = max_upload_bytes, max_decompressed_bytes, max_rows
+    app = create_app(model, Limits(*sizes, max_solve_seconds, max_solve_bytes, workers, queue, max_stall_seconds), token)
+    log(event="starting", url=f"http://{host}:{port}/")
+    uvicorn.run(app, host=host, port=port, log_level="warning", timeout_graceful_shutdown=int(max_solve_seconds) + 120)
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

@@ -2,50 +2,88 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import precondor
-from precondor_cli.arguments import Candidates, Files, Json, Model, Service
+from precondor_cli import systems
+from precondor_cli.arguments import Candidates, Files, Json, Model, Rhs, Rtol, Service, Threads, Token
 from precondor_cli.batch import run_batch
 from precondor_cli.output import DONE, UNSOLVED, say, say_json
 
 
 def solve(
     files: Files,
+    rhs: Rhs = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Write x here: .mtx, .npy or .txt, or a folder for a batch.")
+    ] = None,
     preconditioner: Annotated[str, typer.Option(help="Naming one turns selection and fallback off.")] = "auto",
+    method: Annotated[str, typer.Option(help="The Krylov method.")] = "auto",
     candidates: Candidates = "all",
-    rtol: Annotated[float, typer.Option(help="The relative residual to reach.")] = 1e-8,
+    rtol: Rtol = 1e-8,
+    atol: Annotated[float, typer.Option(help="The absolute residual that is enough.")] = 0.0,
+    restart: Annotated[int | None, typer.Option(help="A fixed restart length for GMRES.")] = None,
     max_iterations: Annotated[int | None, typer.Option(help="Krylov steps, over all attempts.")] = None,
     time_limit: Annotated[float | None, typer.Option(help="Seconds for each system.")] = None,
+    memory_limit: Annotated[float | None, typer.Option(help="Bytes for each system.")] = None,
+    policy: Annotated[str, typer.Option(help="time, accuracy, memory or stable.")] = "time",
+    threads: Threads = None,
+    block_size: Annotated[int | None, typer.Option(help="Unknowns at each node.")] = None,
     model: Model = None,
     service: Service = None,
+    token: Token = None,
     as_json: Json = False,
 ) -> None:
-    """Solve Ax = b for each matrix. b is the file's own, or else A times a vector of ones."""
-    import numpy as np
-
+    """Solve Ax = b for each matrix. b is --rhs, else the file's own, else A times a vector of ones."""
+    options: dict[str, Any] = {name: value for name, value in locals().items() if name not in _OWN_ARGUMENTS}
+    from precondor.solver.options import Options
     from precondor.solver.wire import SolutionMessage
+    from precondor_training.collection import find_files
+
+    Options(**options)  # a wrong option is reported once, before any file is read
+    targets = _targets(find_files(files), output, rhs) if output else {}
 
     def handle(path: Path) -> int:
-        A, b = precondor.read_system(path)
-        solution = precondor.solve(
-            A,
-            A @ np.ones(A.shape[1]) if b is None else b,
-            rtol=rtol,
-            preconditioner=preconditioner,
-            candidates=candidates,
-            max_iterations=max_iterations,
-            time_limit=time_limit,
-            model=model,
-            service=service,
-            raise_on_failure=False,
-        )
+        solution = precondor.solve(*systems.read(path, rhs), **options, raise_on_failure=False)
+        if output and solution.converged:
+            systems.write_x(targets[path], solution.x)
         if as_json:
             say_json({"file": str(path), **json.loads(SolutionMessage.model_validate(solution).model_dump_json())})
         else:
-            say(f"{path}: {solution.status} with {solution.preconditioner} in {solution.iterations} iterations")
+            say(_story(path, solution))
         return DONE if solution.converged else UNSOLVED
 
     run_batch(files, as_json, handle)
+
+
+_OWN_ARGUMENTS = ("files", "rhs", "output", "as_json")
+
+
+def _targets(files: list[Any], output: Path, rhs: Path | None) -> dict[Path, Path]:
+    if output.suffix.lower() in systems.X_SUFFIXES:
+        targets = {file.path: output for file in files}
+    elif output.suffix and not output.is_dir():
+        raise precondor.InputError(f"--output must be a folder, or end in one of {', '.join(systems.X_SUFFIXES)}.")
+    else:
+        targets = {file.path: output / f"{file.stem}_x.mtx" for file in files}
+    if len(set(targets.values())) < len(targets):
+        raise precondor.InputError("Several solutions would go to one file. Name a folder, and give the matrices distinct names.")
+    for target in targets.values():
+        systems.refuse_to_overwrite(target, rhs, *targets)
+        target.parent.mkdir(parents=True, exist_ok=True)
+    return targets
+
+
+def _story(path: Path, solution: Any) -> str:
+    advice = solution.recommendation
+    lines = [
+        f"{path}: {solution.status} with {solution.preconditioner} and {solution.method} in {solution.iterations:,} "
+        f"iterations, residual {solution.residual:.1e}"
+    ]
+    if advice:
+        lines.append(f"picked {advice.ranking[0]} ({advice.source}, model {advice.model})")
+    if len(solution.attempts) > 1:
+        lines += map(str, solution.attempts)
+    return "\n  ".join(lines + [solution.message] * (solution.status != "converged"))

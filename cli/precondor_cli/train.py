@@ -1,32 +1,55 @@
 """`precondor train`."""
 
+import dataclasses
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from precondor_cli.arguments import Files, Labels, Seed, Steps
+from precondor.errors import InputError
+from precondor_cli.arguments import Paper, Seed, Sources, Steps
 from precondor_cli.output import needing_extra, note, say, track
 
+_ADAPTING_STEPS, _ADAPTING_RATE = 200, 3e-4
 
-def train(
-    labels: Labels,
-    files: Files,
-    output: Annotated[Path, typer.Option("--output", "-o", help="The model folder to write.")] = Path("model"),
-    seed: Seed = 0,
-    steps: Steps = 1250,
-) -> None:
-    """Train the network on labelled matrices."""
+
+def load_sources(sources: list[Path]) -> Any:
     from precondor_training.collection import find_files
     from precondor_training.dataset import load_dataset
 
-    data = load_dataset(labels, find_files(files), lambda items: track(items, "Drawing"))
+    tables = [path for path in sources if path.suffix.lower() == ".csv"]
+    if not tables:
+        raise InputError("Name at least one label table (.csv), as `precondor label` writes it.")
+    files = find_files(path for path in sources if path not in tables)
+    return load_dataset(tables, files, lambda items: track(items, "Describing"))
+
+
+def train(
+    sources: Sources,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The model folder to write.")] = Path("model"),
+    start: Annotated[str | None, typer.Option("--from", help="Adapt this model, such as 'default'.")] = None,
+    classifier: Paper = False,
+    seed: Seed = 0,
+    steps: Steps = None,
+) -> None:
+    """Train a model on labelled matrices."""
+    from precondor.advisor.model import load_model
+
+    if start and classifier:
+        raise typer.BadParameter("--from adapts the default kind of network, so it does not go with --paper.")
+    parent, data = load_model(start) if start else None, load_sources(sources)
     with needing_extra("train"):
-        from precondor_training.export import export_model
-        from precondor_training.paper_network import Schedule, train_network
+        from precondor_training.networks import export, forecaster, paper
 
     output.mkdir(parents=True, exist_ok=True)
-    schedule = Schedule(seed, steps)
-    note(f"Training on {len(data)} matrices")
-    difference = export_model(train_network(data, schedule), data, schedule, output)
-    say(f"{output}: trained on {len(data)} matrices; ONNX Runtime agrees with Keras to {difference:.0e}")
+    note(f"Training on {len(data):,} matrices")
+    if classifier:
+        plan = paper.Schedule(seed, steps or paper.Schedule.steps)
+        difference = export.export_classifier(paper.train(data, plan), data, plan, output)
+    else:
+        schedule = forecaster.Schedule(seed, steps or forecaster.Schedule.steps)
+        if parent:
+            schedule = dataclasses.replace(schedule, steps=steps or _ADAPTING_STEPS, learning_rate=_ADAPTING_RATE)
+        network = forecaster.train(data, schedule, export.weights_of(parent) if parent else None)
+        difference = export.export_forecaster(network, data, schedule, output, parent)
+    say(f"{output}: trained on {len(data):,} matrices; ONNX Runtime agrees with Keras to {difference:.0e}")

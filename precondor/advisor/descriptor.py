@@ -1,20 +1,43 @@
 """All that a model or the service learns of a matrix. Training and serving both call `describe`."""
 
+import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from precondor.advisor.image import feature_image
+from precondor.advisor.probes import PROBES, probe
+from precondor.advisor.statistics import ROW_STATISTICS, sample_rows
 from precondor.compiled.jit import Array
 from precondor.matrix.canonical import Matrix
 from precondor.matrix.traits import Traits
 
 VERSION = 1
+STATISTICS = ROW_STATISTICS + PROBES
+LARGEST_STATISTIC = 100.0
 
 
 @dataclass(frozen=True)
 class Descriptor:
     traits: Traits
     image: Array
+    detail: Array
+    statistics: Array
+
+    @property
+    def numbers(self) -> Array:
+        """The traits and the statistics, as a network takes them."""
+        t = self.traits
+        counts = t.missing_diagonals, t.zero_diagonals, t.empty_rows
+        facts = [math.log10(t.n), math.log10(max(t.nnz, 1) / t.n), math.log2(t.block_size)]
+        facts += [t.is_complex, t.hermitian, t.definite_diagonal, t.saddle]
+        facts += [count > 0 for count in counts] + [math.sqrt(count / t.n) for count in counts]
+        return np.concatenate([np.array(facts, np.float32), self.statistics])
 
 
 def describe(matrix: Matrix) -> Descriptor:
-    return Descriptor(matrix.traits, feature_image(matrix))
+    sampled, detail = sample_rows(matrix)
+    statistics = np.concatenate([sampled, probe(matrix)], dtype=np.float32)
+    # fmin and fmax also turn a NaN, from a probe that overflowed, into a number.
+    statistics = np.fmax(np.fmin(statistics, LARGEST_STATISTIC), -LARGEST_STATISTIC)
+    return Descriptor(matrix.traits, feature_image(matrix), detail, statistics)

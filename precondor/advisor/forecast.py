@@ -6,10 +6,10 @@ from precondor.krylov.budget import WORK_SECONDS
 from precondor.matrix.traits import Traits
 from precondor.preconditioners.candidates import candidate
 
-_FAILURE_PENALTY = 12.0
+FAILURE_PENALTY = 12.0
 _METHOD_PRIORS = {"gmres": 1.0, "bicgstab": 1.1}
 _SYMMETRIC_METHOD_PRIOR = 0.6
-_OVERHEAD = 1e5  # work that does not depend on the matrix
+_OVERHEAD = 2000  # work that stands for the fixed costs, which small matrices feel
 
 
 class Forecast(NamedTuple):
@@ -21,17 +21,22 @@ class Forecast(NamedTuple):
 
     @property
     def risk(self) -> float:
-        return float(_FAILURE_PENALTY**self.failure)
+        return float(FAILURE_PENALTY**self.failure)
 
     def expected_seconds(self, solves: int = 1) -> float:
         """A geometric expectation, in which a failure costs a fixed multiple."""
         return (self.setup_seconds + solves * self.iteration_seconds) * self.risk
 
 
+def product_seconds(traits: Traits) -> float:
+    """The unit in which models give costs: about one product with A."""
+    return (traits.nnz + 2 * traits.n + _OVERHEAD) * WORK_SECONDS
+
+
 def prior(name: str, traits: Traits) -> Forecast:
     """The fixed order that places a candidate when no model does."""
     chosen = candidate(name)
     setup, iteration = chosen.preconditioner.prior
-    product = (traits.nnz + 2 * traits.n) * WORK_SECONDS
+    product = product_seconds(traits)
     iteration *= _METHOD_PRIORS.get(chosen.method_name, _SYMMETRIC_METHOD_PRIOR)
-    return Forecast(setup * product + _OVERHEAD * WORK_SECONDS, iteration * product, 0.0)
+    return Forecast(setup * product, iteration * product, 0.0)

@@ -17,20 +17,12 @@ _ORDER_DECADES = 8
 def feature_image(matrix: Matrix) -> Array:
     """(64, 64, 3) bytes: red for magnitude, green for density, blue for order; black where a block is empty."""
     side = min(matrix.n, SIDE)
-    block_of = (np.arange(matrix.n) * side // matrix.n).astype(np.uint8)
-    counts, sums = np.zeros((2, side, side))
-    _accumulate(matrix.rows, block_of, counts, sums)
     image = np.zeros((side, side, 3), np.uint8)
-    if (filled := counts > 0).any():
-        lengths = np.bincount(block_of)
-        magnitude = np.log10(sums[filled] / counts[filled])
-        density = np.log10(counts[filled] / np.outer(lengths, lengths)[filled])
-        # At least a decade is spanned, so that rounding errors are not stretched into contrast.
-        image[filled, 0] = _level(1 + (magnitude - magnitude.max()) / max(np.ptp(magnitude), 1))
-        image[filled, 1] = _level(1 + density / _DENSITY_DECADES)
-        image[filled, 2] = _level(np.array(math.log10(matrix.n) / _ORDER_DECADES))
+    _draw(matrix.rows, np.empty(matrix.n, np.uint8), np.zeros(side), np.zeros((side, side, 2)), image)
+    if side == SIDE:
+        return image
     pixel_block = np.arange(SIDE) * side // SIDE
-    return image if side == SIDE else np.ascontiguousarray(image[pixel_block][:, pixel_block])
+    return np.ascontiguousarray(image[pixel_block][:, pixel_block])
 
 
 def as_png(image: Array, zoom: int = 1) -> bytes:
@@ -41,17 +33,45 @@ def as_png(image: Array, zoom: int = 1) -> bytes:
     return file.getvalue()
 
 
-def _level(fraction: Array) -> Array:
+@kernel
+def _level(fraction: float) -> int:
     # The offset moves the steps off the round ratios that real matrices hit exactly.
-    levels: Array = 1 + np.floor(254 * np.clip(fraction, 0, 1) + 0.499)
-    return levels
+    return 1 + int(254 * min(max(fraction, 0.0), 1.0) + 0.499)
 
 
 @kernel
-def _accumulate(rows: Rows, block_of: Array, counts: Array, sums: Array) -> None:
-    for i in range(len(block_of)):
-        count_row, sum_row = counts[block_of[i]], sums[block_of[i]]
-        for k in range(rows.starts[i], rows.starts[i + 1]):
-            block = block_of[rows.columns[k]]
-            count_row[block] += rows.values[k] != 0
-            sum_row[block] += abs(rows.values[k])
+def _draw(rows: Rows, block_of: Array, lengths: Array, blocks: Array, image: Array) -> None:
+    """`blocks` gathers each block's count of nonzeros, and the sum of their magnitudes."""
+    n, side = len(block_of), len(lengths)
+    for block in range(side):
+        first, end = -(-block * n // side), -(-(block + 1) * n // side)
+        lengths[block] = end - first
+        for i in range(first, end):
+            block_of[i] = block
+    for row in range(side):
+        gathered = blocks[row]
+        first, end = rows.starts[-(-row * n // side)], rows.starts[-(-(row + 1) * n // side)]
+        current, count, total = 0, 0, 0.0
+        for k in range(np.uint64(first), np.uint64(end)):
+            column = block_of[rows.columns[k]]
+            if column != current:
+                gathered[current, 0] += count
+                gathered[current, 1] += total
+                current, count, total = column, 0, 0.0
+            count, total = count + (rows.values[k] != 0), total + abs(rows.values[k])
+        gathered[current, 0] += count
+        gathered[current, 1] += total
+    least, greatest = math.inf, -math.inf
+    for row in range(side):
+        for column in range(side):
+            if blocks[row, column, 0]:
+                blocks[row, column, 1] = magnitude = math.log10(blocks[row, column, 1] / blocks[row, column, 0])
+                least, greatest = min(least, magnitude), max(greatest, magnitude)
+    for row in range(side):
+        for column in range(side):
+            if blocks[row, column, 0]:
+                density = math.log10(blocks[row, column, 0] / (lengths[row] * lengths[column]))
+                # At least a decade is spanned, so that rounding errors are not stretched into contrast.
+                image[row, column, 0] = _level(1 + (blocks[row, column, 1] - greatest) / max(greatest - least, 1.0))
+                image[row, column, 1] = _level(1 + density / _DENSITY_DECADES)
+                image[row, column, 2] = _level(math.log10(n) / _ORDER_DECADES)

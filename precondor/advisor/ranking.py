@@ -1,33 +1,75 @@
 """From a descriptor to a recommendation."""
 
-from precondor.advisor.descriptor import Descriptor
+from precondor.advisor.descriptor import STATISTICS, Descriptor
 from precondor.advisor.forecast import Forecast, prior
-from precondor.advisor.model import Model
+from precondor.advisor.model import CLASSIFIER, Model
 from precondor.advisor.recommendation import Recommendation, rule_out
 from precondor.matrix.traits import Traits
 from precondor.preconditioners.candidates import candidate
+
+_DOMINANT, _SIZES = STATISTICS.index("dominant rows"), STATISTICS.index("row size, quantile 0")
+_UNFAMILIAR = "This matrix is unlike those that the model learnt from, so trust its ranking less."
 
 
 def rank(described: Descriptor, candidates: tuple[str, ...], solves: int, model: Model) -> Recommendation:
     traits = described.traits
     usable, against = rule_out(candidates, traits)
-    chances = model.scores(described)
-    # This network only orders its own candidates, so they take each other's places in the fixed order.
-    forecasts = {name: prior(name, traits) for name in usable}
-    known = sorted((name for name in usable if name in chances), key=lambda name: -chances[name])
-    places = sorted((forecasts[name] for name in known), key=lambda each: each.expected_seconds(solves))
-    forecasts |= zip(known, places, strict=True)
-    ranking = _ordered(forecasts, solves)
-    reasons = [f"The network gives {name} a {chances[name]:.0%} chance of being the fastest that it knows." for name in known[:1]]
-    return Recommendation(ranking, reasons + against, model.name, forecasts, traits.block_size)
+    if model.kind == CLASSIFIER:
+        return _rank_by_chances(described, usable, against, solves, model)
+    known, unfamiliar = model.forecasts(described)
+    # A pairing that the model never saw borrows the forecast of its preconditioner under GMRES.
+    forecasts = {name: known.get(name) or known.get(candidate(name).preconditioner_name) or prior(name, traits) for name in usable}
+    ranking, costs = _ordered(forecasts, solves)
+    confidence = model.confidence(costs, forecasts[ranking[0]].failure)
+    reasons = [_outlook(ranking, costs, forecasts[ranking[0]]), *_observations(described), *against]
+    reasons += [_UNFAMILIAR] * unfamiliar
+    return Recommendation(ranking, reasons, model.name, forecasts, traits.block_size, confidence, unfamiliar)
 
 
 def rank_without_network(traits: Traits, candidates: tuple[str, ...], solves: int) -> Recommendation:
     usable, against = rule_out(candidates, traits)
     forecasts = {name: prior(name, traits) for name in usable}
-    reason = "The system is so small that asking the network would take longer than solving it."
-    return Recommendation(_ordered(forecasts, solves), [reason, *against], "none", forecasts, traits.block_size)
+    ranking = ["lu_symmetric", *(name for name in _ordered(forecasts, solves)[0] if name != "lu_symmetric")]
+    reason = "The system is so small that a factorisation takes no longer than asking the network."
+    return Recommendation(ranking, [reason, *against], "none", forecasts, traits.block_size)
 
 
-def _ordered(forecasts: dict[str, Forecast], solves: int) -> list[str]:
-    return sorted(forecasts, key=lambda name: forecasts[name].expected_seconds(solves))
+def _rank_by_chances(described: Descriptor, usable: list[str], against: list[str], solves: int, model: Model) -> Recommendation:
+    """A classifier only orders its own candidates, so they take each other's places in the fixed order."""
+    chances, forecasts = model.chances(described), {name: prior(name, described.traits) for name in usable}
+    known = sorted((name for name in usable if name in chances), key=lambda name: -chances[name])
+    places = sorted((forecasts[name] for name in known), key=lambda each: each.expected_seconds(solves))
+    forecasts |= zip(known, places, strict=True)
+    ranking = known[:1] + [name for name in _ordered(forecasts, solves)[0] if name not in known[:1]]
+    reasons = [f"The network gives {name} a {chances[name]:.0%} chance of being the fastest that it knows." for name in known[:1]]
+    return Recommendation(ranking, reasons + against, model.name, forecasts, described.traits.block_size)
+
+
+def _ordered(forecasts: dict[str, Forecast], solves: int) -> tuple[list[str], list[float]]:
+    costs = {name: forecast.expected_seconds(solves) for name, forecast in forecasts.items()}
+    return sorted(costs, key=costs.__getitem__), sorted(costs.values())
+
+
+def _outlook(ranking: list[str], costs: list[float], first: Forecast) -> str:
+    text = (
+        f"{ranking[0]} ({candidate(ranking[0]).preconditioner.summary}) should take about "
+        f"{_duration(first.setup_seconds)} to set up and {_duration(first.iteration_seconds)} to solve, "
+        f"with a {first.failure:.0%} chance of failing."
+    )
+    return f"{text} Next is {ranking[1]}, at {costs[1] / costs[0]:.1f} times the cost." if ranking[1:] else text
+
+
+def _duration(seconds: float) -> str:
+    rounded = float(f"{seconds:.2g}")
+    return f"{rounded:,g} s" if rounded >= 1 else f"{1000 * rounded:.2g} ms" if rounded < 0.01 else f"{1000 * rounded:.0f} ms"
+
+
+def _observations(described: Descriptor) -> list[str]:
+    found, statistics = [], described.statistics
+    if statistics[_DOMINANT] > 0.95:
+        found.append("Nearly all rows are diagonally dominant, which keeps simple preconditioners stable.")
+    if statistics[_SIZES] < -6:
+        found.append(f"The rows differ in size by {-statistics[_SIZES]:.0f} orders of magnitude or more.")
+    if described.traits.block_size > 1:
+        found.append(f"The unknowns come in blocks of {described.traits.block_size}.")
+    return found

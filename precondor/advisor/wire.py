@@ -1,32 +1,35 @@
 """Descriptors and recommendations as JSON, shared by the client, the service and the command."""
 
 import base64
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from precondor.advisor.descriptor import Descriptor
+from precondor.advisor.descriptor import LARGEST_STATISTIC, STATISTICS, Descriptor
 from precondor.advisor.forecast import Forecast
 from precondor.advisor.image import SIDE
 from precondor.advisor.recommendation import Recommendation
+from precondor.advisor.statistics import DETAIL_SIDE
 from precondor.matrix.canonical import MAX_INDEX
 from precondor.matrix.traits import Traits
 
-_IMAGE_BYTES = SIDE * SIDE * 3
+_SIDES = {"image": SIDE, "detail": DETAIL_SIDE}
+_Statistic = Annotated[float, Field(ge=-LARGEST_STATISTIC, le=LARGEST_STATISTIC)]
+
+
+def _picture(side: int) -> Any:
+    length = side * side * 4
+    text = f"{side} × {side} × 3 bytes, row by row, in base64"
+    return Field(description=text, min_length=length, max_length=length, pattern="^[A-Za-z0-9+/]*$")
 
 
 class DescriptorMessage(BaseModel):
     version: Literal[1]
     traits: Traits
-    image: Annotated[str, Field(description="64 × 64 × 3 bytes, row by row, in base64")]
-
-    @field_validator("image")
-    @classmethod
-    def _check_image(cls, image: str) -> str:
-        if len(base64.b64decode(image, validate=True)) != _IMAGE_BYTES:
-            raise ValueError(f"the image must hold {_IMAGE_BYTES} bytes")
-        return image
+    image: Annotated[str, _picture(SIDE)]
+    detail: Annotated[str, _picture(DETAIL_SIDE)]
+    statistics: Annotated[list[_Statistic], Field(min_length=len(STATISTICS), max_length=len(STATISTICS))]
 
     @model_validator(mode="after")
     def _check_traits(self) -> Self:
@@ -37,10 +40,15 @@ class DescriptorMessage(BaseModel):
 
     @classmethod
     def of(cls, described: Descriptor) -> Self:
-        return cls(version=1, traits=described.traits, image=base64.b64encode(described.image.tobytes()).decode())
+        pictures = {name: base64.b64encode(getattr(described, name).tobytes()).decode() for name in _SIDES}
+        return cls(version=1, traits=described.traits, statistics=described.statistics.tolist(), **pictures)
 
     def descriptor(self) -> Descriptor:
-        return Descriptor(self.traits, np.frombuffer(base64.b64decode(self.image), np.uint8).reshape(SIDE, SIDE, 3))
+        image, detail = (
+            np.frombuffer(base64.b64decode(getattr(self, name)), np.uint8).reshape(side, side, 3)
+            for name, side in _SIDES.items()
+        )
+        return Descriptor(self.traits, image, detail, np.array(self.statistics, np.float32))
 
 
 class ForecastMessage(BaseModel):

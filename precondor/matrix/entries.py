@@ -1,11 +1,11 @@
-"""A strict reader for the lines of numbers in a Matrix Market file.
+"""A strict reader for the lines of numbers in a text file.
 
 SciPy converts decimals quickly and exactly, but misreads or crashes on malformed ones. So a compiled scanner
 checks every character, reads the indices itself, and hands SciPy the values rewritten one to a line.
 """
 
 import io
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,8 +26,15 @@ class Entries(NamedTuple):
     values: Array
 
 
-def read_entries(text: bytes, first_line: int, indices: int, values: int, integer: bool) -> Entries:
-    """Reads whole lines, each blank, a comment, or `indices` integers and then `values` numbers."""
+def read_entries(text: bytes, first_line: int | Array, indices: int, values: int, integer: bool) -> Entries:
+    """Reads whole lines, each blank, a comment, or `indices` integers and then `values` numbers.
+
+    `first_line` is the first line's number in the file, or an array of every line's.
+    """
+
+    def numbered(lines: Any) -> Any:
+        return first_line + lines if isinstance(first_line, int) else first_line[lines]
+
     most = min(text.count(b"\n"), len(text) // (2 * (indices + values))) + 1
     found = Entries(np.empty(most, np.int64), np.empty((most, indices), np.int64), np.empty(0))
     nonzero = np.empty((most, values), np.bool_)
@@ -36,9 +43,9 @@ def read_entries(text: bytes, first_line: int, indices: int, values: int, intege
         np.frombuffer(text, np.uint8), found.lines, found.indices, nonzero, clean
     )
     if fault != _FINE:
-        raise InputError(f"line {first_line + line}: {_describe(fault, text, place, indices + values)}")
+        raise InputError(f"line {numbered(line)}: {_describe(fault, text, place, indices + values)}")
     numbers = _convert(clean[:length], count * values).reshape(count, values)
-    entries = Entries(found.lines[:count] + first_line, found.indices[:count], numbers)
+    entries = Entries(numbered(found.lines[:count]), found.indices[:count], numbers)
 
     def refuse(wrong: Array, why: str) -> None:
         if wrong.any():

@@ -7,6 +7,8 @@ import io
 import lzma
 import os
 import tarfile
+import tokenize
+import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
@@ -15,16 +17,24 @@ from typing import IO, Any
 from precondor.compiled.jit import Array
 from precondor.errors import InputError, TooLargeError
 from precondor.matrix.matrix_market import read_matrix_market
-from precondor.matrix.npz import read_npz
-from precondor.matrix.stored import FileLimits
+from precondor.matrix.npz import read_npy, read_npz
+from precondor.matrix.stored import FileLimits, as_stored
+from precondor.matrix.petsc import is_petsc, read_petsc
+from precondor.matrix.matlab import read_matlab
+from precondor.matrix.harwell_boeing import is_harwell_boeing, read_harwell_boeing
 
 Source = str | os.PathLike[str] | IO[bytes]
 _DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
+# What NumPy, SciPy and zipfile raise on binary files that contradict themselves.
+_DAMAGE = (ValueError, TypeError, IndexError, OverflowError, RuntimeError, SyntaxError, tokenize.TokenError, zipfile.BadZipFile)
 _MAX_RHS_ENTRIES = 250_000_000
 
 
 def read_matrix(path: Source) -> Any:
-    """Reads a Matrix Market file or SuiteSparse bundle, compressed or not, from a path or a binary file.
+    """Reads a matrix from a path or a binary file, whose format is told by its content.
+
+    The formats are Matrix Market, Harwell-Boeing, Rutherford-Boeing, MATLAB, SciPy's .npz, PETSc binary and
+    SuiteSparse bundles, each plain or compressed with gzip, bzip2 or xz.
 
     Returns a `scipy.sparse.csr_array` of float64 or complex128. Stored zeros are kept, and repeats are added
     up. A file that is damaged or ambiguous raises `InputError`, with the line at fault.
@@ -47,19 +57,40 @@ def read_file(source: Source, limits: FileLimits, *, with_rhs: bool) -> tuple[An
         else:
             stack.enter_context(_naming(""))
         stream = _decompressed(source, limits)
-        if stream.peek(4).startswith(b"PK\x03\x04"):
+        is_bundle = stream.peek(262)[257:262] == b"ustar"
+        A, b = _read_bundle(stream, limits, with_rhs) if is_bundle else _read_single(stream, limits)
+        while stream.read(1 << 20):  # gzip's checksum is only compared at the very end
+            pass
+        return A, dense_rhs(b, A.shape[0], min(_MAX_RHS_ENTRIES, 4 * limits.rows)) if with_rhs and b is not None and b.shape[1] else None
+
+
+def _read_single(stream: Any, limits: FileLimits) -> tuple[Any, Any]:
+    head = stream.peek(1000)
+    try:
+        if head.startswith(b"PK\x03\x04"):
             return read_npz(io.BytesIO(stream.read()), limits)
-        if stream.peek(262)[257:262] != b"ustar":
-            return read_matrix_market(stream, limits.rows), None
-        return _read_bundle(stream, limits, with_rhs)
+        if head.startswith(b"\x93NUMPY"):
+            content = stream.read()
+            return as_stored(read_npy(io.BytesIO(content), len(content)), limits), None
+        if head.startswith(b"MATLAB") and head[126:128] in (b"IM", b"MI"):
+            return read_matlab(stream.read(), limits)
+        if is_petsc(head):
+            return read_petsc(stream.read(), limits)
+    except InputError:
+        raise
+    except _DAMAGE as error:
+        raise InputError(f"the file is damaged or cut off ({error}).") from error
+    # A text reader closes what it wraps, and the caller still has to drain the stream.
+    text = _metered(stream, limits)
+    return read_harwell_boeing(text, limits) if is_harwell_boeing(head) else (read_matrix_market(text, limits.rows), None)
 
 
-def dense_rhs(b: Any, n: int) -> Array:
+def dense_rhs(b: Any, n: int, most: int = _MAX_RHS_ENTRIES) -> Array:
     """Right-hand sides that were read as a sparse matrix, as (n,) or (n, k)."""
     if b.shape[0] != n and b.shape != (1, n):
         raise InputError(f"The right-hand side is {b.shape[0]} x {b.shape[1]}, but the matrix has {n} rows.")
-    if b.shape[0] * b.shape[1] > _MAX_RHS_ENTRIES:
-        raise TooLargeError(f"The right-hand sides hold more than {_MAX_RHS_ENTRIES:,} numbers.")
+    if b.shape[0] * b.shape[1] > most:
+        raise TooLargeError(f"The right-hand sides hold more than {most:,} numbers.")
     dense: Array = b.toarray()
     return dense.ravel() if dense.size == n else dense
 
@@ -106,24 +137,21 @@ def _decompressed(source: IO[bytes], limits: FileLimits) -> Any:
     return stream
 
 
-def _read_bundle(stream: IO[bytes], limits: FileLimits, with_rhs: bool) -> tuple[Any, Array | None]:
-    """A bundle holds NAME/NAME.mtx, perhaps NAME/NAME_b.mtx, and other matrices that are not wanted."""
+def _read_bundle(stream: IO[bytes], limits: FileLimits, with_rhs: bool) -> tuple[Any, Any]:
+    """A bundle holds NAME/NAME.mtx or .rb, perhaps NAME/NAME_b.mtx, and other matrices that are not wanted."""
     found: dict[str, Any] = {}
     with tarfile.open(fileobj=stream, mode="r|") as bundle:
         for member in bundle:
             path = PurePosixPath(member.name)
-            role = {f"{path.parent.name}.mtx": "matrix", f"{path.parent.name}_b.mtx": "b"}.get(path.name)
-            if role is None or not member.isfile() or (role == "b" and not with_rhs):
+            role = {path.parent.name: "matrix", f"{path.parent.name}_b": "b"}.get(path.stem)
+            if not (role and member.isfile() and path.suffix in (".mtx", ".rb")) or (role == "b" and not with_rhs):
                 continue
             if role in found:
                 raise InputError("the archive holds several systems; unpack it and name one.")
             content = bundle.extractfile(member)
             assert content is not None
             with _naming(member.name):
-                found[role] = read_matrix_market(_metered(content, limits), limits.rows)
-    while stream.read(1 << 20):  # gzip's checksum is only compared at the very end
-        pass
+                found[role] = _read_single(_metered(content, limits), limits)[0]
     if "matrix" not in found:
-        raise InputError("the archive has no member NAME/NAME.mtx, as a SuiteSparse bundle does.")
-    A = found["matrix"]
-    return A, dense_rhs(found["b"], A.shape[0]) if "b" in found else None
+        raise InputError("the archive has no member NAME/NAME.mtx or NAME/NAME.rb, as a SuiteSparse bundle does.")
+    return found["matrix"], found.get("b")

@@ -12,9 +12,9 @@ from precondor.compiled.jit import Array
 from precondor.errors import InputError, PrecondorWarning, TooLargeError
 from precondor.matrix.canonical import MAX_INDEX
 from precondor.matrix.entries import Entries, read_entries
+from precondor.matrix.text import mirrored, read_line
 
 _CHUNK = 1 << 22
-_LONGEST_LINE = 1 << 20
 _NUMBERS_IN_FIELD = {"real": 1, "double": 1, "integer": 1, "complex": 2, "pattern": 0}
 _SYMMETRIES = ("general", "symmetric", "skew-symmetric", "hermitian")
 
@@ -41,7 +41,7 @@ def read_matrix_market(stream: IO[bytes], max_rows: int) -> Any:
         values = (numbers.view(np.complex128) if header.field == "complex" else numbers)[:, 0]
     rows, columns = indices.T if header.layout == "coordinate" else _array_indices(header)
     if header.symmetry != "general":
-        rows, columns, values = _mirror(header, lines, rows, columns, values)
+        rows, columns, values = mirrored(header.symmetry, lines, rows, columns, values)
     elif not header.has_banner and (rows > columns).any() != (rows < columns).any():
         warnings.warn(
             "The file has no banner and holds one triangle. It is read as triangular; if the matrix is "
@@ -57,21 +57,12 @@ def read_matrix_market(stream: IO[bytes], max_rows: int) -> Any:
     return matrix
 
 
-def _read_line(text: IO[str], number: int) -> str:
-    line = text.readline(_LONGEST_LINE)
-    if "\0" in line:
-        raise InputError(f"line {number}: this is binary data or UTF-16, not Matrix Market text in UTF-8.")
-    if len(line) == _LONGEST_LINE:
-        raise InputError(f"line {number}: longer than {_LONGEST_LINE:,} characters.")
-    return line
-
-
 def _read_header(text: IO[str], max_rows: int) -> _Header:
     header = _Header()
     while True:
         header.size_line += 1
         where = f"line {header.size_line}"
-        line = _read_line(text, header.size_line)
+        line = read_line(text, header.size_line)
         if not line:
             raise InputError(f"{where}: the file {'ends before its size line' if header.size_line > 1 else 'is empty'}.")
         words = line.lower().lstrip().lstrip("%").split()
@@ -129,7 +120,7 @@ def _read_body(text: IO[str], header: _Header) -> Entries:
     pieces: list[Entries] = []
     line, count = header.size_line + 1, 0
     while (chunk := text.read(_CHUNK)) or not pieces:
-        chunk += _read_line(text, line + chunk.count("\n"))
+        chunk += read_line(text, line + chunk.count("\n"))
         whole_lines = chunk.removesuffix("\n").encode() + b"\n"
         piece = read_entries(
             whole_lines, line, index_fields, _NUMBERS_IN_FIELD[header.field], header.field == "integer"
@@ -169,27 +160,3 @@ def _array_indices(header: _Header) -> tuple[Array, Array]:
     else:
         columns, rows = np.triu_indices(header.shape[0], int(header.symmetry == "skew-symmetric"))
     return rows.astype(np.int32), columns.astype(np.int32)
-
-
-def _mirror(
-    header: _Header, lines: Array, rows: Array, columns: Array, values: Array
-) -> tuple[Array, Array, Array]:
-    images = {"symmetric": values, "skew-symmetric": -values, "hermitian": values.conj()}[header.symmetry]
-    off = rows != columns
-    if (wrong := ~off & (images != values)).any():
-        k = np.argmax(wrong)
-        raise InputError(f"line {lines[k]}: a {header.symmetry} matrix cannot have {values[k]} on its diagonal.")
-    lower, upper = rows > columns, rows < columns
-    if lower.any() and upper.any():
-        pairs = np.maximum(rows, columns).astype(np.int64) * header.shape[0] + np.minimum(rows, columns)
-        if (twice := upper & np.isin(pairs, pairs[lower])).any():
-            k = np.argmax(twice)
-            raise InputError(
-                f"line {lines[k]}: entry ({rows[k] + 1}, {columns[k] + 1}) is listed in both triangles, but the "
-                f"banner says {header.symmetry}. Keep one triangle, or change the banner to general."
-            )
-    return (
-        np.concatenate([rows, columns[off]]),
-        np.concatenate([columns, rows[off]]),
-        np.concatenate([values, images[off]]),
-    )

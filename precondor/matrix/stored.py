@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from precondor.errors import InputError, TooLargeError
-from precondor.matrix.canonical import working_dtype
+from precondor.matrix.canonical import MAX_INDEX, working_dtype
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,8 @@ def as_stored(values: Any, limits: FileLimits) -> Any:
     with np.errstate(invalid="ignore", over="ignore"):
         matrix = sp.csr_array(values.astype(dtype, copy=False))
     matrix.sum_duplicates()
+    if max(*matrix.shape, matrix.nnz) <= MAX_INDEX:
+        matrix.indices, matrix.indptr = (part.astype(np.int32, copy=False) for part in (matrix.indices, matrix.indptr))
     if not np.isfinite(matrix.data).all():
         k = np.argmin(np.isfinite(matrix.data))
         row, column = np.searchsorted(matrix.indptr, k, "right"), matrix.indices[k] + 1

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Callable
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from precondor.solver.singular import empty_lines, known_obstacle
 from precondor.solver.solution import Solution
 
 
-def solve_column(driver: Driver, b: Array, x0: Array | None, budget: Budget) -> Solution:
+def solve_column(driver: Driver, b: Array, x0: Array | None, budget: Budget, on_iterate: Callable[[Array], object] | None = None) -> Solution:
     matrix, options, first = driver.matrix, driver.options, driver.first
     largest = float(np.abs(b.view(np.float64)).max())
     if largest == 0:
@@ -32,6 +33,8 @@ def solve_column(driver: Driver, b: Array, x0: Array | None, budget: Budget) -> 
         # A guess so far off that its rounding errors would swamp the answer is no help.
         start = guess if guess.norms.plain < 1e4 * start.norms.plain else start
     story = Story(equations, start, budget, first)
+    if on_iterate:
+        story.on_iterate = lambda x: on_iterate(times_power_of_two(x, exponent - matrix.exponent))
     if not satisfies(start.norms, equations.target):
         _run(driver, story)
     if driver.null_space:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -59,6 +60,7 @@ class Story:
     attempts: list[Attempt] = field(default_factory=list)
     history: list[float] = field(default_factory=list)
     obstacle: Obstacle | None = None
+    on_iterate: Callable[[Array], object] | None = None
 
 
 class Driver:
@@ -231,7 +233,7 @@ class Driver:
             answer = callback and callback(done, residual)
             return isinstance(answer, bool | np.bool_) and bool(answer)
 
-        rules = Rules(self._steps_left(story), story.budget, watch, on_step if callback else None)
+        rules = Rules(self._steps_left(story), story.budget, watch, on_step if callback else None, story.on_iterate)
         run = iterate(story.equations, prepared.method, start, rules)
         if run.status == Status.CONVERGED and self.options.policy == "accuracy":
             rules.watch, rules.max_steps = None, min(rules.max_steps - len(run.history), 2 * len(run.history) + 10)

@@ -80,6 +80,12 @@ class Options:
         return _available_memory() / 2 if self.memory_limit is None else self.memory_limit
 
 
+def checked_options(options: dict[str, Any]) -> Options:
+    if unknown := options.keys() - Options.__dataclass_fields__.keys():
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    return Options(**options)
+
+
 @functools.cache
 def _available_memory() -> float:
     try:

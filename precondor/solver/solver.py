@@ -17,7 +17,7 @@ from precondor.matrix.canonical import Matrix, as_columns, as_matrix
 from precondor.solver.column import solve_column
 from precondor.solver.driver import Driver
 from precondor.solver.guess import Guesser
-from precondor.solver.options import Options
+from precondor.solver.options import checked_options
 from precondor.solver.solution import Solution, SolveError
 
 
@@ -29,9 +29,7 @@ class Solver:
     """
 
     def __init__(self, A: Any, solves: int = 100, **options: Any) -> None:
-        if unknown := options.keys() - {field.name for field in dataclasses.fields(Options)}:
-            raise TypeError(f"Solver() got an unexpected keyword argument {min(unknown)!r}")
-        checked = Options(**options)
+        checked = checked_options(options)
         budget = Budget.starting_now(checked.time_limit)
         self._driver = Driver(as_matrix(A, copy=True), checked, whole_number("solves", solves, 1))
         self._driver.prepare_first(budget)

@@ -1,87 +1,129 @@
 """The routes."""
 
-import io
-from importlib.metadata import version
-from typing import IO, Annotated, Any
+import contextlib
+import secrets
+from collections.abc import AsyncIterator
+from typing import Annotated, Any, Literal
 
-from fastapi import Depends, FastAPI, Query, Request, Response
+from fastapi import APIRouter, Depends, FastAPI, HTTPException, Query, Request, Response
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 from pydantic import BaseModel, ValidationError
 
-from precondor.advisor.descriptor import Descriptor, describe
-from precondor.advisor.image import as_png, feature_image
-from precondor.advisor.model import ModelName, load_model
-from precondor.advisor.recommendation import rank
+import precondor
+from precondor.advisor.descriptor import describe
+from precondor.advisor.model import load_model
 from precondor.advisor.wire import DescriptorMessage, RecommendationMessage
 from precondor.errors import InputError
+from precondor.matrix.canonical import as_matrix
 from precondor.preconditioners.candidates import candidate_names
+from precondor_service import jobs, page
 from precondor_service.errors import REFUSALS, add_error_handlers, describe_faults
-from precondor_service.uploads import MATRIX_BODY, Limits, bounded, uploaded_file
+from precondor_service.limits import Limits
+from precondor_service.monitoring import Monitoring
+from precondor_service.uploads import Upload, bounded, file_body, uploaded
+from precondor_service.workers import Workers
 
 _LARGEST_DESCRIPTOR = 1 << 20
-_SMALLEST_FILE = b"%%MatrixMarket matrix coordinate real general\n1 1 1\n1 1 1\n"
-_DESCRIPTOR_BODY = {"requestBody": {"required": True, "content": {"application/json": {"schema": {}}}}}
+_JSON = "application/json"
 
 
 class ModelMessage(BaseModel):
     name: str
+    kind: str
     descriptor_version: int
     candidates: list[str]
     training: dict[str, Any] = {}
 
 
-def _candidates(
+def _unescaped(name: str) -> str:
+    """An unescaped + in a query arrives as a space."""
+    return name.strip().replace(" ", "+")
+
+
+async def _candidates(
     candidates: Annotated[str, Query(description="all, xabclib, or names with commas between")] = "all",
 ) -> tuple[str, ...]:
-    # An unescaped + in a query arrives as a space.
-    return candidate_names(",".join(name.strip().replace(" ", "+") for name in candidates.split(",")))
+    return candidate_names(",".join(map(_unescaped, candidates.split(","))))
 
 
-async def _descriptor(request: Request) -> Descriptor:
-    try:
-        return DescriptorMessage.model_validate_json(await bounded(request, _LARGEST_DESCRIPTOR).body()).descriptor()
-    except ValidationError as error:
-        raise InputError(f"Not a descriptor: {describe_faults(error.errors())}") from None
+def _descriptor_body() -> dict[str, Any]:
+    schema = DescriptorMessage.model_json_schema()
+    schema["properties"]["traits"] = schema.pop("$defs")["Traits"]
+    example = DescriptorMessage.of(describe(as_matrix(jobs.example()))).model_dump(mode="json")
+    return {"requestBody": {"required": True, "content": {_JSON: {"schema": schema, "example": example}}}}
 
 
-Upload = Annotated[IO[bytes], Depends(uploaded_file)]
+Files = Annotated[Upload, Depends(uploaded, scope="function")]
 Candidates = Annotated[tuple[str, ...], Depends(_candidates)]
+Solves = Annotated[int, Query(ge=1, le=10**9, description="How many right-hand sides are to come")]
+Credentials = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
 
-def create_app(model_name: ModelName, limits: Limits) -> FastAPI:
-    model = load_model(model_name)
-    describe(Limits().read_matrix(io.BytesIO(_SMALLEST_FILE)))  # the first request should not wait for kernels
-    app = FastAPI(title="Precondor", version=version("precondor"), docs_url=None, redoc_url=None, responses=REFUSALS)
-    app.state.limits = limits
-    add_error_handlers(app)
+def create_app(model: str | None, limits: Limits, token: str | None = None) -> FastAPI:
+    settings, workers, registry = load_model(model).settings, Workers(limits), CollectorRegistry()
 
-    def advise(described: Descriptor, candidates: tuple[str, ...]) -> RecommendationMessage:
-        message = RecommendationMessage.model_validate(rank(described, candidates, model))
-        return message.model_copy(update={"source": "service"})
+    @contextlib.asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        await workers.start(model)
+        yield
 
-    @app.post("/v1/recommend", openapi_extra=MATRIX_BODY)
-    def recommend(candidates: Candidates, file: Upload) -> RecommendationMessage:
+    async def authorise(credentials: Credentials) -> None:
+        if not (credentials and token and secrets.compare_digest(credentials.credentials.encode(), token.encode())):
+            raise HTTPException(401, "This service needs its bearer token.", {"WWW-Authenticate": "Bearer"})
+
+    api = APIRouter(dependencies=[Depends(authorise)] if token else [], responses=REFUSALS)
+
+    @api.post("/v1/recommend", openapi_extra=file_body(), response_model=RecommendationMessage)
+    async def recommend(request: Request, candidates: Candidates, files: Files, solves: Solves = 1) -> Response:
         """Ranks the candidates for an uploaded matrix."""
-        return advise(describe(limits.read_matrix(file)), candidates)
+        body = await workers.run(request, jobs.recommend, files.matrix, limits, candidates, solves, model)
+        return Response(body, media_type=_JSON)
 
-    @app.post("/v1/recommend/descriptor", openapi_extra=_DESCRIPTOR_BODY)
-    def recommend_from_descriptor(
-        candidates: Candidates, described: Annotated[Descriptor, Depends(_descriptor)]
-    ) -> RecommendationMessage:
+    @api.post("/v1/recommend/descriptor", openapi_extra=_descriptor_body(), response_model=RecommendationMessage)
+    async def recommend_from_descriptor(request: Request, candidates: Candidates, solves: Solves = 1) -> Response:
         """Ranks the candidates for a matrix that stays with its owner."""
-        return advise(described, candidates)
+        try:
+            message = DescriptorMessage.model_validate_json(await bounded(request, _LARGEST_DESCRIPTOR).body(), strict=True)
+        except ValidationError as error:
+            raise InputError(f"Not a descriptor: {describe_faults(error.errors())}") from None
+        return Response(jobs.advice(message.descriptor(), candidates, solves, model).model_dump_json(), media_type=_JSON)
 
-    @app.post("/v1/image", openapi_extra=MATRIX_BODY, response_class=Response)
-    def image(file: Upload) -> Response:
-        """The feature image of an uploaded matrix, as a PNG."""
-        return Response(as_png(feature_image(limits.read_matrix(file))), media_type="image/png")
+    @api.post("/v1/solve", openapi_extra=file_body("rhs"), response_model=jobs.SolutionWithVector)
+    async def solve(
+        request: Request,
+        candidates: Candidates,
+        files: Files,
+        preconditioner: str = "auto",
+        rtol: Annotated[float, Query(ge=0, le=1)] = 1e-8,
+    ) -> Response:
+        """Solves for `rhs`, else the file's own b, else A times ones. Not converging is a 200 with its status."""
+        options = {"candidates": candidates, "preconditioner": _unescaped(preconditioner), "rtol": rtol, "model": model}
+        return Response(await workers.run(request, jobs.solve, *files, limits, options), media_type=_JSON)
 
-    @app.get("/v1/model")
+    @api.post("/v1/image", openapi_extra=file_body(), response_class=Response, responses={200: {"content": {"image/png": {}}}})
+    async def image(request: Request, files: Files, view: Literal["features", "pattern"] = "features") -> Response:
+        """The feature image of an uploaded matrix, or its sparsity pattern, as a PNG."""
+        return Response(await workers.run(request, jobs.image, files.matrix, limits, view), media_type="image/png")
+
+    @api.get("/v1/model")
     async def model_card() -> ModelMessage:
         """The model that answers, and the descriptor version that it wants."""
-        return ModelMessage.model_validate(model.settings)
+        return ModelMessage.model_validate(settings)
+
+    @api.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
+    async def metrics() -> Response:
+        return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
+
+    app = FastAPI(title="Precondor", version=precondor.__version__, docs_url=None, redoc_url=None, lifespan=lifespan)
+    app.state.limits, app.state.workers = limits, workers
 
     @app.get("/healthz")
     async def health() -> dict[str, str]:
         return {"status": "ok"}
 
+    app.include_router(api)
+    app.include_router(page.router)
+    app.add_middleware(Monitoring, registry=registry, at_work=lambda: workers.requests)
+    add_error_handlers(app)
     return app

@@ -23,7 +23,7 @@ class ErrorMessage(BaseModel):
     error: Problem
 
 
-REFUSALS: dict[int | str, dict[str, Any]] = {status: {"model": ErrorMessage} for status in (400, 413, 422)}
+REFUSALS: dict[int | str, dict[str, Any]] = {status: {"model": ErrorMessage} for status in (400, 401, 408, 413, 422, 503)}
 _CODES = {413: "too_large", 422: "bad_input"}
 
 
@@ -38,21 +38,21 @@ def describe_faults(faults: Sequence[Mapping[str, Any]]) -> str:
 
 def add_error_handlers(app: FastAPI) -> None:
     @app.exception_handler(InputError)
-    def bad_input(request: Request, error: InputError) -> JSONResponse:
+    async def bad_input(request: Request, error: InputError) -> JSONResponse:
         return refusal(413 if isinstance(error, TooLargeError) else 422, str(error))
 
     @app.exception_handler(RequestValidationError)
-    def bad_request(request: Request, error: RequestValidationError) -> JSONResponse:
+    async def bad_request(request: Request, error: RequestValidationError) -> JSONResponse:
         return refusal(422, describe_faults(error.errors()))
 
     @app.exception_handler(HTTPException)
-    def bad_http(request: Request, error: HTTPException) -> JSONResponse:
+    async def bad_http(request: Request, error: HTTPException) -> JSONResponse:
         return refusal(error.status_code, error.detail, error.headers)
 
     @app.exception_handler(ClientDisconnect)
-    def hung_up(request: Request, error: ClientDisconnect) -> JSONResponse:
+    async def hung_up(request: Request, error: ClientDisconnect) -> JSONResponse:
         return refusal(400, "The upload was cut off.")
 
     @app.exception_handler(Exception)
-    def own_fault(request: Request, error: Exception) -> JSONResponse:
+    async def own_fault(request: Request, error: Exception) -> JSONResponse:
         return refusal(500, "The service failed; its log has the cause.")

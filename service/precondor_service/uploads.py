@@ -1,71 +1,84 @@
-"""Takes a matrix from a request: the multipart field `matrix`, or else the raw body."""
+"""Takes files from a request: the multipart fields `matrix` and `rhs`, or else the raw body."""
 
-import io
+import shutil
 import tempfile
 from collections.abc import AsyncIterator
-from dataclasses import dataclass
-from typing import IO, Any
+from pathlib import Path
+from typing import IO, Any, NamedTuple
 
-from fastapi import Request
+import anyio
+import anyio.to_thread
+from fastapi import HTTPException, Request
 from starlette.datastructures import UploadFile
 from starlette.types import Message
 
 from precondor.errors import InputError, TooLargeError
-from precondor.matrix.canonical import Matrix, as_matrix
-from precondor.matrix.files import FileLimits, read_file
 
+_EXAMPLE = "%%MatrixMarket matrix coordinate real general\n2 2 3\n1 1 4\n1 2 -1\n2 2 3\n"
 _FILE = {"type": "string", "format": "binary"}
-MATRIX_BODY: dict[str, Any] = {
-    "requestBody": {
-        "required": True,
-        "content": {
-            "multipart/form-data": {
-                "schema": {"type": "object", "required": ["matrix"], "properties": {"matrix": _FILE}}
-            },
-            "application/octet-stream": {"schema": _FILE},
-        },
+
+
+class Upload(NamedTuple):
+    matrix: Path
+    rhs: Path | None
+
+
+def file_body(*optional: str) -> dict[str, Any]:
+    """For the OpenAPI description."""
+    form = {"type": "object", "required": ["matrix"], "properties": dict.fromkeys(("matrix", *optional), _FILE)}
+    content = {
+        "multipart/form-data": {"schema": form, "example": {"matrix": _EXAMPLE}},
+        "application/octet-stream": {"schema": _FILE, "example": _EXAMPLE},
     }
-}
-
-
-@dataclass(frozen=True)
-class Limits:
-    upload_bytes: int = 1 << 30
-    decompressed_bytes: int = 4 << 30
-    rows: int = 50_000_000
-
-    def read_matrix(self, file: IO[bytes]) -> Matrix:
-        return as_matrix(read_file(file, FileLimits(self.rows, self.decompressed_bytes), with_rhs=False)[0])
+    return {"requestBody": {"required": True, "content": content}}
 
 
 def bounded(request: Request, limit: int) -> Request:
-    """The same request, refused as soon as its body is known to pass `limit` bytes."""
-    too_large = TooLargeError(f"The request passes the limit of {limit:,} bytes.")
+    """The same request, refused as soon as its body is known to pass `limit` bytes, or stalls."""
+    too_large = f"The request passes the limit of {limit:,} bytes."
     if int(request.headers.get("content-length", 0)) > limit:
-        raise too_large
-    received = 0
+        raise TooLargeError(too_large)
+    received, patience = 0, request.app.state.limits.stall_seconds
 
     async def receive() -> Message:
         nonlocal received
-        message = await request.receive()
+        try:
+            with anyio.fail_after(patience):
+                message = await request.receive()
+        except TimeoutError:
+            raise HTTPException(408, f"Nothing arrived for {patience:g} seconds.", {"Connection": "close"}) from None
         received += len(message.get("body", b""))
         if received > limit:
-            raise too_large
+            raise TooLargeError(too_large)
         return message
 
     return Request(request.scope, receive)
 
 
-async def uploaded_file(request: Request) -> AsyncIterator[IO[bytes]]:
+async def uploaded(request: Request) -> AsyncIterator[Upload]:
+    """Files that a worker can open, and that are gone when the request ends."""
+    request.app.state.workers.require_room()
     request = bounded(request, request.app.state.limits.upload_bytes)
-    if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
-        async with request.form() as form:
-            if (field := form.get("matrix")) is None:
-                raise InputError("The form has no field named 'matrix'.")
-            yield field.file if isinstance(field, UploadFile) else io.BytesIO(field.encode())
-    else:
-        with tempfile.SpooledTemporaryFile(1 << 20) as file:
-            async for piece in request.stream():
-                file.write(piece)
-            file.seek(0)
-            yield file
+    with tempfile.TemporaryDirectory(prefix="precondor-") as folder:
+        matrix, rhs = Path(folder, "matrix"), Path(folder, "rhs")
+        if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+            async with request.form(max_files=4, max_fields=4) as form:
+                if "matrix" not in form:
+                    raise InputError("The form has no field named 'matrix'.")
+                for path in (matrix, rhs):
+                    field = form.get(path.name)
+                    if isinstance(field, UploadFile):
+                        await anyio.to_thread.run_sync(_save, field.file, path)
+                    elif field is not None:
+                        path.write_text(field, "utf-8", errors="replace")
+        else:
+            async with await anyio.open_file(matrix, "wb") as file:
+                async for piece in request.stream():
+                    await file.write(piece)
+        # A browser sends an empty field for a file that was not chosen.
+        yield Upload(matrix, rhs if rhs.exists() and rhs.stat().st_size else None)
+
+
+def _save(source: IO[bytes], path: Path) -> None:
+    with path.open("wb") as file:
+        shutil.copyfileobj(source, file)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from precondor.errors import InputError
 
+GENERATED = "generated_"  # begins the name of a generator's folder, and so of its family
 _SUFFIX = re.compile(r"(\.(mtx|mm|tar|npz|mat|petsc|rb|hb|[rcpi][usrhz]a)(\.(gz|bz2|xz))?|\.tgz)$", re.IGNORECASE)
 
 

@@ -1,22 +1,43 @@
-"""Joins a label table to the descriptors of its matrices."""
+"""Joins label tables to the descriptors of their matrices."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from precondor.advisor.descriptor import Descriptor, describe
+from precondor.advisor.forecast import product_seconds
+from precondor.advisor.model import network_inputs
 from precondor.compiled.jit import Array
 from precondor.errors import InputError, Status
 from precondor.matrix.canonical import as_matrix
 from precondor.matrix.files import read_matrix
-from precondor.preconditioners.candidates import XABCLIB
-from precondor_training.collection import MatrixFile
+from precondor.preconditioners.candidates import CANDIDATES, XABCLIB, candidate
+from precondor_training.collection import GENERATED, MatrixFile
 from precondor_training.labelling.table import Label, read_labels
 
 FAMILY_CAP = 6
+Race = dict[str, Label]
+
+
+@dataclass(frozen=True)
+class Contest:
+    """Which candidates compete, and whether success includes the scaled check."""
+
+    title: str
+    candidates: tuple[str, ...]
+    verified: bool
+
+    @property
+    def columns(self) -> list[int]:
+        return [CANDIDATES.index(name) for name in self.candidates]
+
+
+SIX, ALL = Contest("among the six", XABCLIB, False), Contest("among all", CANDIDATES, True)
 
 
 @dataclass(frozen=True)
@@ -24,16 +45,12 @@ class Example:
     matrix: str
     family: str
     descriptor: Descriptor
-    seconds: Array  # of each of the paper's six; infinite where it did not converge
+    race: Race
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """The matrices that one of the paper's six solves."""
-
     examples: list[Example]
-    unsolved: int = 0
-    machines: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.examples)
@@ -41,54 +58,84 @@ class Dataset:
     def subset(self, chosen: Array) -> "Dataset":
         return Dataset([example for example, keep in zip(self.examples, chosen, strict=True) if keep])
 
-    @property
-    def images(self) -> Array:
-        return np.stack([example.descriptor.image for example in self.examples])
+    def table(self, cell: Callable[[Label], float], absent: float = math.nan) -> Array:
+        """One row for each matrix, and one column for each of CANDIDATES."""
+        rows = [[cell(each.race[name]) if name in each.race else absent for name in CANDIDATES] for each in self.examples]
+        return np.array(rows, float).reshape(len(self), len(CANDIDATES))
+
+    def seconds(self, contest: Contest) -> Array:
+        """Infinite where a candidate did not succeed."""
+
+        def cell(label: Label) -> float:
+            plain = label.seconds if label.status == Status.CONVERGED else None
+            return (label.verified_seconds if contest.verified else plain) or math.inf
+
+        return self.table(cell, math.inf)[:, contest.columns]
+
+    def solved(self, contest: Contest) -> Array:
+        """Whether a matrix counts in the contest. Above 100,000 rows the six have no race of their own."""
+        complete = [contest.verified or each.descriptor.traits.n <= 100_000 or self._six_raced(each) for each in self.examples]
+        found: Array = np.isfinite(self.seconds(contest)).any(axis=1) & np.array(complete, bool)
+        return found
+
+    @staticmethod
+    def _six_raced(example: Example) -> bool:
+        six = [example.race[name] for name in XABCLIB if name in example.race]
+        best = min((label.seconds for label in six if label.status == Status.CONVERGED), default=math.inf)
+        return all(label.limit_seconds >= best for label in six if label.lower_bound)
+
+    @cached_property
+    def applies(self) -> Array:
+        traits = [example.descriptor.traits for example in self.examples]
+        return np.array([[not candidate(name).objection(each) for name in CANDIDATES] for each in traits], bool)
 
     @property
-    def seconds(self) -> Array:
-        return np.stack([example.seconds for example in self.examples])
+    def inputs(self) -> dict[str, Array]:
+        return network_inputs([example.descriptor for example in self.examples])
 
     @property
-    def fastest(self) -> Array:
-        winners: Array = self.seconds.argmin(axis=1)
-        return winners
+    def units(self) -> Array:
+        return np.array([product_seconds(example.descriptor.traits) for example in self.examples])
 
     @property
     def families(self) -> list[str]:
         return [example.family for example in self.examples]
 
     @property
+    def generated(self) -> Array:
+        return np.array([family.startswith(GENERATED) for family in self.families], bool)
+
+    @property
     def family_weights(self) -> Array:
         sizes = Counter(self.families)
         return np.array([min(1, FAMILY_CAP / sizes[family]) for family in self.families])
 
+    @property
+    def machines(self) -> list[str]:
+        return sorted({label.machine for example in self.examples for label in example.race.values()})
+
 
 def load_dataset(
-    table: Path, files: list[MatrixFile], track: Callable[[list[list[Label]]], Iterable[list[Label]]] = iter
+    tables: list[Path], files: list[MatrixFile], track: Callable[[list[Race]], Iterable[Race]] = iter
 ) -> Dataset:
-    """Files are matched to labels by content, so they may have been moved or renamed."""
-    labels = read_labels(table)
-    by_matrix: dict[str, dict[str, Label]] = defaultdict(dict)
-    for label in labels:
-        by_matrix[label.matrix][label.candidate] = label
-    for matrix, rows in by_matrix.items():
-        if missing := [name for name in XABCLIB if name not in rows]:
-            raise InputError(f"{table} has no row for {missing[0]} on {matrix}; run `precondor label` again.")
-    races = [[by_matrix[matrix][name] for name in XABCLIB] for matrix in sorted(by_matrix)]
-    solved = [race for race in races if any(label.status == Status.CONVERGED for label in race)]
-    if not solved:
-        raise InputError(f"{table} holds no matrix that one of the paper's six solves.")
-    paths = {file.digest: file.path for file in files}
-    if absent := [race[0].matrix for race in solved if race[0].digest not in paths]:
+    """Files are matched to labels by content, so they may have been moved or renamed.
+
+    A generated file is also matched by name, because another machine may round its entries differently.
+    """
+    races: dict[str, Race] = defaultdict(dict)
+    for table in tables:
+        for label in read_labels(table):
+            races[label.matrix][label.candidate] = label
+    if not any(label.status == Status.CONVERGED for race in races.values() for label in race.values()):
+        raise InputError(f"{', '.join(map(str, tables))}: no candidate solved any matrix.")
+    paths = {file.name: file.path for file in files if file.name.startswith(GENERATED)}
+    paths |= {file.digest: file.path for file in files}
+    firsts = {name: next(iter(race.values())) for name, race in races.items()}
+    if absent := [name for name, label in firsts.items() if label.digest not in paths and name not in paths]:
         raise InputError(f"The files of {len(absent)} labelled matrices were not found, such as {absent[0]}.")
-    examples = [
-        Example(
-            race[0].matrix,
-            race[0].family,
-            describe(as_matrix(read_matrix(paths[race[0].digest]))),
-            np.array([label.seconds if label.status == Status.CONVERGED else np.inf for label in race]),
-        )
-        for race in track(solved)
-    ]
-    return Dataset(examples, len(races) - len(solved), tuple(sorted({label.machine for label in labels})))
+    examples = []
+    for race in track([races[name] for name in sorted(races)]):
+        label = next(iter(race.values()))
+        matrix = as_matrix(read_matrix(paths.get(label.digest) or paths[label.matrix]))
+        examples.append(Example(label.matrix, label.family, describe(matrix), race))
+    return Dataset(examples)

@@ -1,7 +1,7 @@
-"""The ways of splitting matrices into training and test sets, and the picks made under each."""
+"""The ways of splitting matrices into training and test sets, and the scores of a picker under each."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,12 +9,11 @@ import numpy as np
 from precondor.advisor.model import Model
 from precondor.compiled.jit import Array
 from precondor.errors import InputError
-from precondor.preconditioners.candidates import XABCLIB, candidate
-from precondor_training.dataset import FAMILY_CAP, Dataset
-from precondor_training.evaluation.scores import Score, best_single_choice, score
+from precondor_training.dataset import FAMILY_CAP, Contest, Dataset
+from precondor_training.evaluation.pickers import Picker
+from precondor_training.evaluation.scores import Score, score
 
 FOLDS = 5
-Chances = Callable[[Dataset, Dataset], Array]  # (training set, test set) -> a probability for each candidate
 
 
 @dataclass(frozen=True)
@@ -22,7 +21,19 @@ class Protocol:
     title: str
     note: str
     test_sets: list[Array]  # masks
-    weights: Array
+    by_family: bool = True
+
+
+@dataclass(frozen=True)
+class Result:
+    protocol: Protocol
+    contest: Contest
+    group: str
+    picker: str
+    score: Score
+    matrices: list[str]
+    picks: list[str]
+    confidence: Array | None
 
 
 def unseen_families(data: Dataset, folds: dict[str, str]) -> Protocol:
@@ -33,56 +44,54 @@ def unseen_families(data: Dataset, folds: dict[str, str]) -> Protocol:
     if len(set(fold_of)) < 2:
         raise InputError("Unseen families need at least two families; label with --families to name them.")
     note = (
-        f"Cross-validation over {len(set(fold_of))} folds of whole families. "
+        f"Cross-validation over {len(set(fold_of))} folds of whole families; a generator is a family. "
         f"A family weighs as {FAMILY_CAP} matrices at most."
     )
-    return Protocol("Unseen families", note, [fold_of == fold for fold in np.unique(fold_of)], data.family_weights)
+    return Protocol("Unseen families", note, [fold_of == fold for fold in np.unique(fold_of)])
 
 
 def paper_protocol(data: Dataset, seed: int) -> Protocol:
-    if len(data) < FOLDS:
-        raise InputError(f"A 4:1 split needs at least {FOLDS} solved matrices.")
+    real = np.flatnonzero(~data.generated | data.generated.all())
+    if len(real) < FOLDS:
+        raise InputError(f"A 4:1 split needs at least {FOLDS} matrices.")
     random = np.random.default_rng(seed)
-    test_sets = [random.permutation(len(data)) < len(data) // FOLDS for _ in range(FOLDS)]
+    test_sets = [np.isin(np.arange(len(data)), random.permutation(real)[: len(real) // FOLDS]) for _ in range(FOLDS)]
     note = "Five random 4:1 splits, unweighted. Near twins leak across them, so the network has seen these families."
-    return Protocol("Paper protocol", note, test_sets, np.ones(len(data)))
+    return Protocol("Paper protocol", note, test_sets, by_family=False)
 
 
 def as_trained(data: Dataset, model: Model) -> list[Protocol]:
     """For a finished model: the families that it trained on are scored apart from the rest."""
     seen = np.isin(data.families, model.settings.get("training", {}).get("families", []))
     protocols = [
-        Protocol("Unseen families", f"Families that {model.name} did not train on.", [~seen], data.family_weights),
-        Protocol("Seen families", f"{model.name} trained on these: no test of it.", [seen], data.family_weights),
+        Protocol("Unseen families", f"Families that {model.name} did not train on.", [~seen]),
+        Protocol("Seen families", f"{model.name} trained on these families: no test of it.", [seen]),
     ]
     return [protocol for protocol in protocols if protocol.test_sets[0].any()]
 
 
-def evaluate(
-    data: Dataset, protocol: Protocol, chances: Chances, track: Callable[[list[Array]], Iterable[Array]] = iter
-) -> dict[str, Score]:
-    picks: dict[str, list[Array]] = defaultdict(list)
-    constants = []
-    for test in track(protocol.test_sets):
-        training = ~test if not test.all() else test
-        constants.append(best_single_choice(data.seconds[training], protocol.weights[training]))
-        probabilities = chances(data.subset(training), data.subset(test))
-        picks["constant"].append(np.full(test.sum(), constants[-1]))
-        picks["network alone"].append(probabilities.argmax(axis=1))
-        picks["network, after ruling out"].append(np.where(_applies(data.subset(test)), probabilities, -1).argmax(1))
-    tested = np.concatenate([np.flatnonzero(test) for test in protocol.test_sets])
-    constant = f"always the best single choice ({', '.join(XABCLIB[k] for k in sorted(set(constants)))})"
-    return {
-        constant if picker == "constant" else picker: score(
-            data.seconds[tested], np.concatenate(parts), protocol.weights[tested]
-        )
-        for picker, parts in picks.items()
-    }
-
-
-def _applies(data: Dataset) -> Array:
-    traits = [example.descriptor.traits for example in data.examples]
-    return np.array([[not candidate(name).objection(each) for name in XABCLIB] for each in traits])
+def evaluate(data: Dataset, protocol: Protocol, name: str, picker: Picker) -> Iterator[Result]:
+    """Real and generated matrices are scored apart, and those that no candidate solves are left out."""
+    prices = [picker(data.subset(~test | test.all()), data.subset(test)) for test in protocol.test_sets]
+    tested = Dataset([data.examples[k] for test in protocol.test_sets for k in np.flatnonzero(test)])
+    for contest in prices[0].costs:
+        picks = np.concatenate([each.costs[contest].argmin(axis=1) for each in prices])
+        sure = [each.confidence[contest] for each in prices if each.confidence]
+        for group, members in (("real", ~tested.generated), ("generated", tested.generated)):
+            if not (counted := members & tested.solved(contest)).any():
+                continue
+            part = tested.subset(counted)
+            weights = part.family_weights if protocol.by_family else np.ones(len(part))
+            yield Result(
+                protocol,
+                contest,
+                group,
+                name,
+                score(part.seconds(contest), picks[counted], weights),
+                [example.matrix for example in part.examples],
+                [contest.candidates[pick] for pick in picks[counted]],
+                np.concatenate(sure)[counted] if sure else None,
+            )
 
 
 def _balanced_folds(families: list[str]) -> dict[str, str]:

@@ -1,81 +1,104 @@
 """An evaluation as Markdown, JSON and plots."""
 
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from precondor.preconditioners.candidates import XABCLIB
-from precondor_training.dataset import Dataset
-from precondor_training.evaluation.protocols import Protocol
-from precondor_training.evaluation.scores import WORST_SLOWDOWN, Score
+from precondor_training.dataset import ALL, SIX, Dataset
+from precondor_training.evaluation.protocols import Result
+from precondor_training.evaluation.scores import MEASURES, WORST_SLOWDOWN
 
-Results = list[tuple[Protocol, dict[str, Score]]]
+Section = dict[str, list[Result]]  # for each picker, one result a seed
 
 
-def records(results: Results) -> list[dict[str, Any]]:
+def records(results: list[Result]) -> list[dict[str, Any]]:
     return [
-        {"protocol": protocol.title, "picker": picker, "tested": len(score.weights)}
-        | {name: getattr(score, name) for name in ("right", "within_quarter", "converges", "slowdown")}
-        | {"candidates": XABCLIB, "confusion": score.confusion.tolist()}
-        for protocol, scores in results
-        for picker, score in scores.items()
+        {"protocol": each.protocol.title, "contest": each.contest.title, "group": each.group, "picker": each.picker}
+        | {name: getattr(each.score, name) for name in MEASURES}
+        | {"tested": len(each.matrices), "candidates": each.contest.candidates, "confusion": each.score.confusion.tolist()}
+        for each in results
     ]
 
 
-def markdown(data: Dataset, results: Results) -> str:
+def _sections(results: list[Result]) -> dict[str, Section]:
+    sections: dict[str, Section] = defaultdict(lambda: defaultdict(list))
+    for each in results:
+        sections[f"{each.protocol.title}, {each.contest.title}, {each.group} matrices"][each.picker].append(each)
+    return sections
+
+
+def markdown(data: Dataset, results: list[Result], command: str) -> str:
+    real = ~data.generated
     lines = [
         "# Evaluation",
         "",
-        f"{len(data)} matrices in {len(set(data.families))} families; {data.unsolved} that none of the six solves are "
-        f"left out. Slowdown is the geometric mean of the pick's time over the fastest, {WORST_SLOWDOWN:g} at most and "
-        f"for a failure. Timed on: {' / '.join(data.machines)}.",
+        f"    {command}",
+        "",
+        f"{real.sum():,} real and {(~real).sum():,} generated matrices, timed on: {' / '.join(data.machines)}. Left out as "
+        f"unsolved are {(real & ~data.solved(SIX)).sum()} real matrices among the six, and {(real & ~data.solved(ALL)).sum()} "
+        f"among all. Slowdown is the geometric mean of the pick's time over the fastest, {WORST_SLOWDOWN:g} at most and for a "
+        "failure. Among all, success includes the scaled check. A range in brackets is over seeds.",
     ]
-    for protocol, scores in results:
-        lines += ["", f"## {protocol.title}", "", protocol.note, ""]
-        lines += _table(
-            ["picker", "right", "within 25%", "converges", "slowdown"],
-            [
-                [picker, f"{s.right:.1%}", f"{s.within_quarter:.1%}", f"{s.converges:.1%}", f"{s.slowdown:.2f}"]
-                for picker, s in scores.items()
-            ],
-        )
-        picker, last = list(scores.items())[-1]
-        lines += ["", f"Picks of the {picker} (columns), by the fastest (rows):", ""]
-        rows = [[name, *map(str, counts)] for name, counts in zip(XABCLIB, last.confusion, strict=True)]
-        lines += _table(["fastest", *XABCLIB], rows)
+    for title, section in _sections(results).items():
+        last = list(section.values())[-1][0]
+        lines += ["", f"## {title}", "", f"{last.protocol.note} {len(last.matrices):,} picks.", ""]
+        rows = [[picker, *(_cell(name, seeds) for name in MEASURES)] for picker, seeds in section.items()]
+        lines += _table(["picker", "right", "within 25%", "converges", "slowdown"], rows)
+        if last.group == "real" and last.contest == SIX:
+            lines += ["", f"Picks of the last (columns), by the fastest (rows):", ""]
+            rows = [[name, *map(str, row)] for name, row in zip(SIX.candidates, last.score.confusion, strict=True)]
+            lines += _table(["fastest", *SIX.candidates], rows)
+        if last.group == "real" and last.confidence is not None:
+            lines += ["", *_calibration(last)]
     return "\n".join(lines) + "\n"
 
 
-def write_report(data: Dataset, results: Results, folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    text = markdown(data, results) + "\n![Slowdown profiles and confusion tables](plots.png)\n"
+def _cell(measure: str, seeds: list[Result]) -> str:
+    values, style = [getattr(each.score, measure) for each in seeds], ".2f" if measure == "slowdown" else ".1%"
+    return f"{np.mean(values):{style}}" + (f" ({min(values):{style}} to {max(values):{style}})" if values[1:] else "")
+
+
+def _calibration(result: Result) -> list[str]:
+    assert result.confidence is not None
+    rows, weights, band = [], result.score.weights, np.digitize(result.confidence, [0.5, 0.7, 0.85])
+    for members in (band == k for k in np.unique(band)):
+        said, found = (np.average(v[members], weights=weights[members]) for v in (result.confidence, result.score.slowdowns <= 1.25))
+        rows.append([f"{said:.0%}", f"{found:.0%}", str(members.sum())])
+    return _table(["confidence given", "picks within 25%", "matrices"], rows)
+
+
+def write_report(data: Dataset, results: list[Result], command: str, folder: Path) -> None:
+    text = markdown(data, results, command) + "\n![Slowdown profiles and confusion tables](plots.png)\n"
     (folder / "report.md").write_text(text, "utf-8")
-    figure = Figure(figsize=(11, 4.2 * len(results)), layout="constrained")
-    for (protocol, scores), axes in zip(results, figure.subplots(len(results), 2, squeeze=False), strict=True):
-        _plot_profiles(axes[0], protocol.title, scores)
-        _plot_confusion(axes[1], *list(scores.items())[-1])
-    figure.savefig(folder / "plots.png", dpi=80)
+    sections = _sections([each for each in results if each.group == "real"] or results)
+    figure = Figure(figsize=(12, 4.4 * len(sections)), layout="constrained")
+    for (title, section), axes in zip(sections.items(), figure.subplots(len(sections), 2, squeeze=False), strict=True):
+        _plot_profiles(axes[0], title, section)
+        _plot_confusion(axes[1], list(section.values())[-1][0])
+    figure.savefig(folder / "plots.png", dpi=70)
 
 
 def _table(header: list[str], rows: list[list[str]]) -> list[str]:
     return [f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows)]
 
 
-def _plot_profiles(axes: Any, title: str, scores: dict[str, Score]) -> None:
-    for picker, score in scores.items():
-        axes.ecdf(score.slowdowns, weights=score.weights, label=picker)
+def _plot_profiles(axes: Any, title: str, section: Section) -> None:
+    for picker, seeds in section.items():
+        axes.ecdf(seeds[0].score.slowdowns, weights=seeds[0].score.weights, label=picker)
     axes.set(title=title, xscale="log", xlim=(1, 0.99 * WORST_SLOWDOWN), ylim=(0, 1))
     axes.set(xlabel="time over the fastest candidate's", ylabel="share of matrices within it")
     axes.set_xticks([1, 2, 5, 10, 20], ["1", "2", "5", "10", "20"])
     axes.legend(loc="lower right")
 
 
-def _plot_confusion(axes: Any, picker: str, score: Score) -> None:
-    axes.imshow(np.sqrt(score.confusion), cmap="Blues", vmax=1.6 * np.sqrt(score.confusion.max()))
-    for (row, column), count in np.ndenumerate(score.confusion):
-        axes.text(column, row, count, ha="center", va="center")
-    axes.set_xticks(range(len(XABCLIB)), XABCLIB, rotation=30, ha="right")
-    axes.set_yticks(range(len(XABCLIB)), XABCLIB)
-    axes.set(title=picker, xlabel="pick", ylabel="fastest")
+def _plot_confusion(axes: Any, result: Result) -> None:
+    confusion, names = result.score.confusion, result.contest.candidates
+    axes.imshow(np.sqrt(confusion), cmap="Blues", vmax=1.6 * np.sqrt(confusion.max()))
+    for (row, column), count in np.ndenumerate(confusion):
+        axes.text(column, row, count or "", ha="center", va="center", fontsize=7)
+    axes.set_xticks(range(len(names)), names, rotation=45, ha="right")
+    axes.set_yticks(range(len(names)), names)
+    axes.set(title=result.picker, xlabel="pick", ylabel="fastest")

@@ -4,9 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from precondor.advisor.forecast import FAILURE_PENALTY
+from precondor.advisor.model import confidence_features
 from precondor.compiled.jit import Array
+from precondor.preconditioners.candidates import CANDIDATES
+from precondor_training.dataset import Contest, Dataset
 
 WORST_SLOWDOWN = 25.0
+MEASURES = ("right", "within_quarter", "converges", "slowdown")
 
 
 @dataclass(frozen=True)
@@ -26,8 +31,26 @@ def slowdowns(seconds: Array) -> Array:
     return ratios
 
 
-def best_single_choice(seconds: Array, weights: Array) -> int:
-    return int(np.argmin(weights @ np.log(slowdowns(seconds))))
+def ruled(costs: Array, data: Dataset, contest: Contest) -> Array:
+    """The contest's columns of a table over all candidates, with those that cannot apply put last."""
+    return np.where(data.applies, costs, 1e30)[:, contest.columns]
+
+
+def forecast_costs(outputs: Array) -> Array:
+    setup, iteration, failure = np.split(outputs[:, : 3 * len(CANDIDATES)].astype(float), 3, axis=1)
+    costs: Array = (np.exp(setup) + np.exp(iteration)) * FAILURE_PENALTY**failure
+    return costs
+
+
+def expected_costs(outputs: Array, data: Dataset, contest: Contest) -> Array:
+    return ruled(forecast_costs(outputs), data, contest)
+
+
+def confidence_inputs(outputs: Array, data: Dataset, contest: Contest) -> Array:
+    costs = expected_costs(outputs, data, contest)
+    failures = outputs[:, 2 * len(CANDIDATES) : 3 * len(CANDIDATES)][:, contest.columns]
+    pairs = zip(costs, failures, strict=True)
+    return np.array([confidence_features(sorted(row), failure[row.argmin()]) for row, failure in pairs])
 
 
 def score(seconds: Array, picks: Array, weights: Array) -> Score:

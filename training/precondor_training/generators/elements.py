@@ -33,8 +33,15 @@ def _mesh(random: Random, kind: Any, vertices: float) -> Any:
     if grading == 1 and random.random() < 0.6:
         points, inner = mesh.p.copy(), mesh.interior_nodes()
         points[:, inner] += random.uniform(-0.25, 0.25, (dimension, len(inner))) * (lengths / (counts - 1))[:, None]
-        return kind(points, Delaunay(points.T).simplices.T.copy() if kind is skfem.MeshTri else mesh.t)
+        return kind(points, _triangles(points) if kind is skfem.MeshTri else mesh.t)
     return mesh
+
+
+def _triangles(points: Any) -> Any:
+    """Delaunay's, without the flat ones that it can lay along a straight boundary."""
+    corners = Delaunay(points.T).simplices.T
+    first, second = (points[:, corners[k]] - points[:, corners[0]] for k in (1, 2))
+    return corners[:, first[0] * second[1] != first[1] * second[0]].copy()
 
 
 def _basis(random: Random, n: float, vector: bool = False) -> Any:

@@ -48,7 +48,6 @@ _OTHERS: tuple[Callable[[Random, int], Any], ...] = (
     algebraic.scattered,
 )
 GENERATORS = {generator.__name__: generator for generator in _SCALABLE + _OTHERS}
-FAMILY_PREFIX = "generated_"
 
 
 def generate(name: str, seed: int) -> Any:

@@ -1,20 +1,17 @@
 """The CNN of Yamada et al. (2018). The training settings are theirs; the layers are our choice."""
 
-import os
 from dataclasses import dataclass
 from typing import Any
 
+import keras
 import numpy as np
+import tensorflow as tf
 
 from precondor.advisor.image import SIDE
 from precondor.compiled.jit import Array
+from precondor.errors import InputError
 from precondor.preconditioners.candidates import XABCLIB
-from precondor_training.dataset import Dataset
-
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-os.environ["KERAS_BACKEND"] = "tensorflow"
-import keras
-import tensorflow as tf
+from precondor_training.dataset import SIX, Dataset
 
 
 @dataclass(frozen=True)
@@ -26,7 +23,10 @@ class Schedule:
     dropout: float = 0.5
 
 
-def train_network(data: Dataset, schedule: Schedule) -> Any:
+def train(data: Dataset, schedule: Schedule) -> Any:
+    data = data.subset(data.solved(SIX))
+    if not len(data):
+        raise InputError("The labels hold no matrix that one of the paper's six solves.")
     keras.backend.clear_session()
     keras.utils.set_random_seed(schedule.seed)
     tf.config.experimental.enable_op_determinism()
@@ -49,7 +49,7 @@ def train_network(data: Dataset, schedule: Schedule) -> Any:
         keras.optimizers.Adam(schedule.learning_rate), "sparse_categorical_crossentropy", jit_compile=False
     )
     batches = (
-        tf.data.Dataset.from_tensor_slices((data.images.astype(np.float32), data.fastest))
+        tf.data.Dataset.from_tensor_slices((data.inputs["image"], data.seconds(SIX).argmin(axis=1)))
         .shuffle(len(data), seed=schedule.seed)
         .repeat()
         .batch(schedule.batch)
@@ -58,9 +58,6 @@ def train_network(data: Dataset, schedule: Schedule) -> Any:
     return network
 
 
-def predict(network: Any, images: Array) -> Array:
-    return np.concatenate([np.asarray(network(part.astype(np.float32))) for part in _in_batches(images)])
-
-
-def _in_batches(images: Array) -> list[Array]:
-    return np.array_split(images, 1 + len(images) // 256)
+def predict(network: Any, data: Dataset) -> Array:
+    batches = np.array_split(data.inputs["image"], 1 + len(data) // 256)
+    return np.concatenate([np.asarray(network(batch)) for batch in batches])

@@ -1,0 +1,13 @@
+FROM python:3.11-slim
+WORKDIR /source
+COPY . .
+ENV NUMBA_CACHE_DIR=/var/cache/precondor
+RUN python -m pip install --no-cache-dir --constraint constraints.txt '.[service]'
+WORKDIR /
+RUN python -m precondor_service.precompile
+# Kernels are compiled for the processor that builds the image. On another kind they compile again at first use.
+RUN chown -R 10001 "$NUMBA_CACHE_DIR"
+USER 10001
+EXPOSE 8000
+HEALTHCHECK --start-period=60s CMD python -c "import urllib.request as web; web.urlopen('http://127.0.0.1:8000/healthz', timeout=3)"
+CMD ["precondor", "serve", "--host", "0.0.0.0"]

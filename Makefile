@@ -1,0 +1,43 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PETSC := .petsc
+INSTALL = $(BIN)/uv pip install --quiet --constraint constraints.txt
+
+.PHONY: demo test test-all lint petsc
+
+demo: $(VENV)/.library
+	$(BIN)/precondor solve data/examples/convection.mtx
+
+test: $(VENV)/.dev
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# Needs chromium and micromamba on the PATH.
+test-all: test petsc
+	$(BIN)/pytest -m browser
+	$(PETSC)/bin/python -m pytest -m petsc tests/test_petsc.py
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+petsc: $(PETSC)/.ready
+
+$(BIN)/uv:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
+
+$(VENV)/.library: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) --python $(BIN)/python --editable .
+	touch $@
+
+$(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) --python $(BIN)/python --editable '.[dev]'
+	touch $@
+
+$(PETSC)/.ready: pyproject.toml constraints.txt | $(BIN)/uv
+	micromamba create --quiet --yes --prefix $(abspath $(PETSC)) --channel conda-forge python=3.11 petsc4py
+	$(INSTALL) --python $(PETSC)/bin/python --editable '.[label]' pytest pytest-timeout
+	touch $@

@@ -1,0 +1,60 @@
+"""A system's files: reading A and b, and writing x."""
+
+import io
+from pathlib import Path
+from typing import Any
+
+import precondor
+from precondor_cli.output import note
+
+X_SUFFIXES = (".mtx", ".npy", ".txt")
+
+
+def announce_compiling() -> None:
+    """Says once, on stderr, why a first run is slow."""
+    from numba.core import event
+
+    class Announcer(event.Listener):  # type: ignore[misc]
+        said = False
+
+        def on_start(self, _: Any) -> None:
+            if not self.said:
+                self.said = True
+                note("Compiling kernels for this machine. That takes some seconds, the first time only.")
+
+        def on_end(self, _: Any) -> None:
+            """Nothing more to say."""
+
+    event.register("numba:compile", Announcer())
+
+
+def read(path: Path, rhs: Path | None) -> tuple[Any, Any]:
+    """b is `rhs`, else the file's own, else A times a vector of ones."""
+    import numpy as np
+
+    from precondor.matrix.files import dense_rhs
+
+    if rhs:
+        A = precondor.read_matrix(path)
+        return A, dense_rhs(precondor.read_matrix(rhs), A.shape[0])
+    A, b = precondor.read_system(path)
+    return A, A @ np.ones(A.shape[1]) if b is None else b
+
+
+def write_x(path: Path, x: Any) -> None:
+    import numpy as np
+    from scipy.io import mmwrite
+
+    content = io.BytesIO()
+    if path.suffix.lower() == ".mtx":
+        mmwrite(content, x.reshape(len(x), -1), symmetry="general")
+    elif path.suffix.lower() == ".npy":
+        np.save(content, x)
+    else:
+        np.savetxt(content, x)
+    path.write_bytes(content.getbuffer())
+
+
+def refuse_to_overwrite(output: Path, *inputs: Path | None) -> None:
+    if output.exists() and any(path and path.exists() and output.samefile(path) for path in inputs):
+        raise precondor.InputError(f"{output} is one of the inputs; name another output.")

@@ -1,0 +1,171 @@
+"""Statistics of a sample of rows, and a second, coarser picture from the same sample. None depends on units."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from precondor.compiled.jit import Array, kernel
+from precondor.compiled.sparse import Rows
+from precondor.matrix.canonical import Matrix
+
+DETAIL_SIDE = 16
+_SAMPLED_ROWS, _SAMPLED_ENTRIES = 256, 3000
+_QUANTILES = (0.0, 0.1, 0.5, 0.9, 1.0)
+# Each row gets these numbers. Of the first kind the quantiles are kept, and of the second the means.
+_SPREADS = (
+    "dominance",
+    "row sum",
+    "row length",
+    "row size",
+    "bandwidth",
+    "strongest coupling",
+    "effective neighbours",
+    "two-way coupling",
+    "asymmetry",
+    "size contrast",
+)
+_SHARES = (
+    "weight with the diagonal's sign",
+    "mirrored entries",
+    "weight below the diagonal",
+    "entries below the diagonal",
+    "negative diagonals",
+    "stored zeros",
+    "weight beside the diagonal",
+    "shared neighbours",
+    "dominant rows",
+    "rows of two neighbours or fewer",
+    "rows that sum against their diagonal",
+    "skew pairs",
+)
+ROW_STATISTICS = tuple(f"{name}, quantile {q:g}" for name in _SPREADS for q in _QUANTILES) + _SHARES
+
+
+def sample_rows(matrix: Matrix) -> tuple[Array, Array]:
+    """The statistics, and (16, 16, 3) bytes: sign against the diagonal, size relative to it, and asymmetry."""
+    count = min(matrix.n, _SAMPLED_ROWS, max(32, _SAMPLED_ENTRIES * matrix.n // max(matrix.nnz, 1)))
+    table, sums = np.empty((len(_SPREADS) + len(_SHARES), count)), np.zeros((DETAIL_SIDE, DETAIL_SIDE, 4))
+    detail = np.zeros((DETAIL_SIDE, DETAIL_SIDE, 3), np.uint8)
+    _sample(matrix.rows, matrix.diagonal, matrix.row_max, table, sums, detail)
+    table[: len(_SPREADS)].sort()
+    statistics = np.empty(len(ROW_STATISTICS))
+    _summarise(table, len(_SPREADS), statistics)
+    return statistics, detail
+
+
+@kernel
+def _decades(top: float, bottom: float, widest: float) -> float:
+    if not (top > 0 and bottom > 0):
+        return widest if top > 0 else -widest
+    return min(max(math.log10(top / bottom), -widest), widest)
+
+
+@kernel
+def _find(rows: Rows, i: int, j: int) -> int:
+    low, high = np.int64(rows.starts[i]), np.int64(rows.starts[i + 1])
+    while high - low > 1:
+        middle = (low + high) >> 1
+        low, high = (middle, high) if rows.columns[middle] <= j else (low, middle)
+    return int(low) if low < high and rows.columns[low] == j else -1
+
+
+@kernel
+def _shared_neighbours(rows: Rows, i: int, j: int) -> float:
+    """How much of row j lies within row i, where incomplete elimination would keep it."""
+    end = min(np.int64(rows.starts[j + 1]), rows.starts[j] + 12)
+    found = 0
+    for k in range(rows.starts[j], end):
+        found += _find(rows, i, np.int64(rows.columns[k])) >= 0
+    return float(found / max(end - rows.starts[j], 1))
+
+
+@kernel
+def _sample(rows: Rows, diagonal: Array, row_max: Array, table: Array, sums: Array, detail: Array) -> None:
+    n, count, largest = len(diagonal), table.shape[1], 0.0
+    for size in row_max:
+        largest = max(largest, size)
+    for place in range(count):
+        # The golden ratio keeps the sample from falling in step with a block structure.
+        i = place if count == n else int((place + place * 0.6180339887 % 1) * n / count)
+        first, end = np.int64(rows.starts[i]), np.int64(rows.starts[i + 1])
+        scale = 1 / row_max[i] if row_max[i] > 1e-290 else 0.0
+        own = abs(diagonal[i]) * scale
+        turn: Any = diagonal[i].conjugate() * scale / own if own > 0 else diagonal.dtype.type(1)
+        total = diagonal[i] * scale
+        off = top = strongest = two_way = gaps = pairs = same = below = beside = skew = 0.0
+        contrast, reach, seen, mirrored, lower, zeros, partner = 1.0, 0, 0, 0, 0, 0, i
+        for k in range(first, end):
+            j, value = np.int64(rows.columns[k]), rows.values[k] * scale
+            if j == i:
+                continue
+            size = abs(value)
+            total, off, reach = total + value, off + size, max(reach, abs(i - j))
+            same += size * ((turn * value).real > 0)
+            below, beside = below + size * (j < i), beside + size * (abs(i - j) == 1)
+            lower, zeros = lower + (j < i), zeros + (size == 0)
+            if size > top * (1 + 1e-9):
+                top, partner = size, j
+            if size == 0 or (end - first > 64 and k % ((end - first) // 32)):
+                continue
+            at = _find(rows, j, i)
+            mirror = rows.values[at].conjugate() * scale if at >= 0 else 0 * value
+            gap, pair, pivots = abs(value - mirror), size + abs(mirror), own * abs(diagonal[j]) * scale
+            seen, mirrored, gaps, pairs = seen + 1, mirrored + (mirror != 0), gaps + gap, pairs + pair
+            skew += (value * mirror.conjugate()).real < 0
+            if pivots > 1e-290:
+                strongest, two_way = max(strongest, size * size / pivots), two_way + size * abs(mirror) / pivots
+            if row_max[j] * scale > 1e-290:
+                contrast = max(contrast, row_max[j] * scale, 1 / (row_max[j] * scale))
+            cell = sums[i * len(sums) // n, j * len(sums) // n]
+            cell[0] += 1
+            cell[1] += (turn * value).real < 0
+            cell[2] += size / (size + own)
+            cell[3] += gap / pair
+        others, whole, looked = max(end - first - 1, 1), max(off, 1e-290), max(seen, 1)
+        numbers = (
+            math.asinh(20 * _decades(own, off, 6.0)),
+            _decades(abs(total), own + off, 8.0),
+            math.log10(max(end - first, 1)),
+            _decades(row_max[i], largest, 16.0),
+            math.log(reach + 1) / math.log(n + 1),
+            math.asinh(3 * _decades(strongest, 1.0, 6.0)),
+            math.log10(max(off / top, 1.0)) if top > 0 else 0.0,
+            math.asinh(3 * _decades(two_way, 1.0, 6.0)),
+            math.sqrt(gaps / pairs) if gaps > 1e-10 * pairs else 0.0,
+            math.asinh(_decades(contrast, 1.0, 12.0)),
+            same / whole,
+            mirrored / looked if seen else 1.0,
+            below / whole if off > 0 else 0.5,
+            min(lower / others, 1.0),
+            1.0 * (diagonal[i].real < 0),
+            min(zeros / others, 1.0),
+            beside / whole,
+            _shared_neighbours(rows, i, partner),
+            1.0 * (own > off * (1 - 1e-9)),
+            1.0 * (end - first - zeros <= 3),
+            1.0 * ((turn * total).real < -1e-9),
+            skew / looked,
+        )
+        for kind in range(len(numbers)):
+            table[kind, place] = numbers[kind]
+    for row in range(len(sums)):
+        for column in range(len(sums)):
+            for channel in range(3 if sums[row, column, 0] else 0):
+                detail[row, column, channel] = 1.499 + 254 * sums[row, column, channel + 1] / sums[row, column, 0]
+
+
+@kernel
+def _summarise(table: Array, spreads: int, statistics: Array) -> None:
+    count, place = table.shape[1], 0
+    for kind in range(spreads):
+        for quantile in _QUANTILES:
+            statistics[place] = table[kind, int(quantile * (count - 1) + 0.5)]
+            place += 1
+    for kind in range(spreads, len(table)):
+        total = 0.0
+        for value in table[kind]:
+            total += value
+        statistics[place + kind - spreads] = total / count
+    # A matrix and its negative are equally hard.
+    statistics[place + 4] = min(statistics[place + 4], 1 - statistics[place + 4])

@@ -1,0 +1,104 @@
+"""MATLAB's version 5 to 7 files: a SuiteSparse `Problem`, variables named A and b, or a single matrix."""
+
+import io
+import struct
+import zlib
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from precondor.errors import InputError, TooLargeError
+from precondor.matrix.stored import FileLimits, as_stored
+
+_HEADER, _MATRIX, _COMPRESSED = 128, 14, 15
+_DATA_TYPES = {1, 2, 3, 4, 5, 6, 7, 9, 12, 13, 16, 17, 18}
+_CELL, _STRUCT, _TEXT, _SPARSE, _LAST_NUMERIC = 1, 2, 4, 5, 15
+_DEEPEST = 20
+
+
+def read_matlab(content: bytes, limits: FileLimits) -> tuple[Any, Any]:
+    from scipy.io import loadmat
+
+    if content.startswith(b"MATLAB 7.3"):
+        raise InputError("this is a version 7.3 file, which is HDF5. In MATLAB, save it again with -v7.")
+    try:
+        plain = _Checker(content, limits).plain_file()
+        variables = loadmat(io.BytesIO(plain), spmatrix=False)
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # SciPy's reader raises many kinds on a damaged file
+        raise InputError(f"the MATLAB file is damaged or cut off ({error}).") from error
+    if (problem := variables.get("Problem")) is not None and problem.dtype.names and problem.size == 1:
+        variables = {name: problem[name].item() for name in problem.dtype.names}
+    numeric = {name: value for name, value in variables.items() if getattr(value, "dtype", np.dtype("O")).kind in "biufc"}
+    names = [name for name, value in numeric.items() if sp.issparse(value) and min(value.shape) > 1]
+    names = ["A"] if "A" in numeric else names or [name for name, value in numeric.items() if min(value.shape) > 1] or list(numeric)
+    if len(names) != 1:
+        raise InputError(f"it holds {len(names)} matrices ({', '.join(names[:9])}), and none is named A.")
+    A = as_stored(numeric[names[0]], limits)
+    if "Zeros" in numeric and (zeros := as_stored(numeric["Zeros"], limits).tocoo()).shape == A.shape:
+        entries = A.tocoo()
+        places = tuple(np.r_[first, second] for first, second in zip(entries.coords, zeros.coords, strict=True))
+        A = as_stored(sp.coo_array((np.r_[entries.data, np.zeros(zeros.nnz)], places), shape=A.shape), limits)
+    return A, as_stored(numeric["b"], limits) if "b" in numeric and names != ["b"] else None
+
+
+class _Checker:
+    """SciPy's reader trusts sizes and type codes, and can crash on wrong ones. So it gets only what passed here."""
+
+    def __init__(self, content: bytes, limits: FileLimits) -> None:
+        self._content, self._room = content, limits.decompressed_bytes
+        self._order = "<" if content[126:128] == b"IM" else ">"
+
+    def plain_file(self) -> bytes:
+        """The file, decompressed, without the variables that hold objects or functions."""
+        kept: list[Any] = [self._content[:_HEADER]]
+        for kind, data in self._elements(memoryview(self._content)[_HEADER:]):
+            if kind == _COMPRESSED:
+                inflater = zlib.decompressobj()
+                inflated = inflater.decompress(data, int(min(self._room + 1, 2**62)))
+                self._room -= len(inflated)
+                if self._room < 0:
+                    raise TooLargeError("the content passes the limit on decompressed bytes.")
+                if not inflater.eof:
+                    raise ValueError("a compressed variable ends early")
+                ((kind, data),) = self._elements(memoryview(inflated))
+            if kind == _MATRIX and self._is_plain(data, 0):
+                kept += [struct.pack(f"{self._order}II", kind, len(data)), data]
+        return b"".join(kept)
+
+    def _elements(self, data: memoryview) -> list[tuple[int, memoryview]]:
+        found, at = [], 0
+        while at < len(data):
+            kind, size = struct.unpack_from(f"{self._order}II", data, at)
+            start, at = at + 8, at + 8 + size + (kind != _COMPRESSED) * (-size % 8)
+            if kind >> 16:  # a small element shares its eight bytes with its tag
+                kind, size, start, at = kind & 0xFFFF, min(kind >> 16, 4), start - 4, start
+            if start + size > len(data):
+                raise ValueError("an element is longer than what holds it")
+            found.append((kind, data[start : start + size]))
+        return found
+
+    def _is_plain(self, data: memoryview, depth: int) -> bool:
+        if not len(data):
+            return True
+        (_, flags), (_, sizes), *rest = elements = self._elements(data)
+        if any(kind not in _DATA_TYPES and kind != _MATRIX for kind, _ in elements) or len(flags) != 8:
+            raise ValueError("an element has an unknown type")
+        bits = struct.unpack_from(f"{self._order}I", flags)[0]
+        array_class, inner = bits & 0xFF, [part for kind, part in rest if kind == _MATRIX]
+        if array_class not in (_CELL, _STRUCT, *range(_TEXT, _LAST_NUMERIC + 1)) or depth > _DEEPEST:
+            return False
+        count = np.frombuffer(sizes, f"{self._order}i4").prod(dtype=float)
+        if array_class != _SPARSE and not 0 <= count <= len(data):
+            raise ValueError("an array declares more entries than it holds")
+        if array_class == _CELL:
+            expected = 1 + count
+        elif array_class == _STRUCT:
+            expected = 3 + count * (len(rest[2][1]) // struct.unpack(f"{self._order}i", rest[1][1])[0])
+        else:
+            expected = 2 + 2 * (array_class == _SPARSE) + bool(bits & 0x800)
+        if len(rest) != expected or (inner and array_class > _STRUCT):
+            raise ValueError("an array has the wrong number of parts")
+        return all(self._is_plain(part, depth + 1) for part in inner)

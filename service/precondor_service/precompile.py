@@ -1,0 +1,22 @@
+"""Compiles the kernels for real matrices, so that no request waits for that: python -m precondor_service.precompile"""
+
+import io
+
+import numpy as np
+from scipy.io import mmwrite
+
+import precondor
+from precondor.preconditioners.candidates import CANDIDATES
+from precondor_service.jobs import example
+
+
+def main() -> None:
+    file = io.BytesIO()
+    mmwrite(file, example())
+    A = precondor.read_matrix(io.BytesIO(file.getvalue()))
+    for name in ("auto", *CANDIDATES):
+        precondor.solve(A + A.T, np.ones(A.shape[0]), preconditioner=name, service="", raise_on_failure=False)
+
+
+if __name__ == "__main__":
+    main()

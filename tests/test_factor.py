@@ -1,0 +1,84 @@
+"""Orders, matchings and complete factorisations against SciPy's."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+import scipy.sparse.linalg as spla
+from scipy.optimize import linear_sum_assignment
+
+import precondor
+from precondor.compiled.sparse import rows_of
+from precondor.factor.matching import has_full_matching, match
+from precondor.factor.ordering import MinimumDegree
+from precondor.krylov.budget import Budget
+from precondor.matrix.canonical import as_matrix
+from tests import systems
+from tests.systems import assert_solves, rhs
+
+
+def fill(A, order):
+    lu = spla.splu(sp.csc_array(A), order, diag_pivot_thresh=0, options={"SymmetricMode": True})
+    return lu.L.nnz + lu.U.nnz - A.shape[0]
+
+
+def ordered(A, symmetric=True):
+    ordering = MinimumDegree(rows_of(A), symmetric, Budget())
+    while not ordering.finished:
+        ordering.advance(Budget())
+    assert sorted(ordering.order_found) == list(range(A.shape[0]))
+    return ordering.order_found, ordering.estimate
+
+
+@pytest.mark.parametrize("A", [systems.poisson(40), systems.poisson3d(11), systems.scattered(400, 0, 0.005)])
+def test_the_order_is_as_good_as_superlus_and_its_fill_is_exact(A):
+    A = sp.csr_array(A + A.T)
+    order, estimate = ordered(A)
+    assert estimate.entries == fill(A[order][:, order], "NATURAL")
+    assert estimate.entries < 1.15 * fill(A, "MMD_AT_PLUS_A")
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_any_pattern_gets_an_order(seed):
+    random = np.random.default_rng(seed)
+    A = sp.random_array((int(random.integers(1, 500)),) * 2, density=10 ** random.uniform(-3, -0.5), rng=random).tolil()
+    if seed % 2:
+        A[0, :] = A[:, -1] = 1
+    for symmetric in (True, False):
+        assert ordered(sp.csr_array(A), symmetric)[1].entries >= A.shape[0]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_matching_has_the_largest_product(seed):
+    random = np.random.default_rng(seed)
+    A = systems.scattered(60, seed, 0.08)[random.permutation(60)]
+    A.data = 2.0 ** random.integers(-20, 20, A.nnz)
+    columns, left, right = match(as_matrix(A), Budget())
+    logs = np.log2(A.toarray(), out=np.full(A.shape, -1e6), where=A.toarray() > 0)
+    assert logs[np.arange(60), columns].sum() == logs[linear_sum_assignment(logs, maximize=True)].sum()
+    scaled = left[:, None] * A.toarray() * right
+    np.testing.assert_allclose(scaled[np.arange(60), columns], 1)
+    assert scaled.max() < 1 + 1e-12
+
+
+def test_structural_singularity_is_found():
+    assert has_full_matching(rows_of(systems.saddle(8)), Budget())
+    assert not has_full_matching(rows_of(sp.csr_array(np.array([[0, 1, 1], [1, 0, 0], [1, 0, 0.0]]))), Budget())
+
+
+@pytest.mark.parametrize("name", ["lu", "lu_symmetric"])
+def test_dense_factors_go_to_superlu_and_agree(name, monkeypatch):
+    calls, splu = [], spla.splu
+    monkeypatch.setattr(spla, "splu", lambda *arguments, **options: calls.append(1) or splu(*arguments, **options))
+    A = systems.poisson3d(18)
+    solution = precondor.solve(A, rhs(A), preconditioner=name)
+    assert_solves(A, solution, rhs(A))
+    assert solution.iterations <= 2
+    assert calls
+
+
+@pytest.mark.parametrize("name", ["lu", "lu_symmetric"])
+def test_a_factorisation_that_would_run_away_is_refused_beforehand(name):
+    expander = systems.scattered(40_000, 0, 1e-4)
+    solution = precondor.solve(expander, rhs(expander), preconditioner=name, memory_limit=2e8, raise_on_failure=False)
+    assert solution.status == "memory_limit"
+    assert "factors would need" in solution.message

@@ -1,0 +1,163 @@
+"""A real server, with real workers."""
+
+import gzip
+import io
+import json
+import resource
+import socket
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import numpy as np
+import psutil
+import pytest
+from PIL import Image
+
+import precondor
+from precondor.advisor.descriptor import describe
+from precondor.matrix.canonical import as_matrix
+from tests import systems
+from tests.running import Service, matrix_market, wait_until
+from tests.test_reading import BANNER, FILES, WITH_B, A, B
+
+CONTENT = matrix_market(systems.convection(20))
+SLOW = {"url": "/v1/solve?preconditioner=none&rtol=1e-13", "content": matrix_market(systems.line(40_000))}
+
+
+def refusal(response):
+    assert set(response.json()) == {"error"}
+    return response.status_code, response.json()["error"]["message"]
+
+
+def test_recommend_takes_a_form_or_a_raw_body(service):
+    form = service.client.post("/v1/recommend", files={"matrix": ("a.mtx", CONTENT)}).json()
+    assert form == service.client.post("/v1/recommend", content=gzip.compress(CONTENT)).json()
+    assert form["ranking"] == precondor.recommend(systems.convection(20)).ranking
+    assert form["preconditioner"] == form["ranking"][0].split("+")[0]
+    assert service.client.post("/v1/recommend?candidates=ilu0+bicgstab", content=CONTENT).json()["method"] == "bicgstab"
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_solve_takes_every_format_with_its_right_hand_side(service, name):
+    answer = service.client.post("/v1/solve", content=FILES[name]).json()
+    assert answer["converged"]
+    assert systems.residual(A, np.array(answer["x"]), B if name in WITH_B else A @ np.ones(7)) <= 1e-8
+
+
+def test_solve_takes_a_separate_right_hand_side_and_reports_failure_with_a_200(service):
+    files = {"matrix": matrix_market(systems.neumann(5)), "rhs": matrix_market(np.ones((25, 1)) * 1j)}
+    response = service.client.post("/v1/solve", files=files)
+    assert (response.status_code, response.json()["status"]) == (200, "inconsistent")
+    assert len(response.json()["x_imag"]) == 25
+
+
+def test_images(service):
+    features, pattern = (
+        np.array(Image.open(io.BytesIO(service.client.post(f"/v1/image{query}", content=CONTENT).content)))
+        for query in ("", "?view=pattern")
+    )
+    assert np.array_equal(features, describe(as_matrix(systems.convection(20))).image)
+    assert np.array_equal(pattern == 0, systems.convection(20).toarray() != 0)
+
+
+@pytest.mark.parametrize(
+    ("route", "request_", "status", "cause"),
+    [
+        ("/v1/recommend", {"content": CONTENT[:-40]}, 422, "line"),
+        ("/v1/recommend", {"content": b""}, 422, "empty"),
+        ("/v1/recommend", {"content": BANNER + b"2 3 1\n1 1 1\n"}, 422, "square"),
+        ("/v1/recommend", {"files": {"other": b"x"}}, 422, "no field named 'matrix'"),
+        ("/v1/recommend?candidates=magic", {"content": CONTENT}, 422, "magic"),
+        ("/v1/recommend", {"content": BANNER + b"60000000 60000000 1\n1 1 1\n"}, 413, "50,000,000"),
+        ("/v1/recommend/descriptor", {"json": {"version": 2}}, 422, "version"),
+        ("/v1/solve", {"files": {"matrix": CONTENT, "rhs": matrix_market(np.ones((3, 1)))}}, 422, "400 rows"),
+        ("/v1/solve?rtol=nan", {"content": CONTENT}, 422, "rtol"),
+        ("/nowhere", {}, 404, "Not Found"),
+    ],
+)
+def test_bad_requests_name_their_cause(service, route, request_, status, cause):
+    found, message = refusal(service.client.post(route, **request_))
+    assert found == status
+    assert cause in message
+
+
+def test_model_metrics_logs_and_no_kept_uploads(service):
+    service.client.post("/v1/recommend", content=CONTENT)
+    assert service.client.get("/v1/model").json()["descriptor_version"] == 1
+    assert 'precondor_requests_total{method="POST",route="/v1/recommend",status="200"}' in service.client.get("/metrics").text
+    assert any(json.loads(line).get("route") == "/v1/recommend" for line in service.log.read_text().splitlines())
+    assert not list(service.uploads.glob("precondor-*"))
+
+
+def test_the_openapi_description_passes_schemathesis(service, tmp_path):
+    # Whether a file is a matrix cannot be said in a schema, so a valid request may still be refused.
+    command = [sys.executable, "-m", "schemathesis.cli", "run", f"{service.url}/openapi.json", "--max-examples", "8"]
+    command += ["--seed", "1", "--exclude-checks", "positive_data_acceptance"]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert result.returncode == 0 and "passed" in result.stdout, result.stdout[-4000:] + result.stderr
+
+
+def test_limits_and_the_token_under_a_memory_cap(tmp_path):
+    limits = "--max-upload-bytes", 200_000, "--max-decompressed-bytes", 10**6, "--max-stall-seconds", 0.5, "--max-solve-seconds", 0
+
+    def cap():
+        resource.setrlimit(resource.RLIMIT_DATA, (1500 << 20, 1500 << 20))
+
+    with Service(tmp_path, "--workers", 1, "--token", "sesame", *limits, preexec_fn=cap) as service:
+        for headers in ({}, {"Authorization": "Bearer wrong"}, {"Authorization": "Bearer s\xe9same".encode("latin-1")}):
+            assert refusal(service.client.post("/v1/recommend", content=CONTENT, headers=headers))[0] == 401
+        assert precondor.recommend(A, service=service.url, token="sesame").source == "service"
+        service.client.headers["Authorization"] = "Bearer sesame"
+        for content in (
+            bytes(200_001),
+            iter([bytes(150_000)] * 2),
+            gzip.compress(BANNER + b"\n" * 10**7),
+            BANNER + b"2000000000 2000000000 1\n1 1 1\n",
+            BANNER + b"49000000 49000000 1\n1 1 1\n",
+        ):
+            assert refusal(service.client.post("/v1/recommend", content=content))[0] == 413
+        assert service.client.post("/v1/solve", content=CONTENT).json()["status"] == "time_limit"
+        with socket.create_connection(("127.0.0.1", service.port)) as slow:
+            slow.sendall(b"POST /v1/image HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer sesame\r\nContent-Length: 99\r\n\r\n%%")
+            assert service.client.post("/v1/recommend", content=CONTENT).is_success
+            assert slow.recv(99).startswith(b"HTTP/1.1 408")
+
+
+def test_a_full_queue_a_killed_worker_a_hang_up_and_sigterm(tmp_path):
+    with Service(tmp_path, "--workers", 1, "--queue", 0, "--max-solve-seconds", 4) as service, ThreadPoolExecutor() as threads:
+
+        def slow_request():
+            started = threads.submit(httpx.Client(base_url=service.url, timeout=200, trust_env=False).post, **SLOW)
+            wait_until(service.jobs)
+            return started
+
+        running = slow_request()
+        busy = service.client.post("/v1/recommend", content=CONTENT)
+        assert (refusal(busy)[0], busy.headers["Retry-After"]) == (503, "2")
+        assert service.client.get("/healthz").is_success
+        for worker in psutil.Process(service.process.pid).children():
+            worker.kill()
+        assert refusal(running.result())[0] == 500
+        assert service.client.post("/v1/recommend", content=CONTENT).is_success
+
+        (worker,) = psutil.Process(service.process.pid).children()
+        with pytest.raises(httpx.TimeoutException):
+            service.client.post(**SLOW, timeout=1)
+        wait_until(lambda: not worker.is_running() and not service.jobs(), 20)
+
+        running = slow_request()
+        service.process.terminate()
+        assert running.result().status_code == 200
+        service.process.wait(60)
+        assert not list(service.uploads.glob("precondor-*"))
+
+
+def test_listening_beyond_loopback_without_a_token_warns(monkeypatch, capsys):
+    from precondor_cli.serve import serve
+
+    monkeypatch.setattr("uvicorn.run", lambda *arguments, **options: None)
+    for host, token, warns in (("0.0.0.0", None, True), ("0.0.0.0", "sesame", False), ("::1", None, False)):
+        serve(host=host, token=token)
+        assert ("warning" in capsys.readouterr().err) == warns

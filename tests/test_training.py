@@ -1,0 +1,64 @@
+"""Generate, label, train, adapt, evaluate and serve, at a small scale."""
+
+import json
+
+import pytest
+
+import precondor
+from precondor_training.collection import find_files
+from precondor_training.dataset import SIX, load_dataset
+from precondor_training.evaluation import protocols
+from precondor_training.evaluation.scores import score
+from tests import systems
+from tests.running import precondor_command
+
+
+def run(*arguments):
+    result = precondor_command(*arguments)
+    assert result.returncode == 0, result.stderr[-3000:]
+    return result.stdout
+
+
+@pytest.fixture(scope="module")
+def sources(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("training")
+    run("generate", "time_step", "pressure", "markov_chain", "--count", 5, "-o", folder / "made")
+    run("label", folder / "made", "-o", folder / "labels.csv", "--candidates", "xabclib", "--workers", 1)
+    return folder / "labels.csv", folder / "made"
+
+
+@pytest.mark.parametrize("options", [["--paper"], [], ["--from", "default"]], ids=["paper", "fresh", "adapted"])
+def test_a_trained_model_agrees_with_keras_and_advises_the_solver(sources, tmp_path, options):
+    assert "agrees with Keras" in run("train", *sources, "-o", tmp_path / "ours", "--steps", 60, *options)
+    A = systems.convection(20)
+    solution = precondor.solve(A, systems.rhs(A), model=tmp_path / "ours")
+    systems.assert_solves(A, solution, systems.rhs(A))
+    assert solution.recommendation.model == "ours"
+    assert "15 generated matrices" in (tmp_path / "ours/MODEL_CARD.md").read_text()
+    records = list(map(json.loads, run("evaluate", *sources, "--model", tmp_path / "ours", "-o", tmp_path, "--json").splitlines()))
+    assert {record["protocol"] for record in records} == {"Seen families"}
+    assert (tmp_path / "plots.png").exists()
+
+
+def test_no_family_is_on_both_sides_of_a_split(sources):
+    from precondor_training.evaluation.pickers import constant
+
+    data, splits = load_dataset([sources[0]], find_files([sources[1]])), []
+
+    def picker(training, test):
+        splits.append((set(training.families), set(test.families)))
+        return constant(training, test)
+
+    results = list(protocols.evaluate(data, protocols.unseen_families(data, {}), "constant", picker))
+    assert len(splits) == 3
+    assert not any(trained & tested for trained, tested in splits)
+    assert len(results[0].matrices) == data.solved(SIX).sum()
+
+
+def test_scores_by_hand():
+    import numpy as np
+
+    seconds = np.array([[1, 1.2], [4, 1], [1, np.inf]])
+    found = score(seconds, np.array([1, 0, 1]), np.array([1, 1, 2.0]))
+    assert (found.right, found.within_quarter, found.converges) == (0, 0.25, 0.5)
+    assert found.slowdown == pytest.approx((1.2 * 4 * 25**2) ** 0.25)

@@ -1,0 +1,65 @@
+"""A model's card."""
+
+from typing import Any
+
+import numpy as np
+
+from precondor.advisor.model import CLASSIFIER
+from precondor_training.dataset import ALL, SIX, Dataset
+
+_CLASSIFIER = """\
+A convolutional network sees a matrix's 64 × 64 feature image, and gives each of the paper's six preconditioners
+its chance of being the fastest under GMRES(30). The training settings are those of Yamada et al. (CANDAR 2018
+workshops): ReLU, dropout {dropout}, Adam at {learning_rate:g}, batches of {batch}. The layers and the image's formulas are our
+own choice, since theirs were not available: 16 filters of 5 × 5 with stride 2, pooling, 32 filters of 3 × 3,
+pooling, and 256 dense units. An image mostly identifies a matrix's family, and does not show the diagonal."""
+_FORECASTER = """\
+It forecasts each candidate's set-up time, iteration time and chance of failure, and ranks by expected time. A
+small CNN reads the value, density and size channels, and coarser ones for sign, size against the diagonal, and
+asymmetry. Its features and about a hundred statistics feed six dense networks, whose outputs are averaged.
+Stopped runs count as lower bounds. It was trained by AdamW at {learning_rate:g}, in batches of {batch}."""
+_CARD = """\
+# Model card: {name}
+
+## Method
+{method}
+It ran {steps:,} steps from seed {seed}{origin}. The exported network agrees with Keras to {difference:.0e}.
+
+## Data
+{real:,} real and {generated:,} generated matrices, in {families} families. The labels are measured times, taken on: {machines}.
+
+| fastest | matrices |
+|---|---|
+{winners}
+
+## Split, baselines and figures
+This model trained on all of these matrices, so a score on them says nothing of new ones. `precondor evaluate`
+trains the same network afresh on held-out splits. For a bundled model its report, with the command that
+reproduces it, is [evaluation/report.md](evaluation/report.md).
+
+## Limits
+The times are for one thread, a tolerance of 1e-8, and b = A·x with x uniform in (0.5, 1.5). Another processor,
+tolerance or right-hand side may favour other candidates. {large} of the matrices have over 100,000 rows, and the
+largest has {largest:,}; beyond that the network extrapolates.
+"""
+
+
+def card(settings: dict[str, Any], data: Dataset, difference: float) -> str:
+    training, classifier = settings["training"], settings["kind"] == CLASSIFIER
+    contest, sizes = SIX if classifier else ALL, np.array([each.descriptor.traits.n for each in data.examples])
+    wins = np.bincount(data.seconds(contest)[data.solved(contest)].argmin(axis=1), minlength=len(contest.candidates))
+    return _CARD.format(
+        name=settings["name"],
+        method=(_CLASSIFIER if classifier else _FORECASTER).format(**training),
+        steps=training["steps"],
+        seed=training["seed"],
+        origin=f", starting from the model `{training['adapted_from']}`" if "adapted_from" in training else "",
+        difference=difference,
+        real=int((~data.generated).sum()),
+        generated=int(data.generated.sum()),
+        families=len(set(data.families)),
+        machines=" / ".join(data.machines),
+        winners="\n".join(f"| `{name}` | {count} |" for name, count in zip(contest.candidates, wins, strict=True)),
+        large=int((sizes > 100_000).sum()),
+        largest=int(sizes.max()),
+    )

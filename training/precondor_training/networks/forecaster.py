@@ -1,0 +1,169 @@
+"""The default network. It forecasts each candidate's set-up cost, iteration cost and chance of failure.
+
+A small CNN reads the pictures. Its features and the statistics feed several dense networks, whose outputs are
+averaged. Each of those leaves some families out, and what it says of them calibrates the confidence.
+"""
+
+import math
+import zlib
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from keras import layers, ops
+
+from precondor.advisor.image import SIDE
+from precondor.advisor.statistics import DETAIL_SIDE
+from precondor.compiled.jit import Array
+from precondor.preconditioners.candidates import CANDIDATES
+from precondor_training.dataset import FAMILY_CAP, Dataset
+from precondor_training.networks.losses import forecast_loss, targets_of
+
+MEMBERS = 6
+_WIDTH, _PICTURE_FEATURES, _TYPICAL_LOG_COST = 160, 12, 4.5
+_GENERATED_FAMILY_WEIGHT = 24  # a generator is more varied than a real family
+
+
+@dataclass(frozen=True)
+class Schedule:
+    seed: int = 0
+    steps: int = 2500
+    batch: int = 96
+    learning_rate: float = 3e-3
+    dropout: float = 0.1
+    pictures: bool = True
+    numbers: bool = True
+
+
+class _Members(layers.Layer):  # type: ignore[misc]
+    """One dense layer for each member, on (members, batch, features)."""
+
+    def __init__(self, units: int, gain: float = 1.0) -> None:
+        super().__init__()
+        self._units, self._gain = units, gain
+
+    def build(self, shape: tuple[int, ...]) -> None:
+        start = keras.initializers.RandomNormal(stddev=self._gain / math.sqrt(shape[-1]))
+        self.kernel = self.add_weight(shape=(MEMBERS, shape[-1], self._units), initializer=start)
+        self.bias = self.add_weight(shape=(MEMBERS, 1, self._units), initializer="zeros")
+
+    def call(self, x: Any) -> Any:
+        return ops.matmul(x, self.kernel) + self.bias
+
+
+class _Body(keras.Model):  # type: ignore[misc]
+    """Gives (members, batch, 4 × candidates): log set-up, log iteration, failure's logit, and log spread."""
+
+    def __init__(self, width: int, schedule: Schedule) -> None:
+        super().__init__()
+        self._schedule = schedule
+        self.centre, self.scale = (self.add_weight(shape=(width,), initializer="ones", trainable=False) for _ in "cs")
+        self.whitening = self.add_weight(shape=(width, width), initializer="zeros", trainable=False)
+        self.patches = layers.Conv2D(5, SIDE // DETAIL_SIDE, strides=SIDE // DETAIL_SIDE, activation="relu")
+        self.picture = keras.Sequential(
+            [
+                layers.Conv2D(12, 3, strides=2, activation="relu"),
+                layers.Conv2D(16, 3, strides=2, activation="relu"),
+                layers.Flatten(),
+                layers.Dense(_PICTURE_FEATURES, activation="tanh"),
+            ]
+        )
+        self.whole_picture_dropout = layers.Dropout(0.5 * schedule.numbers, noise_shape=(None, 1))
+        self.noise, self.dropout = layers.GaussianNoise(0.1), layers.Dropout(schedule.dropout)
+        self.first, self.second, self.last = _Members(_WIDTH), _Members(_WIDTH), _Members(4 * len(CANDIDATES), 0.1)
+
+    def standardised(self, numbers: Any) -> Any:
+        return ops.clip((numbers - self.centre) * self.scale, -4, 4)
+
+    def call(self, inputs: dict[str, Any], training: bool = False) -> Any:
+        parts = []
+        if self._schedule.numbers:
+            parts.append(self.noise(self.standardised(inputs["numbers"]), training=training))
+        if self._schedule.pictures:
+            channels = ops.concatenate([self.patches(inputs["image"] / 255), inputs["detail"] / 255], axis=-1)
+            parts.append(self.whole_picture_dropout(self.picture(channels), training=training))
+        hidden = ops.silu(self.first(ops.concatenate(parts, axis=-1)[None]))
+        hidden = hidden + ops.silu(self.second(self.dropout(hidden, training=training)))
+        return self.last(hidden) + np.repeat(np.float32([_TYPICAL_LOG_COST, _TYPICAL_LOG_COST, -1, 0]), len(CANDIDATES))
+
+
+class _Averaged(layers.Layer):  # type: ignore[misc]
+    def __init__(self, body: _Body) -> None:
+        super().__init__()
+        self.body = body
+
+    def call(self, inputs: dict[str, Any]) -> Any:
+        outputs, count = self.body(inputs), len(CANDIDATES)
+        costs, failures = outputs[..., : 2 * count], ops.sigmoid(outputs[..., 2 * count : 3 * count])
+        white = ops.matmul(self.body.standardised(inputs["numbers"]), self.body.whitening)
+        distance = ops.sum(white * white, axis=-1, keepdims=True)
+        return ops.concatenate([ops.mean(costs, axis=0), ops.mean(failures, axis=0), distance], axis=-1)
+
+
+def train(data: Dataset, schedule: Schedule, start: list[Array] | None = None) -> Any:
+    """From `start`, another model's weights, it adapts gently, and keeps that model's scaling of the statistics."""
+    keras.backend.clear_session()
+    keras.utils.set_random_seed(schedule.seed)
+    inputs, targets = data.inputs, targets_of(data)
+    body = _Body(inputs["numbers"].shape[1], schedule)
+    body({name: values[:1] for name, values in inputs.items()})
+    if start is None:
+        _fit_scaling(body, inputs["numbers"])
+    else:
+        body.set_weights(start)
+    rate = keras.optimizers.schedules.CosineDecay(
+        0.0, schedule.steps, warmup_target=schedule.learning_rate, warmup_steps=schedule.steps // 20 + 1
+    )
+    optimiser = keras.optimizers.AdamW(rate, weight_decay=0.05 if start is None else 0.0, global_clipnorm=1.0)
+    optimiser.build(body.trainable_variables)
+    learns = np.ones((MEMBERS, len(data))) if start else np.arange(MEMBERS)[:, None] != left_out_by(data)
+
+    @tf.function(jit_compile=False)  # type: ignore[untyped-decorator]
+    def step(batch: dict[str, Any], wanted: dict[str, Any], learning: Any) -> None:
+        with tf.GradientTape() as tape:
+            loss = ops.mean(forecast_loss(body(batch, training=True), wanted) * learning)
+        optimiser.apply(tape.gradient(loss, body.trainable_variables), body.trainable_variables)
+
+    sizes, random = Counter(data.families), np.random.default_rng(schedule.seed)
+    caps = np.where(data.generated, _GENERATED_FAMILY_WEIGHT, 2 * FAMILY_CAP)
+    weights = np.minimum(1, caps / np.array([sizes[family] for family in data.families]))
+    for rows in random.choice(len(data), (schedule.steps, schedule.batch), p=weights / weights.sum()):
+        batch, wanted = ({name: values[rows] for name, values in group.items()} for group in (inputs, targets))
+        step(batch, wanted, learns[:, rows].astype(np.float32))
+    named = {name: keras.Input(values.shape[1:], name=name) for name, values in inputs.items()}
+    network = keras.Model(list(named.values()), _Averaged(body)(named))
+    network.body = body
+    return network
+
+
+def left_out_by(data: Dataset) -> Array:
+    """The member that does not learn from each matrix. With few families, matrices are left out singly."""
+    few = len(set(data.families)) < 2 * MEMBERS
+    return np.array([zlib.crc32((each.matrix if few else each.family).encode()) % MEMBERS for each in data.examples])
+
+
+def _fit_scaling(body: _Body, numbers: Array) -> None:
+    """The whitening is scaled so that 99% of the training set lies within a squared distance of 1."""
+    body.centre.assign(numbers.mean(axis=0))
+    body.scale.assign(1 / np.maximum(numbers.std(axis=0), 0.05))
+    standard = np.asarray(body.standardised(numbers), float)
+    spreads, directions = np.linalg.eigh(standard.T @ standard / len(standard))
+    whitening = directions / np.sqrt(np.maximum(spreads, 0) + 0.05)
+    edge = np.quantile(((standard @ whitening) ** 2).sum(axis=1), 0.99)
+    body.whitening.assign(whitening / math.sqrt(max(edge, 1.0)))
+
+
+def predict(network: Any, data: Dataset) -> Array:
+    inputs = data.inputs
+    parts = np.array_split(np.arange(len(data)), 1 + len(data) // 256)
+    return np.concatenate([np.asarray(network([values[part] for values in inputs.values()])) for part in parts])
+
+
+def left_out_forecasts(network: Any, data: Dataset) -> Array:
+    """As `predict`, but each by the one member that did not learn from that matrix, and without the distance."""
+    outputs = np.asarray(network.body(data.inputs))[left_out_by(data), np.arange(len(data)), : 3 * len(CANDIDATES)]
+    outputs[:, 2 * len(CANDIDATES) :] = 1 / (1 + np.exp(-outputs[:, 2 * len(CANDIDATES) :]))
+    return outputs
