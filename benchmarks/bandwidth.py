@@ -31,14 +31,16 @@ def main() -> None:
     cantilever = large_systems.load("cantilever3d")
     for name, A in (("7 entries a row", large_systems.laplacian(160, 3)), ("75 entries a row", cantilever)):
         x, y, product = np.ones(A.shape[0]), np.ones(A.shape[0]), product_operator(rows_of(A))
-        speed = (12 * A.nnz + 20 * len(x)) / _best(lambda: apply_into(product.handle, x, y))  # noqa: B023
+        speed = (12 * A.nnz + 20 * len(x)) / _best(lambda: apply_into(product.handle, x, y))
         print_row(f"product, {name}", speed / 1e9, f"{speed / limit:.0%}")
     n, count = 4_000_000, 16
     w, v, sums, weights = np.ones(n), np.ones(n), np.empty((1, 100)), np.zeros(count + 3)
     for dtype in (np.float32, np.float64):
         basis = empty_basis(count, n, dtype)
         basis[:] = 1
-        seconds = _best(lambda: (project(basis, count, w, v, sums, 0, 1), subtract(basis, count, weights, w, sums, 0, 1)))  # noqa: B023
+        seconds = _best(
+            lambda: (project(basis, count, w, v, sums, 0, 1), subtract(basis, count, weights, w, sums, 0, 1))
+        )
         speed = (2 * count * n * basis.itemsize + 32 * n) / seconds
         print_row(f"orthogonalisation, 16 vectors of {basis.dtype}", speed / 1e9, f"{speed / limit:.0%}")
 

@@ -48,7 +48,9 @@ def timed(A: Any, b: Array, contestant: Contestant) -> Result:
     return Result(time.perf_counter() - began, steps, residual_of(A, b, x))
 
 
-def race(A: Any, b: Array, contestants: dict[str, Contestant], seconds: float = 0.5, most: int = 7) -> dict[str, Result]:
+def race(
+    A: Any, b: Array, contestants: dict[str, Contestant], seconds: float = 0.5, most: int = 7
+) -> dict[str, Result]:
     """Runs them in turn, round after round for about `seconds`, and keeps each one's best time."""
     best: dict[str, Result] = {}
     began = time.perf_counter()
@@ -93,7 +95,9 @@ def geometric_mean(values: Iterable[float]) -> float:
 
 
 def print_row(*cells: Any) -> None:
-    print("| " + " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True)
+    print(
+        "| " + " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True
+    )
 
 
 def print_header(*cells: str) -> None:

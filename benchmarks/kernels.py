@@ -45,7 +45,8 @@ def summarise(cases: list[dict[str, Any]]) -> None:
     for name in (*peers.PAIRS, "all"):
         mine = [case for case in cases if name in (case["preconditioner"], "all")]
         both, neither, *alone = (
-            [case for case in mine if case["outcome"] == kind] for kind in ("both", "neither", "ours only", "PETSc only")
+            [case for case in mine if case["outcome"] == kind]
+            for kind in ("both", "neither", "ours only", "PETSc only")
         )
         print_row(
             name,

@@ -28,7 +28,9 @@ def _finite_volumes(coefficient: Any, dirichlet: bool, wind: Any = None) -> Any:
         for side in (1, -1):
             beyond = np.zeros(coefficient.shape, bool)
             np.moveaxis(beyond, axis, 0)[0 if side == 1 else -1] = True
-            weight = np.where(beyond, coefficient * dirichlet, 2 / (1 / coefficient + 1 / np.roll(coefficient, side, axis)))
+            weight = np.where(
+                beyond, coefficient * dirichlet, 2 / (1 / coefficient + 1 / np.roll(coefficient, side, axis))
+            )
             if wind is not None:
                 weight = weight + np.maximum(side * wind[axis], 0)
             diagonal += weight

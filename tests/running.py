@@ -77,7 +77,9 @@ class Service:
         self.uploads.mkdir()
         with self.log.open("w") as log:
             command = [*COMMAND, "serve", "--port", str(self.port), *map(str, arguments)]
-            self.process = subprocess.Popen(command, stderr=log, env=os.environ | {"TMPDIR": str(self.uploads)}, **options)
+            self.process = subprocess.Popen(
+                command, stderr=log, env=os.environ | {"TMPDIR": str(self.uploads)}, **options
+            )
         self.client = httpx.Client(base_url=self.url, timeout=200, trust_env=False)
 
     def _is_up(self):

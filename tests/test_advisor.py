@@ -27,7 +27,9 @@ def test_the_image_shows_each_blocks_density(n):
     A = systems.scattered(n, 0, 0.02)
     image, side = describe(as_matrix(A)).image, min(n, 64)
     member = (np.arange(n) * side // n == np.arange(side)[:, None]) * 1.0
-    density = (member @ (A.toarray() != 0) @ member.T / np.outer(member.sum(1), member.sum(1)))[np.ix_(*[np.arange(64) * side // 64] * 2)]
+    density = (member @ (A.toarray() != 0) @ member.T / np.outer(member.sum(1), member.sum(1)))[
+        np.ix_(*[np.arange(64) * side // 64] * 2)
+    ]
     assert np.array_equal(image.any(axis=2), density > 0)
     np.testing.assert_allclose(image[density > 0, 1], 1 + 254 * (1 + np.log10(density[density > 0]) / 8), atol=0.51)
 

@@ -17,13 +17,18 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python") or blocks(page, "console")], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "python") or blocks(page, "console")], ids=lambda page: page.name
+)
 def test_examples_run(page, tmp_path):
     """Python blocks share one program. A console block's commands run; a sh block is only shown."""
     shutil.copytree(ROOT / "data/examples", tmp_path / "data/examples")
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     commands = [line[2:] for block in blocks(page, "console") for line in block.splitlines() if line.startswith("$ ")]
-    for command in [[sys.executable, "-c", "\n".join(blocks(page, "python"))], *(["bash", "-c", each] for each in commands)]:
+    for command in [
+        [sys.executable, "-c", "\n".join(blocks(page, "python"))],
+        *(["bash", "-c", each] for each in commands),
+    ]:
         result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
         assert result.returncode == 0, (command, result.stderr)
 

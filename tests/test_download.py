@@ -11,7 +11,8 @@ from tests.test_reading import CLEAN, bundle
 
 NAMES = ("good", "good2", "moved", "flaky", "cut", "page", "absent")
 INDEX = f"{len(NAMES) + 1}\n01-Jan-2025 00:00:00\nOther,wide,2,9,3,1,0,0,0,0,0,linear programming\n" + "".join(
-    f"Test,{name},{k + 2},{k + 2},3,1,0,0,0,0,0,{'circuit' if k else 'structural'} problem\n" for k, name in enumerate(NAMES)
+    f"Test,{name},{k + 2},{k + 2},3,1,0,0,0,0,0,{'circuit' if k else 'structural'} problem\n"
+    for k, name in enumerate(NAMES)
 )
 
 
@@ -30,7 +31,9 @@ def mirror():
         elif name == "cut" or (name == "flaky" and asked[name] == 1):
             request.reply(200, content[:40], **{"Content-Length": len(content)})
         else:
-            request.reply(404 if name == "absent" else 200, b"<html>Sorry</html>" if name in ("page", "absent") else content)
+            request.reply(
+                404 if name == "absent" else 200, b"<html>Sorry</html>" if name in ("page", "absent") else content
+            )
 
     with web_server(answer) as url:
         yield url, asked
@@ -39,9 +42,13 @@ def mirror():
 def test_only_whole_files_are_left_and_the_rest_are_explained(mirror, tmp_path):
     url, asked = mirror
     result = precondor_command("download", "--group", "test", "--mirror", url, "-o", tmp_path, "--retries", 1, "--json")
-    errors = {row["matrix"]: row["error"]["message"] for row in map(json.loads, result.stdout.splitlines()) if "error" in row}
+    errors = {
+        row["matrix"]: row["error"]["message"] for row in map(json.loads, result.stdout.splitlines()) if "error" in row
+    }
     assert result.returncode == 1
-    assert sorted(path.name for path in (tmp_path / "Test").iterdir()) == [f"{n}.tar.gz" for n in ("flaky", "good", "good2", "moved")]
+    assert sorted(path.name for path in (tmp_path / "Test").iterdir()) == [
+        f"{n}.tar.gz" for n in ("flaky", "good", "good2", "moved")
+    ]
     assert "cut off" in errors["Test/cut"] and "error page" in errors["Test/page"] and "404" in errors["Test/absent"]
     assert precondor_command("download", "good", "--mirror", url, "-o", tmp_path).returncode == 0
     assert (asked["good"], asked["absent"]) == (1, 1)
@@ -49,7 +56,14 @@ def test_only_whole_files_are_left_and_the_rest_are_explained(mirror, tmp_path):
 
 @pytest.mark.parametrize(
     ("query", "found"),
-    [(["good"], "good"), (["Test/go*"], "good good2"), (["--kind", "structural"], "good"), (["--min-rows", 7], "page absent")],
+    [
+        (["good"], "good"),
+        (["Test/go*"], "good good2"),
+        (["--kind", "structural"], "good"),
+        (["--min-rows", 7], "page absent"),
+    ],
 )
 def test_the_catalogue_is_searched_exactly(mirror, query, found):
-    assert precondor_command("download", *query, "--mirror", mirror[0], "--list").stdout.split() == [f"Test/{n}" for n in found.split()]
+    assert precondor_command("download", *query, "--mirror", mirror[0], "--list").stdout.split() == [
+        f"Test/{n}" for n in found.split()
+    ]

@@ -35,7 +35,9 @@ def test_a_local_cluster_labels_resumes_and_goes_on_past_a_bad_file(tmp_path):
     assert len(frame) == 12
     assert set(frame.family) == {"'=family"}  # a spreadsheet must not run it
     A = systems.convection(20)
-    for label in (label for label in read_labels(table) if label.matrix == "=family/m0" and label.status == "converged"):
+    for label in (
+        label for label in read_labels(table) if label.matrix == "=family/m0" and label.status == "converged"
+    ):
         assert label.steps == precondor.solve(A, standard_rhs(A), preconditioner=label.candidate).iterations
         assert label.repeats > 1 or label.seconds > 0.03
 

@@ -27,7 +27,7 @@ def test_iteration_counts_agree_with_xabclib(test_data):
         else:
             A = precondor.read_matrix(next(test_data.glob(f"suitesparse/MM/*/{row['matrix'].split('/')[-1]}.tar.gz")))
         b = A @ np.ones(A.shape[0])
-        solution, expected = precondor.solve(A, b, preconditioner=row["preconditioner"]), int(row["iterations"])
+        solution, expected = (precondor.solve(A, b, preconditioner=row["preconditioner"]), int(row["iterations"]))
         assert_solves(A, solution, b)
         assert abs(solution.iterations - expected) <= max(2, 0.05 * expected), row
 
@@ -65,13 +65,18 @@ def test_the_simple_ones_are_what_their_formulas_say(dtype):
 
 def test_block_ilu0_matches_the_matrix_on_its_blocks():
     A = systems.blocks(5, [[0, 1, 2], [3, 0, 1], [1, 1, 0]])
-    M, stored = np.linalg.inv(dense_inverse(A, "block_ilu0")), np.kron(systems.poisson(5).toarray() != 0, np.ones((3, 3))) > 0
+    M, stored = (
+        np.linalg.inv(dense_inverse(A, "block_ilu0")),
+        np.kron(systems.poisson(5).toarray() != 0, np.ones((3, 3))) > 0,
+    )
     np.testing.assert_allclose(M[stored], A.toarray()[stored], atol=1e-11)
 
 
 @pytest.mark.parametrize("name", ["amg_rs", "amg_sa"])
 def test_multigrid_does_not_slow_down_with_the_grid(name):
-    steps = [precondor.solve(A, np.ones(A.shape[0]), preconditioner=name).iterations for A in map(systems.poisson, (30, 150))]
+    steps = [
+        precondor.solve(A, np.ones(A.shape[0]), preconditioner=name).iterations for A in map(systems.poisson, (30, 150))
+    ]
     assert steps[1] <= steps[0] + 5 <= 20
 
 

@@ -82,7 +82,10 @@ FILES = WITH_B | {
     "hb": harwell_boeing(A),
     "npy": saved(np.save, A.toarray()),
     "mat by another name": saved(scipy.io.savemat, {"stiffness": A, "n": 7}),
-    **{f"{layout} npz": saved(sp.save_npz, A.asformat(layout), compressed=False) for layout in ("csr", "csc", "coo", "bsr", "dia")},
+    **{
+        f"{layout} npz": saved(sp.save_npz, A.asformat(layout), compressed=False)
+        for layout in ("csr", "csc", "coo", "bsr", "dia")
+    },
 }
 
 
@@ -101,20 +104,29 @@ def test_files_found_in_the_wild(test_data):
     for row in rows:
         path = test_data / "formats" / row["file"]
         if row["result"] != "read":
-            with pytest.raises(InputError, match=next(w for w in ("infinite", "more entries", "HTML") if w in row["result"])):
+            with pytest.raises(
+                InputError, match=next(w for w in ("infinite", "more entries", "HTML") if w in row["result"])
+            ):
                 precondor.read_system(path)
             continue
         matrix = precondor.read_system(path)[0]
-        assert (*matrix.shape, matrix.count_nonzero()) == tuple(int(row[k]) for k in ("rows", "columns", "nonzeros")), row
+        assert (*matrix.shape, matrix.count_nonzero()) == tuple(int(row[k]) for k in ("rows", "columns", "nonzeros")), (
+            row
+        )
         assert abs(matrix).sum() == pytest.approx(float(row["sum_abs"]), rel=1e-9), row
 
 
 @pytest.mark.parametrize("layout", ["coordinate", "array"])
-@pytest.mark.parametrize(("symmetry", "dtype"), [("symmetric", float), ("skew-symmetric", float), ("hermitian", complex), ("general", complex)])
+@pytest.mark.parametrize(
+    ("symmetry", "dtype"),
+    [("symmetric", float), ("skew-symmetric", float), ("hermitian", complex), ("general", complex)],
+)
 def test_symmetries_and_fields(layout, symmetry, dtype):
     M = systems.scattered(6, 0, 0.4, dtype)
     M = {"symmetric": M + M.T, "skew-symmetric": M - M.T, "hermitian": M + M.conj().T, "general": M}[symmetry]
-    assert np.array_equal(read(matrix_market(M.toarray() if layout == "array" else M, symmetry=symmetry))[0].toarray(), M.toarray())
+    assert np.array_equal(
+        read(matrix_market(M.toarray() if layout == "array" else M, symmetry=symmetry))[0].toarray(), M.toarray()
+    )
 
 
 def test_patterns_are_ones_zeros_are_kept_and_repeats_add_up():
@@ -213,10 +225,14 @@ def test_limits_hold_after_decompression(content):
 def test_mutated_files_are_read_or_refused_but_never_crash(name, rounds=250):
     dice, refused = random.Random(name), 0
     for _ in range(rounds):
-        content = bytearray(FILES.get(name, HARWELL_BOEING).rstrip(b"\0") if "bundle" in name else FILES.get(name, HARWELL_BOEING))
+        content = bytearray(
+            FILES.get(name, HARWELL_BOEING).rstrip(b"\0") if "bundle" in name else FILES.get(name, HARWELL_BOEING)
+        )
         for _ in range(dice.randint(1, 3)):
             at = dice.randrange(len(content) + 1)
-            content[at : at + dice.choice((0, 1, 1, 1, 4, 10**6))] = dice.choice((b"", b"\xff", b"\0", b"9", b"-", b"\n", dice.randbytes(1)))
+            content[at : at + dice.choice((0, 1, 1, 1, 4, 10**6))] = dice.choice(
+                (b"", b"\xff", b"\0", b"9", b"-", b"\n", dice.randbytes(1))
+            )
         try:
             matrix = read_file(io.BytesIO(content), FileLimits(10_000, 10**6), with_rhs=True)[0]
         except InputError:

@@ -23,18 +23,33 @@ for name in ("gmres", "cg", "bicgstab"):
     setattr(theirs, name, unpreconditioned(getattr(precondor, name)))
 """
 # docs/reference.md gives the reasons.
-DIFFERENCES = {
-    True: {"test_callback"},
-    False: {"test_callback"},
-}
+DIFFERENCES = {True: {"test_callback"}, False: {"test_callback"}}
 
 
 @pytest.mark.parametrize("plain", [True, False], ids=["M=I", "M selected"])
 def test_scipys_own_tests(plain, tmp_path):
     (tmp_path / "swap.py").write_text(_PLUGIN.format(plain=plain))
-    command = [sys.executable, "-m", "pytest", "-p", "swap", "-q", "-rf", "--noconftest", "-p", "no:cacheprovider", "--pyargs"]
-    command += ["scipy.sparse.linalg._isolve.tests.test_iterative", "-k", "not (lgmres or bicg- or cgs] or qmr or minres or gcrotmk or show)"]
-    report = subprocess.run(command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(tmp_path)}, capture_output=True, text=True).stdout
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-p",
+        "swap",
+        "-q",
+        "-rf",
+        "--noconftest",
+        "-p",
+        "no:cacheprovider",
+        "--pyargs",
+    ]
+    command += [
+        "scipy.sparse.linalg._isolve.tests.test_iterative",
+        "-k",
+        "not (lgmres or bicg- or cgs] or qmr or minres or gcrotmk or show)",
+    ]
+    report = subprocess.run(
+        command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(tmp_path)}, capture_output=True, text=True
+    ).stdout
     assert int(re.search(r"(\d+) passed", report)[1]) > 150, report
     assert set(re.findall(r"^FAILED \S*::(\w+)", report, re.MULTILINE)) == DIFFERENCES[plain], report[-3000:]
 
@@ -45,7 +60,9 @@ def test_with_operators_it_takes_scipys_steps(name):
     options = {"callback_type": "pr_norm"} if name == "gmres" else {}
     for module in (spla, precondor):
         heard = []
-        x, info = getattr(module, name)(spla.aslinearoperator(A), b[:, None], rtol=1e-9, callback=heard.append, **options)
+        x, info = getattr(module, name)(
+            spla.aslinearoperator(A), b[:, None], rtol=1e-9, callback=heard.append, **options
+        )
         assert (info, x.shape) == (0, (225,))
         assert systems.residual(A, x, b) <= 1e-9
         counts.append(len(heard))

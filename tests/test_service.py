@@ -86,7 +86,10 @@ def test_bad_requests_name_their_cause(service, route, request_, status, cause):
 def test_model_metrics_logs_and_no_kept_uploads(service):
     service.client.post("/v1/recommend", content=CONTENT)
     assert service.client.get("/v1/model").json()["descriptor_version"] == 1
-    assert 'precondor_requests_total{method="POST",route="/v1/recommend",status="200"}' in service.client.get("/metrics").text
+    assert (
+        'precondor_requests_total{method="POST",route="/v1/recommend",status="200"}'
+        in service.client.get("/metrics").text
+    )
     assert any(json.loads(line).get("route") == "/v1/recommend" for line in service.log.read_text().splitlines())
     assert not list(service.uploads.glob("precondor-*"))
 
@@ -100,7 +103,16 @@ def test_the_openapi_description_passes_schemathesis(service, tmp_path):
 
 
 def test_limits_and_the_token_under_a_memory_cap(tmp_path):
-    limits = "--max-upload-bytes", 200_000, "--max-decompressed-bytes", 10**6, "--max-stall-seconds", 0.5, "--max-solve-seconds", 0
+    limits = (
+        "--max-upload-bytes",
+        200_000,
+        "--max-decompressed-bytes",
+        10**6,
+        "--max-stall-seconds",
+        0.5,
+        "--max-solve-seconds",
+        0,
+    )
 
     def cap():
         resource.setrlimit(resource.RLIMIT_DATA, (1500 << 20, 1500 << 20))
@@ -120,13 +132,18 @@ def test_limits_and_the_token_under_a_memory_cap(tmp_path):
             assert refusal(service.client.post("/v1/recommend", content=content))[0] == 413
         assert service.client.post("/v1/solve", content=CONTENT).json()["status"] == "time_limit"
         with socket.create_connection(("127.0.0.1", service.port)) as slow:
-            slow.sendall(b"POST /v1/image HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer sesame\r\nContent-Length: 99\r\n\r\n%%")
+            slow.sendall(
+                b"POST /v1/image HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer sesame\r\nContent-Length: 99\r\n\r\n%%"
+            )
             assert service.client.post("/v1/recommend", content=CONTENT).is_success
             assert slow.recv(99).startswith(b"HTTP/1.1 408")
 
 
 def test_a_full_queue_a_killed_worker_a_hang_up_and_sigterm(tmp_path):
-    with Service(tmp_path, "--workers", 1, "--queue", 0, "--max-solve-seconds", 4) as service, ThreadPoolExecutor() as threads:
+    with (
+        Service(tmp_path, "--workers", 1, "--queue", 0, "--max-solve-seconds", 4) as service,
+        ThreadPoolExecutor() as threads,
+    ):
 
         def slow_request():
             started = threads.submit(httpx.Client(base_url=service.url, timeout=200, trust_env=False).post, **SLOW)

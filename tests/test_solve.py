@@ -75,7 +75,9 @@ def test_each_way_of_failing_has_its_status_and_remedy(status, A, options):
 @pytest.mark.parametrize("method", ["gmres", "cg", "bicgstab"])
 def test_iterations_count_steps_for_every_method(method):
     heard = []
-    solution = unraised(A40, ONES, preconditioner="jacobi", method=method, max_iterations=41, callback=lambda *a: heard.append(a))
+    solution = unraised(
+        A40, ONES, preconditioner="jacobi", method=method, max_iterations=41, callback=lambda *a: heard.append(a)
+    )
     assert [step for step, _ in heard] == list(range(1, 42))
     assert solution.iterations == 41
 
@@ -146,7 +148,11 @@ def test_a_tolerance_below_rounding_says_so_and_keeps_the_answer():
 @pytest.mark.parametrize("dtype", [np.int8, np.float32, np.complex64])
 def test_every_format_and_type(layout, dtype):
     A = systems.poisson(6).astype(dtype)
-    given = {"dense": A.toarray(), "old": sp.csr_matrix(A)}.get(layout) if layout in ("dense", "old") else A.asformat(layout)
+    given = (
+        {"dense": A.toarray(), "old": sp.csr_matrix(A)}.get(layout)
+        if layout in ("dense", "old")
+        else A.asformat(layout)
+    )
     for b in (list(range(36)), np.ones(36, np.float32), 1j * np.ones(72)[::2]):
         assert_solves(A.astype(complex), precondor.solve(given, b, rtol=1e-12), np.array(b), 1e-12)
 
@@ -238,14 +244,18 @@ def test_memory_limit_holds(name, limit):
 
 
 def test_the_memory_policy_needs_less_than_the_time_policy():
-    (lean, first), (fast, second) = (peak_memory(systems.convection(110), policy=policy) for policy in ("memory", "time"))
+    (lean, first), (fast, second) = (
+        peak_memory(systems.poisson(70) @ systems.poisson(70), policy=policy) for policy in ("memory", "time")
+    )
     assert first.converged and second.converged
     assert lean < 0.8 * fast
 
 
 def test_the_accuracy_policy_goes_on_to_rounding_level():
     A = systems.convection(40)
-    plain, accurate = (precondor.solve(A, rhs(A), preconditioner="ilu0", policy=policy) for policy in ("time", "accuracy"))
+    plain, accurate = (
+        precondor.solve(A, rhs(A), preconditioner="ilu0", policy=policy) for policy in ("time", "accuracy")
+    )
     assert residual(A, accurate.x, rhs(A)) < 1e-13 < residual(A, plain.x, rhs(A))
 
 

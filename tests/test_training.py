@@ -35,7 +35,9 @@ def test_a_trained_model_agrees_with_keras_and_advises_the_solver(sources, tmp_p
     systems.assert_solves(A, solution, systems.rhs(A))
     assert solution.recommendation.model == "ours"
     assert "15 generated matrices" in (tmp_path / "ours/MODEL_CARD.md").read_text()
-    records = list(map(json.loads, run("evaluate", *sources, "--model", tmp_path / "ours", "-o", tmp_path, "--json").splitlines()))
+    records = list(
+        map(json.loads, run("evaluate", *sources, "--model", tmp_path / "ours", "-o", tmp_path, "--json").splitlines())
+    )
     assert {record["protocol"] for record in records} == {"Seen families"}
     assert (tmp_path / "plots.png").exists()
 

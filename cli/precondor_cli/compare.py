@@ -19,7 +19,9 @@ _PATIENCE = 25  # times the best so far
 def compare(
     file: File,
     rhs: Rhs = None,
-    output: Annotated[Path | None, typer.Option("--output", "-o", help="The plot; by default NAME_compare.png.")] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="The plot; by default NAME_compare.png.")
+    ] = None,
     candidates: Candidates = "all",
     rtol: Rtol = 1e-8,
     time_limit: Annotated[float, typer.Option(min=0, help="Seconds for each candidate.")] = 60.0,
@@ -47,7 +49,13 @@ def compare(
             say_json({"candidate": name, "recommended": name == ranking[0], "seconds": seconds, **facts})
     else:
         rows = [
-            [name + " (recommended)" * (name == ranking[0]), s.status, milliseconds(seconds), f"{s.iterations:,}", f"{s.residual:.1e}"]
+            [
+                name + " (recommended)" * (name == ranking[0]),
+                s.status,
+                milliseconds(seconds),
+                f"{s.iterations:,}",
+                f"{s.residual:.1e}",
+            ]
             for name, seconds, s in runs
         ]
         say_table(["candidate", "status", "ms", "steps", "residual"], rows)
@@ -64,7 +72,9 @@ def _time(A: Any, b: Any, name: str, rtol: float, limit: float) -> tuple[float, 
     while len(runs) < 3 and sum(run[0] for run in runs) < 0.5 + limit * (len(runs) < 2) * (limit < 0.5):
         with event.install_recorder("numba:compile") as compiled, warnings.catch_warnings(action="ignore"):
             began = time.perf_counter()
-            solution = precondor.solve(A, b, rtol=rtol, preconditioner=name, time_limit=limit, threads=1, raise_on_failure=False)
+            solution = precondor.solve(
+                A, b, rtol=rtol, preconditioner=name, time_limit=limit, threads=1, raise_on_failure=False
+            )
         if not compiled.buffer:
             runs.append((time.perf_counter() - began, solution))
     return min(runs, key=lambda run: (not run[1].converged, run[0]))

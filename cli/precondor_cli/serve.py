@@ -38,7 +38,9 @@ def serve(
     if not (token or _is_loopback(host)):
         note(f"warning: anyone who can reach {host} may use this service. Set PRECONDOR_TOKEN to require a token.")
     sizes = max_upload_bytes, max_decompressed_bytes, max_rows
-    app = create_app(model, Limits(*sizes, max_solve_seconds, max_solve_bytes, workers, queue, max_stall_seconds), token)
+    app = create_app(
+        model, Limits(*sizes, max_solve_seconds, max_solve_bytes, workers, queue, max_stall_seconds), token
+    )
     log(event="starting", url=f"http://{host}:{port}/")
     uvicorn.run(app, host=host, port=port, log_level="warning", timeout_graceful_shutdown=int(max_solve_seconds) + 120)
 

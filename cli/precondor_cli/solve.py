@@ -69,7 +69,9 @@ def _targets(files: list[Any], output: Path, rhs: Path | None) -> dict[Path, Pat
     else:
         targets = {file.path: output / f"{file.stem}_x.mtx" for file in files}
     if len(set(targets.values())) < len(targets):
-        raise precondor.InputError("Several solutions would go to one file. Name a folder, and give the matrices distinct names.")
+        raise precondor.InputError(
+            "Several solutions would go to one file. Name a folder, and give the matrices distinct names."
+        )
     for target in targets.values():
         systems.refuse_to_overwrite(target, rhs, *targets)
         target.parent.mkdir(parents=True, exist_ok=True)

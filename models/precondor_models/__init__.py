@@ -3,4 +3,4 @@
 from pathlib import Path
 
 FOLDER = Path(__file__).parent
-DEFAULT = "paper"
+DEFAULT = "default"

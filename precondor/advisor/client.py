@@ -25,7 +25,9 @@ _warned: set[str] = set()
 _resting_until: dict[str, float] = {}
 
 
-def ask_service(url: str, token: str | None, described: Descriptor, candidates: tuple[str, ...], solves: int) -> Recommendation | None:
+def ask_service(
+    url: str, token: str | None, described: Descriptor, candidates: tuple[str, ...], solves: int
+) -> Recommendation | None:
     """None, after one warning for each URL, if no usable answer comes in time."""
     if time.monotonic() < _resting_until.get(url, 0):
         return None
@@ -54,7 +56,9 @@ def ask_service(url: str, token: str | None, described: Descriptor, candidates: 
     return None
 
 
-def _request(url: str, token: str | None, described: Descriptor, candidates: tuple[str, ...], solves: int) -> Recommendation:
+def _request(
+    url: str, token: str | None, described: Descriptor, candidates: tuple[str, ...], solves: int
+) -> Recommendation:
     if urlsplit(url).scheme not in ("http", "https"):
         raise httpx.InvalidURL(url)
     deadline = time.monotonic() + _DEADLINE_SECONDS

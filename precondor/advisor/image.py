@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from precondor.compiled.jit import Array, kernel
+from precondor.compiled.jit import Array, kernel, unsigned
 from precondor.compiled.sparse import Rows
 from precondor.matrix.canonical import Matrix
 
@@ -52,7 +52,7 @@ def _draw(rows: Rows, block_of: Array, lengths: Array, blocks: Array, image: Arr
         gathered = blocks[row]
         first, end = rows.starts[-(-row * n // side)], rows.starts[-(-(row + 1) * n // side)]
         current, count, total = 0, 0, 0.0
-        for k in range(np.uint64(first), np.uint64(end)):
+        for k in range(unsigned(first), unsigned(end)):
             column = block_of[rows.columns[k]]
             if column != current:
                 gathered[current, 0] += count

@@ -24,7 +24,10 @@ ModelName = str | os.PathLike[str] | None
 
 
 def network_inputs(described: list[Descriptor]) -> dict[str, Array]:
-    return {name: np.array([getattr(each, name) for each in described], np.float32) for name in ("image", "detail", "numbers")}
+    return {
+        name: np.array([getattr(each, name) for each in described], np.float32)
+        for name in ("image", "detail", "numbers")
+    }
 
 
 class Model:

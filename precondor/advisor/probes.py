@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from precondor.compiled.hints import opaque
-from precondor.compiled.jit import Array, kernel, sparse_kernel
+from precondor.compiled.jit import Array, kernel, signed, sparse_kernel, unsigned
 from precondor.compiled.sparse import Rows, short_sum
 from precondor.compiled.vectors import squared
 from precondor.matrix.canonical import Matrix
@@ -67,14 +67,14 @@ def _multiply(rows: Rows, row_scale: Array, x: Array, b: Array, results: Array) 
         x[i] = 0.5 + state / 2.0**32
     plain = scaled = fourth = sizes = 0.0
     for i in range(n):
-        b[i] = short_sum(rows.columns, rows.values, x, np.uint64(rows.starts[i]), np.uint64(rows.starts[i + 1]))
+        b[i] = short_sum(rows.columns, rows.values, x, unsigned(rows.starts[i]), unsigned(rows.starts[i + 1]))
         plain, fourth = plain + squared(b[i]), fourth + squared(b[i]) ** 2
         scaled, sizes = scaled + squared(b[i] * row_scale[i]), sizes + row_scale[i] ** -2
     mattering = 0
     for i in range(n):
         mattering += squared(b[i]) * n > 1e-16 * plain
     results[0], results[1] = _gain(plain, sizes), _gain(scaled, 1.0 * n)
-    results[2], results[3] = math.log10(plain**2 / fourth) if fourth > 0 else 0.0, math.log10((mattering + 1) / n)
+    results[2], results[3] = (math.log10(plain**2 / fourth) if fourth > 0 else 0.0, math.log10((mattering + 1) / n))
 
 
 @sparse_kernel
@@ -85,7 +85,7 @@ def _factorise(
     starts, columns, values = rows
     n, flipped, replaced, least, greatest, mean = len(b), 0, 0, 1.0, 1.0, 0.0
     for i in range(n):
-        k, end = np.uint64(starts[i]), np.uint64(starts[i + 1])
+        k, end = unsigned(starts[i]), unsigned(starts[i + 1])
         lost, rest = values.dtype.type(0), b[i]
         while k < end and columns[k] < i:
             j = columns[k]
@@ -93,13 +93,13 @@ def _factorise(
             if hermitian:
                 lost += squared(values[k]) * inverse[j]
             else:
-                at = np.uint64(cursor[j])
+                at = unsigned(cursor[j])
                 while at < starts[j + 1] and columns[at] < i:
-                    at = opaque(at + np.uint64(1))
+                    at = opaque(at + unsigned(1))
                 cursor[j] = at
                 if at < starts[j + 1] and columns[at] == i:
                     lost += values[k] * values[at] * inverse[j]
-            k = opaque(k + np.uint64(1))
+            k = opaque(k + unsigned(1))
         own = values[k] if k < end and columns[k] == i else values.dtype.type(0)
         pivot, cursor[i] = own - lost, k
         if not abs(pivot) > 1e-13 * row_max[i]:
@@ -122,19 +122,19 @@ def _finish_solve(
     starts, columns, values = rows
     error = 0.0
     for i in range(len(x) - 1, -1, -1):
-        k, total = np.int64(starts[i + 1]) - 1, y.dtype.type(0)
-        while k >= starts[i] and columns[np.uint64(k)] > i:
-            total += values[np.uint64(k)] * y[columns[np.uint64(k)]]
+        k, total = signed(starts[i + 1]) - 1, y.dtype.type(0)
+        while k >= starts[i] and columns[unsigned(k)] > i:
+            total += values[unsigned(k)] * y[columns[unsigned(k)]]
             k = opaque(k - 1)
         y[i] -= inverse[i] * total
         error += squared(y[i] - x[i])
     plain = scaled = plain_b = scaled_b = 0.0
     for first in range(0, len(x), 24):
         for i in range(first, min(first + 8, len(x))):
-            left = b[i] - short_sum(columns, values, y, np.uint64(starts[i]), np.uint64(starts[i + 1]))
+            left = b[i] - short_sum(columns, values, y, unsigned(starts[i]), unsigned(starts[i + 1]))
             plain, scaled = plain + squared(left), scaled + squared(left * row_scale[i])
             plain_b, scaled_b = plain_b + squared(b[i]), scaled_b + squared(b[i] * row_scale[i])
-    results[0], results[1], results[2] = _gain(error, 1.0 * len(x)), _gain(plain, plain_b), _gain(scaled, scaled_b)
+    results[0], results[1], results[2] = (_gain(error, 1.0 * len(x)), _gain(plain, plain_b), _gain(scaled, scaled_b))
 
 
 @sparse_kernel
@@ -144,15 +144,19 @@ def _relax(rows: Rows, diagonal: Array, row_max: Array, x: Array, results: Array
     for sweep in range(2):
         change = residual = size = 0.0
         for step in range(n):
-            i = np.uint64(n - 1 - step if sweep else step)
+            i = unsigned(n - 1 - step if sweep else step)
             if abs(diagonal[i]) > 1e-15 * row_max[i]:
-                first, end = np.uint64(rows.starts[i]), np.uint64(rows.starts[i + np.uint64(1)])
+                first, end = unsigned(rows.starts[i]), unsigned(rows.starts[i + unsigned(1)])
                 left = short_sum(rows.columns, rows.values, x, first, end)
                 move = left * (1 / diagonal[i])
                 x[i] -= move
                 change, residual = change + squared(move), residual + squared(left)
             size += squared(x[i])
-        results[sweep], results[2], results[3] = _gain(change, last_change), _gain(residual, last_residual), _gain(size, 1.0 * n)
+        results[sweep], results[2], results[3] = (
+            _gain(change, last_change),
+            _gain(residual, last_residual),
+            _gain(size, 1.0 * n),
+        )
         last_change, last_residual = change, residual
 
 
@@ -162,7 +166,7 @@ def _search(rows: Rows, row_max: Array, seen: Array, queue: Array, results: Arra
     n, end, depth, width, pieces, longest, work = len(seen), 0, 0, 0, 0, 1, 0.0
     least, largest = math.inf, 0.0
     for i in range(n):
-        seen[i], longest = 0, max(longest, np.int64(rows.starts[i + 1]) - rows.starts[i])
+        seen[i], longest = 0, max(longest, signed(rows.starts[i + 1]) - rows.starts[i])
         least, largest = min(least, row_max[i]), max(largest, row_max[i])
     for root in range(n):
         if seen[root]:
@@ -172,11 +176,11 @@ def _search(rows: Rows, row_max: Array, seen: Array, queue: Array, results: Arra
         while front < end:
             level_end = end
             for i in queue[front:level_end]:
-                k = np.uint64(rows.starts[np.uint32(i)])
+                k = unsigned(rows.starts[np.uint32(i)])
                 while k < rows.starts[np.uint32(i) + 1] and end < n:
                     j = rows.columns[k]
-                    queue[np.uint64(end)] = j
-                    end, seen[j], k = end + 1 - seen[j], 1, opaque(k + np.uint64(1))
+                    queue[unsigned(end)] = j
+                    end, seen[j], k = end + 1 - seen[j], 1, opaque(k + unsigned(1))
             front, levels, widest = level_end, levels + 1, max(widest, level_end - front)
         depth, width, work = max(depth, levels), max(width, widest), work + float(widest) ** 3
     results[0], results[1], results[2] = math.log10(depth), math.log10(width), math.log10(work / n)

@@ -18,7 +18,10 @@ def rank(described: Descriptor, candidates: tuple[str, ...], solves: int, model:
         return _rank_by_chances(described, usable, against, solves, model)
     known, unfamiliar = model.forecasts(described)
     # A pairing that the model never saw borrows the forecast of its preconditioner under GMRES.
-    forecasts = {name: known.get(name) or known.get(candidate(name).preconditioner_name) or prior(name, traits) for name in usable}
+    forecasts = {
+        name: known.get(name) or known.get(candidate(name).preconditioner_name) or prior(name, traits)
+        for name in usable
+    }
     ranking, costs = _ordered(forecasts, solves)
     confidence = model.confidence(costs, forecasts[ranking[0]].failure)
     reasons = [_outlook(ranking, costs, forecasts[ranking[0]]), *_observations(described), *against]
@@ -34,14 +37,19 @@ def rank_without_network(traits: Traits, candidates: tuple[str, ...], solves: in
     return Recommendation(ranking, [reason, *against], "none", forecasts, traits.block_size)
 
 
-def _rank_by_chances(described: Descriptor, usable: list[str], against: list[str], solves: int, model: Model) -> Recommendation:
+def _rank_by_chances(
+    described: Descriptor, usable: list[str], against: list[str], solves: int, model: Model
+) -> Recommendation:
     """A classifier only orders its own candidates, so they take each other's places in the fixed order."""
     chances, forecasts = model.chances(described), {name: prior(name, described.traits) for name in usable}
     known = sorted((name for name in usable if name in chances), key=lambda name: -chances[name])
     places = sorted((forecasts[name] for name in known), key=lambda each: each.expected_seconds(solves))
     forecasts |= zip(known, places, strict=True)
     ranking = known[:1] + [name for name in _ordered(forecasts, solves)[0] if name not in known[:1]]
-    reasons = [f"The network gives {name} a {chances[name]:.0%} chance of being the fastest that it knows." for name in known[:1]]
+    reasons = [
+        f"The network gives {name} a {chances[name]:.0%} chance of being the fastest that it knows."
+        for name in known[:1]
+    ]
     return Recommendation(ranking, reasons + against, model.name, forecasts, described.traits.block_size)
 
 
@@ -61,7 +69,13 @@ def _outlook(ranking: list[str], costs: list[float], first: Forecast) -> str:
 
 def _duration(seconds: float) -> str:
     rounded = float(f"{seconds:.2g}")
-    return f"{rounded:,g} s" if rounded >= 1 else f"{1000 * rounded:.2g} ms" if rounded < 0.01 else f"{1000 * rounded:.0f} ms"
+    return (
+        f"{rounded:,g} s"
+        if rounded >= 1
+        else f"{1000 * rounded:.2g} ms"
+        if rounded < 0.01
+        else f"{1000 * rounded:.0f} ms"
+    )
 
 
 def _observations(described: Descriptor) -> list[str]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from precondor.compiled.jit import Array, kernel
+from precondor.compiled.jit import Array, kernel, signed
 from precondor.compiled.sparse import Rows
 from precondor.matrix.canonical import Matrix
 
@@ -63,7 +63,7 @@ def _decades(top: float, bottom: float, widest: float) -> float:
 
 @kernel
 def _find(rows: Rows, i: int, j: int) -> int:
-    low, high = np.int64(rows.starts[i]), np.int64(rows.starts[i + 1])
+    low, high = signed(rows.starts[i]), signed(rows.starts[i + 1])
     while high - low > 1:
         middle = (low + high) >> 1
         low, high = (middle, high) if rows.columns[middle] <= j else (low, middle)
@@ -73,10 +73,10 @@ def _find(rows: Rows, i: int, j: int) -> int:
 @kernel
 def _shared_neighbours(rows: Rows, i: int, j: int) -> float:
     """How much of row j lies within row i, where incomplete elimination would keep it."""
-    end = min(np.int64(rows.starts[j + 1]), rows.starts[j] + 12)
+    end = min(signed(rows.starts[j + 1]), rows.starts[j] + 12)
     found = 0
     for k in range(rows.starts[j], end):
-        found += _find(rows, i, np.int64(rows.columns[k])) >= 0
+        found += _find(rows, i, signed(rows.columns[k])) >= 0
     return float(found / max(end - rows.starts[j], 1))
 
 
@@ -88,7 +88,7 @@ def _sample(rows: Rows, diagonal: Array, row_max: Array, table: Array, sums: Arr
     for place in range(count):
         # The golden ratio keeps the sample from falling in step with a block structure.
         i = place if count == n else int((place + place * 0.6180339887 % 1) * n / count)
-        first, end = np.int64(rows.starts[i]), np.int64(rows.starts[i + 1])
+        first, end = signed(rows.starts[i]), signed(rows.starts[i + 1])
         scale = 1 / row_max[i] if row_max[i] > 1e-290 else 0.0
         own = abs(diagonal[i]) * scale
         turn: Any = diagonal[i].conjugate() * scale / own if own > 0 else diagonal.dtype.type(1)
@@ -96,7 +96,7 @@ def _sample(rows: Rows, diagonal: Array, row_max: Array, table: Array, sums: Arr
         off = top = strongest = two_way = gaps = pairs = same = below = beside = skew = 0.0
         contrast, reach, seen, mirrored, lower, zeros, partner = 1.0, 0, 0, 0, 0, 0, i
         for k in range(first, end):
-            j, value = np.int64(rows.columns[k]), rows.values[k] * scale
+            j, value = signed(rows.columns[k]), rows.values[k] * scale
             if j == i:
                 continue
             size = abs(value)
@@ -114,7 +114,7 @@ def _sample(rows: Rows, diagonal: Array, row_max: Array, table: Array, sums: Arr
             seen, mirrored, gaps, pairs = seen + 1, mirrored + (mirror != 0), gaps + gap, pairs + pair
             skew += (value * mirror.conjugate()).real < 0
             if pivots > 1e-290:
-                strongest, two_way = max(strongest, size * size / pivots), two_way + size * abs(mirror) / pivots
+                strongest, two_way = (max(strongest, size * size / pivots), two_way + size * abs(mirror) / pivots)
             if row_max[j] * scale > 1e-290:
                 contrast = max(contrast, row_max[j] * scale, 1 / (row_max[j] * scale))
             cell = sums[i * len(sums) // n, j * len(sums) // n]

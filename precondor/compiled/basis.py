@@ -21,14 +21,15 @@ def basis_bytes(count: int, n: int, dtype: Any) -> int:
     row = -(-n * size // _LINE) * _LINE
     if row > _PAGE:
         row += (5 * _LINE - row) % (_PAGE // 4)
-    return count * row + _LINE
+    return int(count * row + _LINE)
 
 
 def empty_basis(count: int, n: int, dtype: Any, space: Array | None = None) -> Array:
     size = basis_bytes(count, n, dtype)
     raw = np.empty(size, np.uint8) if space is None else space
     skip = -raw.__array_interface__["data"][0] % _LINE
-    return raw[skip : skip + size - _LINE].view(dtype).reshape(count, -1)
+    basis: Array = raw[skip : skip + size - _LINE].view(dtype).reshape(count, -1)
+    return basis
 
 
 @kernel

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core.caching import FunctionCache
 from numba.extending import intrinsic as numba_intrinsic
 from numpy.typing import NDArray
@@ -52,3 +53,7 @@ def strict_kernel(function: Function) -> Function:
 def intrinsic(function: Callable[..., Any]) -> Callable[..., Any]:
     """Emits LLVM instructions; callable from kernels only."""
     return cast(Callable[..., Any], numba_intrinsic(function))
+
+
+# Casts for kernels. Unsigned indices spare numba a test for negative ones. To the type checker both give integers.
+signed, unsigned = cast("Callable[[Any], int]", np.int64), cast("Callable[[Any], int]", np.uint64)

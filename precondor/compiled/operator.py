@@ -101,7 +101,7 @@ class Operator:
 
     def __call__(self, x: Array, length: int | None = None) -> Array:
         y = np.empty(len(x) if length is None else length, self.dtype)
-        apply_into(self.handle, np.require(x, self.dtype, "CW"), y)
+        apply_into(self.handle, np.require(x, self.dtype, ["C", "W"]), y)
         return y
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from precondor.compiled.hints import opaque, prefetch
-from precondor.compiled.jit import Array, kernel, sparse_kernel
+from precondor.compiled.jit import Array, kernel, sparse_kernel, unsigned
 from precondor.compiled.operator import Operator, bind
 from precondor.compiled.team import SOLO, Team, share
 
@@ -83,7 +83,7 @@ def product_operator(rows: Rows, team: Team = SOLO, dtype: Any = None) -> Operat
 @sparse_kernel
 def short_sum(columns: Array, values: Array, x: Array, k: Any, end: Any) -> Any:
     """Σ values[k]·x[columns[k]], in two sums, so that each addition need not wait for the last."""
-    one = np.uint64(1)
+    one = unsigned(1)
     a = b = x.dtype.type(0)
     if (end - k) & one:
         a = values[k] * x[columns[k]]
@@ -91,17 +91,17 @@ def short_sum(columns: Array, values: Array, x: Array, k: Any, end: Any) -> Any:
     while k < end:
         b += values[k] * x[columns[k]]
         a += values[k + one] * x[columns[k + one]]
-        k = opaque(k + np.uint64(2))
+        k = opaque(k + unsigned(2))
     return a + b
 
 
 @sparse_kernel
 def long_sum(columns: Array, values: Array, x: Array, k: Any, end: Any) -> Any:
     """The same in four sums, for long rows or a matrix that is out of cache."""
-    one, two, three = np.uint64(1), np.uint64(2), np.uint64(3)
+    one, two, three = unsigned(1), unsigned(2), unsigned(3)
     a = b = c = d = x.dtype.type(0)
-    prefetch(columns, k + np.uint64(_AHEAD))
-    prefetch(values, k + np.uint64(_AHEAD))
+    prefetch(columns, k + unsigned(_AHEAD))
+    prefetch(values, k + unsigned(_AHEAD))
     if (end - k) & one:
         a = values[k] * x[columns[k]]
         k += one
@@ -109,25 +109,25 @@ def long_sum(columns: Array, values: Array, x: Array, k: Any, end: Any) -> Any:
         b, c = values[k] * x[columns[k]], values[k + one] * x[columns[k + one]]
         k += two
     while k < end:
-        prefetch(values, k + np.uint64(_AHEAD))
+        prefetch(values, k + unsigned(_AHEAD))
         d += values[k] * x[columns[k]]
         c += values[k + one] * x[columns[k + one]]
         b += values[k + two] * x[columns[k + two]]
         a += values[k + three] * x[columns[k + three]]
-        k = opaque(k + np.uint64(4))
+        k = opaque(k + unsigned(4))
     return (c + d) + b + a
 
 
 @sparse_kernel
 def _multiply_part(product: _Product, x: Array, y: Array, part: int, parts: int) -> None:
     starts, columns, values = product.rows
-    first, last = np.uint64(product.cuts[part]), np.uint64(product.cuts[part + 1])
+    first, last = unsigned(product.cuts[part]), unsigned(product.cuts[part + 1])
     if product.long_rows:
         for i in range(first, last):
-            y[i] = long_sum(columns, values, x, np.uint64(starts[i]), np.uint64(starts[i + np.uint64(1)]))
+            y[i] = long_sum(columns, values, x, unsigned(starts[i]), unsigned(starts[i + unsigned(1)]))
     else:
         for i in range(first, last):
-            y[i] = short_sum(columns, values, x, np.uint64(starts[i]), np.uint64(starts[i + np.uint64(1)]))
+            y[i] = short_sum(columns, values, x, unsigned(starts[i]), unsigned(starts[i + unsigned(1)]))
 
 
 @kernel

@@ -6,9 +6,7 @@ substitutes chunks of rows, level by level; the result is the same as one thread
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from precondor.compiled.jit import Array, kernel, sparse_kernel
+from precondor.compiled.jit import Array, kernel, signed, sparse_kernel, unsigned
 from precondor.compiled.sparse import long_sum, short_sum
 from precondor.compiled.team import acquire, fetch_and_add, pause, release, share, span
 
@@ -35,8 +33,8 @@ def _substitute_steps(triangle: Triangle, scale: Array, x: Array, y: Array, firs
     stride = -1 if triangle.upper else 1
     row = len(x) - 1 - first if triangle.upper else first
     last = y[row - stride] if near[first] != 0 else y.dtype.type(0)
-    for step in range(np.uint64(first), np.uint64(end)):
-        i, k, stop = np.uint64(row), np.uint64(starts[step]), np.uint64(starts[step + np.uint64(1)])
+    for step in range(unsigned(first), unsigned(end)):
+        i, k, stop = unsigned(row), unsigned(starts[step]), unsigned(starts[step + unsigned(1)])
         own = scale[i] * x[i] if len(scale) else x[i]
         if triangle.long_rows:
             own -= long_sum(columns, values, y, k, stop)
@@ -71,13 +69,13 @@ def substitute(triangle: Triangle, scale: Array, x: Array, y: Array) -> None:
         triangle.counters[LINE] += 1
         share(triangle.board, _substitute_chunks, (triangle, scale, x, y))
     else:
-        _substitute_steps(triangle, scale, x, y, np.int64(0), len(x))
+        _substitute_steps(triangle, scale, x, y, signed(0), len(x))
 
 
 @sparse_kernel
 def row_product(triangle: Triangle, x: Array, step: Any, neighbour: Any) -> Any:
     """One row of T·x, given the entry of x beside the diagonal."""
-    k, stop = np.uint64(triangle.starts[step]), np.uint64(triangle.starts[step + np.uint64(1)])
+    k, stop = unsigned(triangle.starts[step]), unsigned(triangle.starts[step + unsigned(1)])
     if triangle.long_rows:
         return long_sum(triangle.columns, triangle.values, x, k, stop) + triangle.near[step] * neighbour
     return short_sum(triangle.columns, triangle.values, x, k, stop) + triangle.near[step] * neighbour
@@ -89,8 +87,8 @@ def _remainder_part(triangle: Triangle, scale: Array, b: Array, x: Array, y: Arr
     stride = -1 if triangle.upper else 1
     row = len(x) - 1 - mine.start if triangle.upper else mine.start
     neighbour = x[row - stride] if mine.start else x.dtype.type(0)
-    for step in range(np.uint64(mine.start), np.uint64(mine.stop)):
-        i = np.uint64(row)
+    for step in range(unsigned(mine.start), unsigned(mine.stop)):
+        i = unsigned(row)
         own = scale[i] * b[i] if len(b) else y.dtype.type(0)
         y[i] = own - row_product(triangle, x, step, neighbour)
         neighbour = x[i]

@@ -31,7 +31,9 @@ class Analysis:
         self._rows, self._arrangement, self._pivoting = rows, arrangement, pivoting
         moved = arrangement.columns is not arrangement.rows
         memory = budget.memory
-        self._ordering = MinimumDegree(arranged(rows, arrangement, budget) if moved else rows, pivoting.symmetric, budget)
+        self._ordering = MinimumDegree(
+            arranged(rows, arrangement, budget) if moved else rows, pivoting.symmetric, budget
+        )
         budget.memory = memory
 
     def factorise(self, budget: Budget) -> Operator:
@@ -53,7 +55,9 @@ class Analysis:
             budget.foresee(work, "the factorisation")
         budget.work_limit += 3 * work
         if by_rows > work:
-            return undone(arrangement, superlu.factorise(rows, estimate, pivoting.threshold, pivoting.symmetric, budget))
+            return undone(
+                arrangement, superlu.factorise(rows, estimate, pivoting.threshold, pivoting.symmetric, budget)
+            )
         negligible = _DEPENDENT if self._singular else pivoting.negligible
         inverse, columns = row_lu.factorise(rows, estimate.entries, pivoting.threshold, negligible, budget)
         return undone(arrangement._replace(columns=arrangement.columns[columns]), inverse)
@@ -65,4 +69,6 @@ class Analysis:
 
     def _work_by_rows(self, estimate: Estimate) -> float:
         factor = 2.0 if self._rows.values.dtype.kind == "c" else 1.0
-        return (row_lu.ENTRY_WORK + 8) * estimate.entries + factor * row_lu.MULTIPLICATION_WORK * estimate.multiplications
+        return (
+            row_lu.ENTRY_WORK + 8
+        ) * estimate.entries + factor * row_lu.MULTIPLICATION_WORK * estimate.multiplications

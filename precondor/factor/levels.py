@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from precondor.compiled.jit import Array, kernel
+from precondor.compiled.jit import Array, kernel, signed
 from precondor.compiled.triangle import LINE, Triangle
 
 NO_CHUNKS = np.empty((0, 3), np.int64)
@@ -34,14 +34,14 @@ def _cut(triangle: Triangle, cuts: Array, chunk_of: Array) -> int:
     while first < n:
         best, best_gap = n, -1
         for step in range(first + 1, n):
-            work = np.int64(starts[step]) - np.int64(starts[first]) + 4 * (step - first)
+            work = signed(starts[step]) - signed(starts[first]) + 4 * (step - first)
             if work > 2 * _CHUNK_WORK and best_gap >= 0:
                 break
             gap = step
             if triangle.near[step] != 0:
                 gap = 1
             elif starts[step + 1] > starts[step]:
-                column = np.int64(triangle.columns[starts[step + 1] - 1])
+                column = signed(triangle.columns[starts[step + 1] - 1])
                 gap = step - (n - 1 - column if triangle.upper else column)
             # An early cut is taken only where the row is free of far more than this chunk.
             if (work >= _CHUNK_WORK or gap > 2 * (step - first) > 64) and gap > best_gap:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from precondor.compiled.heap import pop, push
-from precondor.compiled.jit import Array, kernel
+from precondor.compiled.jit import Array, kernel, signed
 from precondor.compiled.sparse import Rows, csr_of
 from precondor.krylov.budget import SLICE_WORK, Budget
 from precondor.matrix.canonical import Matrix
@@ -114,11 +114,11 @@ def _augment(s: _Search, first: int, allowed: int) -> tuple[int, int]:
             return root, work
         if s.column_of[root] != _FREE:
             continue
-        i, so_far, waiting, count, best, goal = np.int64(root), 0, 0, 0, 2**31, _FREE
+        i, so_far, waiting, count, best, goal = signed(root), 0, 0, 0, 2**31, _FREE
         while i != _FREE:
             work += 40 + 8 * (s.starts[i + 1] - s.starts[i])
             for k in range(s.starts[i], s.starts[i + 1]):
-                j = np.int64(s.columns[k])
+                j = signed(s.columns[k])
                 length = so_far + s.costs[k] - s.row_price[i] - s.column_price[j]
                 if s.costs[k] == _ABSENT or s.settled_in[j] >= root or length >= best:
                     continue

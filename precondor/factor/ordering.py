@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from precondor.compiled.jit import Array, kernel
+from precondor.compiled.jit import Array, kernel, signed
 from precondor.compiled.sparse import Rows
 from precondor.krylov.budget import SLICE_WORK, Budget
 
@@ -55,8 +55,14 @@ class MinimumDegree:
         nodes, half = n if symmetric else 2 * n, 3 * len(rows.columns) + 2 * n
         budget.require(8 * half + 80 * nodes, "the fill-reducing order")
         small = np.zeros((12, nodes + 1), np.int32)
-        self._graph = _Graph(
-            np.empty(2 * half, np.int32), *np.zeros((3, nodes + 1), np.int64), *small, np.zeros(7, np.int64), np.zeros(3)
+        self._graph = _Graph._make(
+            [
+                np.empty(2 * half, np.int32),
+                *np.zeros((3, nodes + 1), np.int64),
+                *small,
+                np.zeros(7, np.int64),
+                np.zeros(3),
+            ]
         )
         _build(rows.starts, rows.columns, symmetric, int(max(16, 10 * math.sqrt(n))), self._graph)
         budget.spend(_VISIT_WORK * (3 * len(rows.columns) + 10 * n))
@@ -246,7 +252,7 @@ def _eliminate(g: _Graph, n: int, allowed: int) -> int:
     while counters[_DONE] < counters[_LIVE] and visits < allowed:
         while g.head[counters[_LEAST]] == _NONE:
             counters[_LEAST] += 1
-        p = np.int64(g.head[counters[_LEAST]])
+        p = signed(g.head[counters[_LEAST]])
         _unlink(g, p)
         if counters[_FREE] + n > counters[_LIMIT]:
             _move_to_other_half(g)
@@ -265,7 +271,7 @@ def _eliminate(g: _Graph, n: int, allowed: int) -> int:
                 kept += 1
                 g.degree[i] = min(g.degree[i] + size, counters[_LIVE] - counters[_DONE]) - g.weight[i]
                 counters[_LEAST] = min(counters[_LEAST], g.degree[i])
-                _link(g, np.int64(i))
+                _link(g, signed(i))
         g.length[p], g.degree[p], g.own[p], g.pivots[counters[_PIVOTS]] = kept, size, own, p
         counters[_FREE] += kept
         counters[_PIVOTS] += 1
@@ -294,7 +300,7 @@ def _postorder(g: _Graph, order: Array) -> None:
             cursor[g.parent[p]] -= subtree[p]
         cursor[p] = place[p] = end - g.own[p]
     for i in range(len(order)):
-        p = np.int64(i)
+        p = signed(i)
         while g.leader[p] != _NONE:
             p = g.leader[p]
         if g.own[p]:

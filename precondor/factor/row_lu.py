@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from precondor.compiled.jit import Array, kernel, sparse_kernel
+from precondor.compiled.jit import Array, kernel, signed, sparse_kernel, unsigned
 from precondor.compiled.operator import Operator
 from precondor.compiled.sparse import Rows, bytes_of, empty_rows, trimmed
 from precondor.compiled.team import SOLO
@@ -48,7 +48,7 @@ def factorise(
     n, dtype = len(rows.starts) - 1, rows.values.dtype
     indices = np.full((7, n), _NONE, np.int32)
     indices[2:4] = np.arange(n)
-    state = _State(*np.zeros((2, n), dtype), *indices, *np.zeros((2, n), np.uint32), np.zeros(n, np.bool_))
+    state = _State._make([*np.zeros((2, n), dtype), *indices, *np.zeros((2, n), np.uint32), np.zeros(n, np.bool_)])
     lower = upper = empty_rows(n, 0, dtype)
     row, capacity, full = 0, int(0.55 * entries) + n, True
     while row < n:
@@ -72,7 +72,11 @@ def factorise(
 def _widened(rows: Rows, done: int, capacity: int) -> Rows:
     wider, used = empty_rows(len(rows.starts) - 1, capacity, rows.values.dtype), rows.starts[done]
     if done:
-        wider.starts[:], wider.columns[:used], wider.values[:used] = rows.starts, rows.columns[:used], rows.values[:used]
+        wider.starts[:], wider.columns[:used], wider.values[:used] = (
+            rows.starts,
+            rows.columns[:used],
+            rows.values[:used],
+        )
     return wider
 
 
@@ -82,7 +86,7 @@ def _find_pattern(rows: Rows, upper: Rows, s: _State, i: int) -> tuple[int, int]
 
     Its other columns go to the next row of U. Returns where the former begin, and where the latter end.
     """
-    top, end = len(s.w), np.uint64(upper.starts[i])
+    top, end = len(s.w), unsigned(upper.starts[i])
     for k in range(rows.starts[i], rows.starts[i + 1]):
         j, depth = rows.columns[k], -1
         s.w[j] = rows.values[k]
@@ -92,29 +96,29 @@ def _find_pattern(rows: Rows, upper: Rows, s: _State, i: int) -> tuple[int, int]
                 step = s.step_of[j]
                 if step == _NONE:
                     upper.columns[end] = j
-                    end += np.uint64(1)
+                    end += unsigned(1)
                 else:
                     depth += 1
                     s.stack[depth], s.cursor[depth] = step, upper.starts[step]
             while depth >= 0:
-                at, stop = np.uint64(s.cursor[depth]), np.uint64(s.search_end[s.stack[depth]])
+                at, stop = unsigned(s.cursor[depth]), unsigned(s.search_end[s.stack[depth]])
                 while at < stop and s.seen[upper.columns[at]] == i:
-                    at += np.uint64(1)
+                    at += unsigned(1)
                 if at < stop:
-                    j, s.cursor[depth] = upper.columns[at], at + np.uint64(1)
+                    j, s.cursor[depth] = upper.columns[at], at + unsigned(1)
                     break
                 top, depth = top - 1, depth - 1
                 s.finished[top] = s.stack[depth + 1]
             if depth < 0:
                 break
-    return top, np.int64(end)
+    return top, signed(end)
 
 
 @kernel
 def _prune(upper: Rows, s: _State, step: int, pivot_column: int) -> None:
     """If a row of U holds the new pivot's column, its other free columns can be reached through the new row."""
     columns, values = upper.columns, upper.values
-    front, back = np.int64(upper.starts[step]), np.int64(upper.starts[step + 1])
+    front, back = signed(upper.starts[step]), signed(upper.starts[step + 1])
     at = front
     while at < back and columns[at] != pivot_column:
         at += 1
@@ -138,13 +142,13 @@ def _eliminate(
         if full or work > allowed:
             return i, work, full
         top, end = _find_pattern(rows, upper, s, i)
-        place = np.uint64(lower.starts[i])
+        place = unsigned(lower.starts[i])
         for step in s.finished[top:]:
             factor, w[s.column_of[step]] = w[s.column_of[step]], 0
             lower.columns[place], lower.values[place] = step, factor
-            place += np.uint64(1)
+            place += unsigned(1)
             work += MULTIPLICATION_WORK * (upper.starts[step + 1] - upper.starts[step])
-            for at in range(np.uint64(upper.starts[step]), np.uint64(upper.starts[step + 1])):
+            for at in range(unsigned(upper.starts[step]), unsigned(upper.starts[step + 1])):
                 w[upper.columns[at]] -= factor * upper.values[at]
         lower.starts[i + 1] = place
         free = upper.columns[upper.starts[i] : end]
@@ -157,20 +161,20 @@ def _eliminate(
         wanted = s.wanted[i]
         if s.step_of[wanted] == _NONE and abs(w[wanted]) > max(threshold * largest, negligible):
             pivot_column = wanted
-        place = np.uint64(upper.starts[i])
+        place = unsigned(upper.starts[i])
         if pivot_column != _NONE:
-            s.inverse_pivots[i], s.step_of[pivot_column], s.column_of[i] = 1 / w[pivot_column], i, pivot_column
+            s.inverse_pivots[i], s.step_of[pivot_column], s.column_of[i] = (1 / w[pivot_column], i, pivot_column)
             # The row that loses its column inherits the one that this row passed over.
             s.wanted[s.wanted_by[pivot_column]], s.wanted_by[wanted] = wanted, s.wanted_by[pivot_column]
         for j in free:
             if pivot_column != _NONE and j != pivot_column:
                 upper.columns[place], upper.values[place] = j, w[j] * s.inverse_pivots[i]
-                place += np.uint64(1)
+                place += unsigned(1)
             w[j] = 0
         upper.starts[i + 1] = s.search_end[i] = place
         for step in s.finished[top:]:
             if pivot_column != _NONE and not s.pruned[step]:
-                _prune(upper, s, np.int64(step), pivot_column)
+                _prune(upper, s, signed(step), pivot_column)
     return n, work, False
 
 

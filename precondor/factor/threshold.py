@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from precondor.compiled.heap import pop, push
-from precondor.compiled.jit import Array, kernel
+from precondor.compiled.jit import Array, kernel, signed
 from precondor.compiled.sparse import Rows, bytes_of, empty_rows, trimmed
 from precondor.compiled.team import Team
 from precondor.errors import Halt, Status
@@ -36,7 +36,7 @@ def factorise(rows: Rows, fill: Array, threshold: float, least_pivot: float, tea
     budget.require(3 * bytes_of(capacity + 2 * n, n, dtype), "the factors")
     lower, upper = empty_rows(n, capacity, dtype), empty_rows(n, capacity, dtype)
     inverse_pivots = np.empty(n, dtype)
-    scratch = _Row(np.empty(n, dtype), np.full(n, -1, np.int32), *np.empty((3, n), np.uint32), np.empty(n))
+    scratch = _Row._make([np.empty(n, dtype), np.full(n, -1, np.int32), *np.empty((3, n), np.uint32), np.empty(n)])
     row = 0
     while row < n:
         row, work = _eliminate(rows, lower, upper, inverse_pivots, scratch, fill, threshold, least_pivot, row)
@@ -131,7 +131,7 @@ def _keep_largest(w: Array, columns: Array, sizes: Array, floor: float, most: in
         floor = _select(sizes[:count], most)
         for k in range(most):
             ties += sizes[k] == floor
-    end = np.int64(factor.starts[i])
+    end = signed(factor.starts[i])
     for j in columns:
         tied = ties > 0 and abs(w[j]) == floor
         if abs(w[j]) > floor or tied:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from precondor.compiled.hints import opaque
-from precondor.compiled.jit import Array, kernel, sparse_kernel
+from precondor.compiled.jit import Array, kernel, signed, sparse_kernel, unsigned
 from precondor.compiled.operator import Operator, bind
 from precondor.compiled.sparse import ROW_WORK, Rows, bytes_of, has_long_rows
 from precondor.compiled.team import Team, share, span
@@ -57,7 +57,9 @@ def _triangle(rows: Rows, scale: Array, upper: bool, columns: Array, values: Arr
     if count < 0:
         raise Halt(Status.SETUP_FAILED, "the factors overflowed")
     long_rows = has_long_rows(count, len(scale))
-    triangle = Triangle(starts, columns[:count], values[:count], near, upper, long_rows, NO_CHUNKS, team.board, team.board)
+    triangle = Triangle(
+        starts, columns[:count], values[:count], near, upper, long_rows, NO_CHUNKS, team.board, team.board
+    )
     return scheduled(triangle) if team.size > 1 else triangle
 
 
@@ -87,28 +89,28 @@ def eisenstat_product(factors: Factors, pivots: Array, diagonal: Array) -> Opera
 def _gather(rows: Rows, scale: Array, upper: bool, far: Rows, near: Array) -> int:
     """Far entries come first, because the near unknowns are the last to be ready. Their count, or -1 on overflow."""
     n, side = len(scale), 1 if upper else -1
-    end, finite = np.uint64(0), True
+    end, finite = unsigned(0), True
     far.starts[0] = 0
     for step in range(n):
         i = n - 1 - step if upper else step
-        first, stop = np.int64(rows.starts[i]), np.int64(rows.starts[i + 1])
+        first, stop = signed(rows.starts[i]), signed(rows.starts[i + 1])
         k, stop = (stop - 1, first - 1) if upper else (first, stop)
         factor, beside = scale[i], scale.dtype.type(0)
         while k != stop:
-            j = rows.columns[np.uint64(k)]
+            j = rows.columns[unsigned(k)]
             distance = side * (j - i)
             if distance > 0:
-                value = rows.values[np.uint64(k)] * factor
+                value = rows.values[unsigned(k)] * factor
                 finite &= value - value == 0
                 if distance == 1:
                     beside = value
                 elif value != 0:
                     far.columns[end], far.values[end] = j, value
-                    end += np.uint64(1)
+                    end += unsigned(1)
             k = opaque(k - side)
         near[step], far.starts[step + 1] = beside, end
         finite &= factor - factor == 0
-    return int(np.int64(end)) if finite else -1
+    return signed(end) if finite else -1
 
 
 @kernel
@@ -126,7 +128,7 @@ def _bind_inverse(handle: Array, factors: Factors, vector: Array) -> None:
 def _combine(state: _Eisenstat, y: Array, part: int, parts: int) -> None:
     mine, t, z = span(len(y), part, parts), state.t, state.z
     neighbour: Any = z[mine.start - 1] if mine.start else z.dtype.type(0)
-    for i in range(np.uint64(mine.start), np.uint64(mine.stop)):
+    for i in range(unsigned(mine.start), unsigned(mine.stop)):
         below = row_product(state.factors.lower, z, i, neighbour)
         neighbour = z[i]
         y[i] = state.pivots[i] * (t[i] - neighbour + below) + state.diagonal[i] * neighbour

@@ -5,9 +5,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-import numpy as np
-
-from precondor.compiled.jit import Array, strict_kernel
+from precondor.compiled.jit import Array, strict_kernel, unsigned
 from precondor.compiled.sparse import Rows
 from precondor.compiled.vectors import norm, weighted_norm
 from precondor.matrix.canonical import Matrix
@@ -58,8 +56,7 @@ class MatrixEquations:
         # An atol that even x = 0 would meet says nothing about the accuracy wanted.
         relative = max(rtol, atol / self.size.plain) if atol < self.size.plain or rtol == 0 else rtol
         self.target = Norms(
-            max(rtol * self.size.plain, atol),
-            SCALED_SLACK * relative * self.size.scaled if check_scaled else math.inf,
+            max(rtol * self.size.plain, atol), SCALED_SLACK * relative * self.size.scaled if check_scaled else math.inf
         )
 
     def tightened(self, rtol: float) -> "MatrixEquations":
@@ -78,6 +75,6 @@ def _residual(rows: Rows, b: Array, x: Array, r: Array) -> None:
     starts, columns, values = rows
     for i in range(len(r)):
         total = x.dtype.type(0)
-        for k in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+        for k in range(unsigned(starts[i]), unsigned(starts[i + 1])):
             total += values[k] * x[columns[k]]
         r[i] = b[i] - total

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from precondor.compiled.basis import basis_bytes, empty_basis, project, store, subtract
-from precondor.compiled.jit import Array, kernel
+from precondor.compiled.jit import Array, kernel, signed
 from precondor.compiled.operator import apply, chain
 from precondor.compiled.team import share
 from precondor.compiled.vectors import EPSILON, VECTOR_WORK, diagonal_operator, norm, squared, total
@@ -53,7 +53,7 @@ class Gmres:
     def __init__(self, system: Preconditioned, plan: Plan, budget: Budget) -> None:
         self._system, self._plan, self.team = system, plan, system.team
         self._passes, self._room = plan.passes, budget.memory
-        self._single, self._may_compress = False, plan.compress and system.n >= _COMPRESS_FROM and not system.exact
+        self._single, self._may_compress = (False, plan.compress and system.n >= _COMPRESS_FROM and not system.exact)
         restart = min(plan.restart, system.n)
         while plan.may_shorten and restart > _SHORTEST and self._bytes(restart, self._single) > self._room:
             restart = restart * 4 // 5
@@ -64,7 +64,7 @@ class Gmres:
 
     def _bytes(self, restart: int, single: bool) -> float:
         numbers = (self._system.n + 300) * ((restart + 1) / (2 if single else 1) + 2) + 2 * (restart + 8) ** 2
-        return numbers * self._system.matrix.dtype.itemsize
+        return float(numbers * self._system.matrix.dtype.itemsize)
 
     def _allocate(self, m: int) -> None:
         n, dtype = self._system.n, self._system.matrix.dtype
@@ -75,13 +75,15 @@ class Gmres:
             del self._space
             self._space = np.empty(basis_bytes(m + 1, n, stored), np.uint8)
         self.restart = m
-        self._cycle = _Cycle(
-            empty_basis(m + 1, n, stored, self._space),
-            *empty_basis(2, n, dtype)[:, :n],
-            *np.empty((2, m, m + 4), dtype),
-            *np.empty((4, m + 4), dtype),
-            np.empty((self.team.size, 2 * m + 24), dtype),
-            self.team.board,
+        self._cycle = _Cycle._make(
+            [
+                empty_basis(m + 1, n, stored, self._space),
+                *empty_basis(2, n, dtype)[:, :n],
+                *np.empty((2, m, m + 4), dtype),
+                *np.empty((4, m + 4), dtype),
+                np.empty((self.team.size, 2 * m + 24), dtype),
+                self.team.board,
+            ]
         )
         sweeps = self._passes * (2 if self._system.exact else m) * (0.7 if self._single else 1)
         self.step_work = self._system.product.work + VECTOR_WORK * n * (sweeps + 5) + 20 * m
@@ -136,7 +138,7 @@ class Gmres:
 @kernel
 def _start(cycle: _Cycle, residual: Array) -> float:
     cycle.rhs[0] = size = norm(residual)
-    share(cycle.board, store, (cycle.basis, np.int64(0), 1 / size, residual, cycle.v))
+    share(cycle.board, store, (cycle.basis, signed(0), 1 / size, residual, cycle.v))
     return size
 
 
@@ -146,7 +148,7 @@ def _subtract(cycle: _Cycle, count: int, weights: Array) -> float:
     for k in range(count, count + 3):
         weights[k] = 0
     share(cycle.board, subtract, (cycle.basis, count, weights, cycle.w, cycle.sums))
-    return math.sqrt(total(cycle.sums, np.int64(0)).real)
+    return math.sqrt(total(cycle.sums, signed(0)).real)
 
 
 @kernel

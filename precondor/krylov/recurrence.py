@@ -30,13 +30,15 @@ class ShortRecurrence:
         n, dtype = system.n, system.matrix.dtype
         budget.require((vectors + 2) * (n + 300) * dtype.itemsize, name)
         self._system, self.team = system, system.team
-        self._state = Recurrence(
-            *empty_basis(2, n, dtype)[:, :n],
-            empty_basis(vectors, n, dtype),
-            np.zeros(4, dtype),
-            np.empty(0),
-            np.empty((self.team.size, 16), dtype),
-            self.team.board,
+        self._state = Recurrence._make(
+            [
+                *empty_basis(2, n, dtype)[:, :n],
+                empty_basis(vectors, n, dtype),
+                np.zeros(4, dtype),
+                np.empty(0),
+                np.empty((self.team.size, 16), dtype),
+                self.team.board,
+            ]
         )
         self._vector_work = VECTOR_WORK * sweeps * n + 100
         self._target = math.inf

@@ -20,7 +20,9 @@ class KrylovMethod:
 
 
 METHODS = {
-    "gmres": KrylovMethod(Gmres, 33, "-ksp_type gmres -ksp_gmres_restart 30 -ksp_gmres_modifiedgramschmidt -ksp_pc_side right"),
+    "gmres": KrylovMethod(
+        Gmres, 33, "-ksp_type gmres -ksp_gmres_restart 30 -ksp_gmres_modifiedgramschmidt -ksp_pc_side right"
+    ),
     "cg": KrylovMethod(Cg, 4, "-ksp_type cg -ksp_norm_type unpreconditioned", symmetric=True),
     "bicgstab": KrylovMethod(Bicgstab, 7, "-ksp_type bcgs -ksp_pc_side right"),
 }

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from precondor.compiled.hints import opaque
-from precondor.compiled.jit import Array, kernel, sparse_kernel
+from precondor.compiled.jit import Array, kernel, signed, sparse_kernel, unsigned
 from precondor.compiled.sparse import Rows, csr_of, rows_of
 from precondor.errors import InputError, TooLargeError
 from precondor.matrix.traits import NO_ENTRY, Traits, traits_of
@@ -25,7 +25,9 @@ class Matrix:
     It equals the caller's matrix times 2^-exponent. It may share the caller's arrays, and never writes to them.
     """
 
-    def __init__(self, rows: Rows, diagonal_at: Array, diagonal: Array, row_max: Array, exponent: int, copied_bytes: int) -> None:
+    def __init__(
+        self, rows: Rows, diagonal_at: Array, diagonal: Array, row_max: Array, exponent: int, copied_bytes: int
+    ) -> None:
         self.copied_bytes = copied_bytes
         self.rows = rows
         self.diagonal_at = diagonal_at
@@ -182,16 +184,16 @@ def _survey(rows: Rows, diagonal_at: Array, diagonal: Array, row_max: Array) -> 
     if starts[0] != 0 or starts[n] > stored:
         return _CORRUPT
     for i in range(n):
-        k, end = np.uint64(starts[i]), np.uint64(starts[i + 1])
+        k, end = unsigned(starts[i]), unsigned(starts[i + 1])
         if k > end or end > stored:
             return _CORRUPT
         largest, total, previous, found = 0.0, 0.0, -1, NO_ENTRY
         while k < end:
-            j, size = np.int64(columns[k]), abs(values[k])
+            j, size = signed(columns[k]), abs(values[k])
             disorder |= j - previous - 1  # negative if ever a column does not rise
-            found = np.int64(k) if j == i else found
+            found = signed(k) if j == i else found
             largest = size if size > largest else largest
-            previous, total, k = j, total + size, opaque(k + np.uint64(1))
+            previous, total, k = j, total + size, opaque(k + unsigned(1))
         if previous >= n:
             return _CORRUPT
         diagonal_at[i], diagonal[i] = found, values[found] if found != NO_ENTRY else 0

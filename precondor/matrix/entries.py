@@ -39,9 +39,7 @@ def read_entries(text: bytes, first_line: int | Array, indices: int, values: int
     found = Entries(np.empty(most, np.int64), np.empty((most, indices), np.int64), np.empty(0))
     nonzero = np.empty((most, values), np.bool_)
     clean = np.empty(len(text) + most * values + 1, np.uint8)
-    count, length, fault, line, place = _scan(
-        np.frombuffer(text, np.uint8), found.lines, found.indices, nonzero, clean
-    )
+    count, length, fault, line, place = _scan(np.frombuffer(text, np.uint8), found.lines, found.indices, nonzero, clean)
     if fault != _FINE:
         raise InputError(f"line {numbered(line)}: {_describe(fault, text, place, indices + values)}")
     numbers = _convert(clean[:length], count * values).reshape(count, values)
@@ -89,12 +87,12 @@ def _is_digit(character: int) -> bool:
 
 @kernel
 def _is_blank(character: int) -> bool:
-    return character == _SPACE or character == _TAB  # noqa: SIM109
+    return (character == _SPACE) | (character == _TAB)
 
 
 @kernel
 def _copy_number(text: Array, at: int, clean: Array, to: int) -> tuple[int, int, bool]:
-    """Rewrites the number at `at` in plain C style. Returns both new places (-1 if it is none), and if it is nonzero."""
+    """Rewrites the number at `at` in plain C style. Returns both new places (-1 if none), and if it is nonzero."""
     if text[at] == _MINUS:
         clean[to] = _MINUS
         to += 1
@@ -130,9 +128,7 @@ def _copy_number(text: Array, at: int, clean: Array, to: int) -> tuple[int, int,
 
 
 @kernel
-def _scan(
-    text: Array, lines: Array, indices: Array, nonzero: Array, clean: Array
-) -> tuple[int, int, int, int, int]:
+def _scan(text: Array, lines: Array, indices: Array, nonzero: Array, clean: Array) -> tuple[int, int, int, int, int]:
     """Returns the entries and clean bytes written, the fault, and its line and place. The text ends in a newline."""
     index_fields = indices.shape[1]
     at, to, count, line = 0, 0, 0, 0

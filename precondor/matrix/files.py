@@ -16,17 +16,26 @@ from typing import IO, Any
 
 from precondor.compiled.jit import Array
 from precondor.errors import InputError, TooLargeError
+from precondor.matrix.harwell_boeing import is_harwell_boeing, read_harwell_boeing
+from precondor.matrix.matlab import read_matlab
 from precondor.matrix.matrix_market import read_matrix_market
 from precondor.matrix.npz import read_npy, read_npz
-from precondor.matrix.stored import FileLimits, as_stored
 from precondor.matrix.petsc import is_petsc, read_petsc
-from precondor.matrix.matlab import read_matlab
-from precondor.matrix.harwell_boeing import is_harwell_boeing, read_harwell_boeing
+from precondor.matrix.stored import FileLimits, as_stored
 
 Source = str | os.PathLike[str] | IO[bytes]
 _DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 # What NumPy, SciPy and zipfile raise on binary files that contradict themselves.
-_DAMAGE = (ValueError, TypeError, IndexError, OverflowError, RuntimeError, SyntaxError, tokenize.TokenError, zipfile.BadZipFile)
+_DAMAGE = (
+    ValueError,
+    TypeError,
+    IndexError,
+    OverflowError,
+    RuntimeError,
+    SyntaxError,
+    tokenize.TokenError,
+    zipfile.BadZipFile,
+)
 _MAX_RHS_ENTRIES = 250_000_000
 
 
@@ -61,7 +70,9 @@ def read_file(source: Source, limits: FileLimits, *, with_rhs: bool) -> tuple[An
         A, b = _read_bundle(stream, limits, with_rhs) if is_bundle else _read_single(stream, limits)
         while stream.read(1 << 20):  # gzip's checksum is only compared at the very end
             pass
-        return A, dense_rhs(b, A.shape[0], min(_MAX_RHS_ENTRIES, 4 * limits.rows)) if with_rhs and b is not None and b.shape[1] else None
+        return A, dense_rhs(
+            b, A.shape[0], min(_MAX_RHS_ENTRIES, 4 * limits.rows)
+        ) if with_rhs and b is not None and b.shape[1] else None
 
 
 def _read_single(stream: Any, limits: FileLimits) -> tuple[Any, Any]:
@@ -82,7 +93,9 @@ def _read_single(stream: Any, limits: FileLimits) -> tuple[Any, Any]:
         raise InputError(f"the file is damaged or cut off ({error}).") from error
     # A text reader closes what it wraps, and the caller still has to drain the stream.
     text = _metered(stream, limits)
-    return read_harwell_boeing(text, limits) if is_harwell_boeing(head) else (read_matrix_market(text, limits.rows), None)
+    return (
+        read_harwell_boeing(text, limits) if is_harwell_boeing(head) else (read_matrix_market(text, limits.rows), None)
+    )
 
 
 def dense_rhs(b: Any, n: int, most: int = _MAX_RHS_ENTRIES) -> Array:

@@ -18,6 +18,7 @@ from precondor.matrix.text import mirrored, read_line
 
 _SIGNATURE = re.compile(rb"[\r\n]\s*[rcpiq][usrhz][ae][ \t]+\d[\d \t]*[\r\n]\s*\(", re.IGNORECASE)
 _FORMAT = re.compile(r"\((?:([+-]?\d)P,?)?(\d{0,3})\(?(?:([+-]?\d)P,?)?([IEDFG])S?(\d{1,3})(?:\.(\d+)(?:E\d)?)?\)?\)")
+_BLANK_SIGN = re.compile(r"(?<=[EDed]) (?=\d)")  # old Fortran's way to write a positive exponent
 _SYMMETRIES = {"s": "symmetric", "z": "skew-symmetric", "h": "hermitian"}
 _LINES_AT_ONCE = 50_000
 Lines = Iterator[tuple[int, str]]
@@ -44,7 +45,7 @@ def read_harwell_boeing(stream: IO[bytes], limits: FileLimits) -> tuple[Any, Any
         header.append(_next(lines, "its header"))
         if len(header) > 8:
             raise InputError(f"line {header[-1][0]}: the header has no line of Fortran formats.")
-    counts, (kind_line, described), (format_line, formats_text) = _integers(*header[-3], 4), header[-2], header[-1]
+    counts, (kind_line, described), (format_line, formats_text) = (_integers(*header[-3], 4), header[-2], header[-1])
     kind, *rest = described.lower().split(None, 1)
     rows, columns, entries = _integers(kind_line, "".join(rest), 3)[:3]
     if not re.fullmatch("[rcpi][usrhz]a", kind):
@@ -71,7 +72,9 @@ def read_harwell_boeing(stream: IO[bytes], limits: FileLimits) -> tuple[Any, Any
     if storage.startswith("f"):
         values = _read_values(lines, formats[-1], rows * count, kind[0] == "c")[0]
         return A, as_stored(values.reshape(count, rows).T, limits)
-    row_of, column_of, values, _ = _read_columns(lines, [*formats[:2], formats[-1]], (rows, count), stored, kind[0].replace("p", "r"))
+    row_of, column_of, values, _ = _read_columns(
+        lines, [*formats[:2], formats[-1]], (rows, count), stored, kind[0].replace("p", "r")
+    )
     return A, as_stored(sp.coo_array((values, (row_of, column_of)), shape=(rows, count)), limits)
 
 
@@ -132,7 +135,9 @@ def _read_numbers(lines: Lines, layout: _Format, count: int, what: str) -> tuple
             fields += found
             at += [last] * len(found)
         if not fields:
-            raise InputError(f"{f'line {last}: ' * (last > 0)}the file ends within its {what}. It may have been cut off.")
+            raise InputError(
+                f"{f'line {last}: ' * (last > 0)}the file ends within its {what}. It may have been cut off."
+            )
         places.append(np.array(at))
         values = read_entries(("\n".join(fields) + "\n").encode(), places[-1], 0, 1, layout.integer).values.ravel()
         if not layout.integer:
@@ -144,15 +149,18 @@ def _read_numbers(lines: Lines, layout: _Format, count: int, what: str) -> tuple
 
 def _fields(number: int, line: str, layout: _Format, count: int, what: str) -> list[str]:
     """Spaces decide where they give the right count, since many writers miss their own widths."""
+    line = _BLANK_SIGN.sub("+", line)
     fields = line.split()
     if len(fields) != count:
         fields = [line[k * layout.width : (k + 1) * layout.width].strip() for k in range(count)]
-        # Old Fortran writes a positive exponent's sign as a space.
-        fields = [re.sub(r"(?<=[EDed]) (?=\d)", "+", field) for field in fields]
     if not all(fields) or "%" in line or (count < layout.per_line and len(line.split()) > count and layout.integer):
-        raise InputError(f"line {number}: expected {count} {what} of {layout.width} characters. It may have been cut off.")
-    if not line.endswith("\n") and not layout.integer and len(fields[-1].rpartition(".")[2]) < layout.decimals + 4 * (
-        "e" in line.lower() or "d" in line.lower()
+        raise InputError(
+            f"line {number}: expected {count} {what} of {layout.width} characters. It may have been cut off."
+        )
+    if (
+        not line.endswith("\n")
+        and not layout.integer
+        and len(fields[-1].rpartition(".")[2]) < layout.decimals + 4 * ("e" in line.lower() or "d" in line.lower())
     ):
         raise InputError(f"line {number}: the last value is shorter than its format. It may have been cut off.")
     return fields

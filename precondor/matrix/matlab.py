@@ -31,9 +31,15 @@ def read_matlab(content: bytes, limits: FileLimits) -> tuple[Any, Any]:
         raise InputError(f"the MATLAB file is damaged or cut off ({error}).") from error
     if (problem := variables.get("Problem")) is not None and problem.dtype.names and problem.size == 1:
         variables = {name: problem[name].item() for name in problem.dtype.names}
-    numeric = {name: value for name, value in variables.items() if getattr(value, "dtype", np.dtype("O")).kind in "biufc"}
+    numeric = {
+        name: value for name, value in variables.items() if getattr(value, "dtype", np.dtype("O")).kind in "biufc"
+    }
     names = [name for name, value in numeric.items() if sp.issparse(value) and min(value.shape) > 1]
-    names = ["A"] if "A" in numeric else names or [name for name, value in numeric.items() if min(value.shape) > 1] or list(numeric)
+    names = (
+        ["A"]
+        if "A" in numeric
+        else names or [name for name, value in numeric.items() if min(value.shape) > 1] or list(numeric)
+    )
     if len(names) != 1:
         raise InputError(f"it holds {len(names)} matrices ({', '.join(names[:9])}), and none is named A.")
     A = as_stored(numeric[names[0]], limits)

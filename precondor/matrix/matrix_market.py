@@ -36,7 +36,7 @@ def read_matrix_market(stream: IO[bytes], max_rows: int) -> Any:
     header = _read_header(text, max_rows)
     lines, indices, numbers = _read_body(text, header)
     if header.field == "pattern":
-        values = np.ones(len(lines))
+        values: Array = np.ones(len(lines))
     else:
         values = (numbers.view(np.complex128) if header.field == "complex" else numbers)[:, 0]
     rows, columns = indices.T if header.layout == "coordinate" else _array_indices(header)
@@ -64,7 +64,9 @@ def _read_header(text: IO[str], max_rows: int) -> _Header:
         where = f"line {header.size_line}"
         line = read_line(text, header.size_line)
         if not line:
-            raise InputError(f"{where}: the file {'ends before its size line' if header.size_line > 1 else 'is empty'}.")
+            raise InputError(
+                f"{where}: the file {'ends before its size line' if header.size_line > 1 else 'is empty'}."
+            )
         words = line.lower().lstrip().lstrip("%").split()
         if words[:2] in (["matrixmarket", "matrix"], ["matrixmarket", "vector"]) and not header.has_banner:
             _read_banner(words[1:], header, where)

@@ -32,7 +32,7 @@ def read_npz(stream: IO[bytes], limits: FileLimits) -> tuple[Any, Any]:
         if layout in ("csr", "csc", "bsr"):
             parts: tuple[Any, ...] = array("data"), array("indices"), array("indptr")
         elif layout == "coo":
-            parts = array("data"), tuple(array("coords")) if "coords" in members else (array("row"), array("col"))
+            parts = (array("data"), tuple(array("coords")) if "coords" in members else (array("row"), array("col")))
         elif layout == "dia":
             parts = array("data"), array("offsets")
         else:

@@ -36,7 +36,7 @@ def read_petsc(content: bytes, limits: FileLimits) -> tuple[Any, Any]:
 
 class _Reader:
     def __init__(self, content: bytes, integer: Any, scalar: Any, limits: FileLimits) -> None:
-        self._content, self._integer, self._scalar, self._limits, self._at = content, integer, scalar, limits, 0
+        self._content, self._integer, self._scalar, self._limits, self._at = (content, integer, scalar, limits, 0)
 
     def _take(self, dtype: Any, count: int) -> Array:
         if not 0 <= count * dtype.itemsize <= len(self._content) - self._at:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from precondor.compiled.jit import Array, kernel
+from precondor.compiled.jit import Array, kernel, signed
 from precondor.compiled.sparse import Rows
 from precondor.compiled.vectors import EPSILON
 
@@ -58,7 +58,7 @@ def _is_hermitian(rows: Rows, row_max: Array, cursor: Array) -> bool:
     for i in range(len(cursor)):
         for k in range(starts[i], starts[i + 1]):
             j = columns[k]
-            at = np.int64(cursor[j])
+            at = signed(cursor[j])
             while at < starts[j + 1] and columns[at] < i:
                 at += 1
             cursor[j] = at
@@ -88,10 +88,9 @@ def _block_size(rows: Rows, seen: Array) -> int:
     for size in range(2, min(LARGEST_BLOCK, n // 4) + 1):
         if n % size:
             continue
-        entries = blocks = touches = block_rows = 0
+        entries = blocks = touches = 0
         for block_row in range(0, n // size, n // size // _SAMPLED_BLOCKS | 1):
             first_stamp = stamp + 1
-            block_rows += 1
             for i in range(block_row * size, (block_row + 1) * size):
                 stamp += 1
                 for k in range(rows.starts[i], rows.starts[i + 1]):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from precondor.compiled.jit import Array, kernel, sparse_kernel
+from precondor.compiled.jit import Array, kernel, signed, sparse_kernel, unsigned
 from precondor.compiled.operator import Operator, bind
 from precondor.krylov.budget import SLICE_WORK
 from precondor.krylov.method import Preconditioned
@@ -108,7 +108,7 @@ def _eliminate(state: _Blocks, place: Array, first: int) -> tuple[int, float, bo
         if place[i] < starts[i]:
             return i, work, True
         diagonal_at[i] = place[i]
-        for k in range(np.int64(starts[i]), place[i]):
+        for k in range(signed(starts[i]), place[i]):
             j, factor = columns[k], values[k * area :]
             for at in range(area):
                 scratch[at], factor[at] = -factor[at], 0
@@ -126,15 +126,15 @@ def _eliminate(state: _Blocks, place: Array, first: int) -> tuple[int, float, bo
 
 @sparse_kernel
 def _subtract_row(state: _Blocks, first: int, end: int, y: Array, row: int) -> None:
-    size = np.uint64(len(state.size))
+    size = unsigned(len(state.size))
     for i in range(size):
-        total = y[np.uint64(row) * size + i]
-        for k in range(np.uint64(first), np.uint64(end)):
+        total = y[unsigned(row) * size + i]
+        for k in range(unsigned(first), unsigned(end)):
             at, column, part = (k * size + i) * size, state.columns[k] * size, y.dtype.type(0)
             for j in range(size):
                 part += state.values[at + j] * y[column + j]
             total -= part
-        y[np.uint64(row) * size + i] = total
+        y[unsigned(row) * size + i] = total
 
 
 @sparse_kernel
@@ -144,9 +144,9 @@ def _apply(state: _Blocks, x: Array, y: Array) -> None:
     for row in range(len(diagonal_at)):
         for i in range(size):
             y[row * size + i] = x[row * size + i]
-        _subtract_row(state, np.int64(starts[row]), np.int64(diagonal_at[row]), y, row)
+        _subtract_row(state, signed(starts[row]), signed(diagonal_at[row]), y, row)
     for row in range(len(diagonal_at) - 1, -1, -1):
-        _subtract_row(state, diagonal_at[row] + 1, np.int64(starts[row + 1]), y, row)
+        _subtract_row(state, diagonal_at[row] + 1, signed(starts[row + 1]), y, row)
         inverse, mine = values[diagonal_at[row] * size * size :], y[row * size :]
         for i in range(size):
             total = y.dtype.type(0)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from precondor.compiled.jit import Array, kernel
+from precondor.compiled.jit import Array, kernel, signed, unsigned
 from precondor.compiled.sparse import Rows
 from precondor.factor.triangular import inverse_operator, split
 from precondor.krylov.budget import SLICE_WORK
@@ -41,16 +41,16 @@ def _eliminate(rows: Rows, diagonal_at: Array, place: Array, first: int) -> tupl
     for i in range(first, len(place)):
         if work > SLICE_WORK:
             return i, work, updates
-        start = np.int64(starts[i])
+        start = signed(starts[i])
         for k in range(starts[i], starts[i + 1]):
             place[columns[k]] = k
-        for k in range(np.uint64(start), np.uint64(diagonal_at[i])):
+        for k in range(unsigned(start), unsigned(diagonal_at[i])):
             j = columns[k]
-            factor = values[k] / values[np.uint64(diagonal_at[j])]
-            for at in range(np.uint64(diagonal_at[j] + 1), np.uint64(starts[j + 1])):
+            factor = values[k] / values[unsigned(diagonal_at[j])]
+            for at in range(unsigned(diagonal_at[j] + 1), unsigned(starts[j + 1])):
                 target = place[columns[at]]
                 if target >= start:
-                    values[np.uint64(target)] -= factor * values[at]
+                    values[unsigned(target)] -= factor * values[at]
                     updates += columns[at] != i
             work += 2 * (starts[j + 1] - diagonal_at[j]) + 6
         if values[diagonal_at[i]] == 0:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from precondor.compiled.jit import Array, kernel
+from precondor.compiled.jit import Array, kernel, signed
 from precondor.compiled.operator import Operator, apply, bind
 from precondor.compiled.sparse import Rows, bytes_of, product_operator, rows_of
 from precondor.compiled.team import SOLO, Team
@@ -91,7 +91,7 @@ def product_size(left: Rows, right_starts: Array, width: int) -> tuple[int, int]
     for i in range(len(left.starts) - 1):
         row = 0
         for j in left.columns[left.starts[i] : left.starts[i + 1]]:
-            row += np.int64(right_starts[j + 1] - right_starts[j])
+            row += signed(right_starts[j + 1] - right_starts[j])
         terms, entries = terms + row, entries + min(row, width)
     return terms, entries
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from precondor.compiled.jit import Array, kernel
+from precondor.compiled.jit import Array, kernel, unsigned
 from precondor.compiled.sparse import Rows, csr_of, empty_rows, rows_of, trimmed
 
 
@@ -25,7 +25,7 @@ def _select(
     rows: Rows, diagonal: Array, threshold: float, weights: Array, signed: bool, strong: Rows, lumped: Array
 ) -> None:
     starts, columns, values = rows
-    end = np.uint64(0)
+    end = unsigned(0)
     for i in range(len(diagonal)):
         opposite = -diagonal[i].conjugate() / abs(diagonal[i])
         largest = 0.0
@@ -39,7 +39,7 @@ def _select(
             size = (opposite * values[k]).real if signed else abs(values[k])
             if size * weights[columns[k]] > least and columns[k] != i:
                 strong.columns[end], strong.values[end] = columns[k], values[k]
-                end += np.uint64(1)
+                end += unsigned(1)
             else:
                 rest += values[k]
         strong.starts[i + 1], lumped[i] = end, rest

@@ -17,7 +17,9 @@ from precondor.solver.singular import empty_lines, known_obstacle
 from precondor.solver.solution import Solution
 
 
-def solve_column(driver: Driver, b: Array, x0: Array | None, budget: Budget, on_iterate: Callable[[Array], object] | None = None) -> Solution:
+def solve_column(
+    driver: Driver, b: Array, x0: Array | None, budget: Budget, on_iterate: Callable[[Array], object] | None = None
+) -> Solution:
     matrix, options, first = driver.matrix, driver.options, driver.first
     largest = float(np.abs(b.view(np.float64)).max())
     if largest == 0:
@@ -104,11 +106,17 @@ def _conclude(driver: Driver, story: Story, x: Array, start: Iterate) -> Solutio
         message = f"The residual is {residual:.1e}, but {scaled:.1e} with the rows scaled, so x may be far off."
     else:
         message = f"Not solved ({status}): {story.detail}. The residual is {residual:.1e}."
-        if status in (Status.STAGNATION, Status.BREAKDOWN) and any(a.candidate == "lu" and a.iterations for a in story.attempts):
-            message += " A complete factorisation failed too, so A is singular or too ill-conditioned for this tolerance."
+        if status in (Status.STAGNATION, Status.BREAKDOWN) and any(
+            a.candidate == "lu" and a.iterations for a in story.attempts
+        ):
+            message += (
+                " A complete factorisation failed too, so A is singular or too ill-conditioned for this tolerance."
+            )
     message = " ".join(filter(None, (message, empty and f"A is singular: {empty}.", status.remedy)))
     if status == Status.INACCURATE or (converged and empty):
         warnings.warn(message, PrecondorWarning, stacklevel=5)
     history = np.array([start.norms.plain / size.plain, *story.history])
     names = story.winner.preconditioner_name, story.winner.method_name
-    return Solution(x, converged, status, steps, residual, scaled, *names, history, story.attempts, driver.advice, message)
+    return Solution(
+        x, converged, status, steps, residual, scaled, *names, history, story.attempts, driver.advice, message
+    )

@@ -16,7 +16,7 @@ from precondor.compiled.team import SOLO, Team, allowed_threads
 from precondor.compiled.vectors import EPSILON, norm
 from precondor.errors import Halt, InputError, Status
 from precondor.krylov.budget import DEFAULT_STEPS, Budget
-from precondor.krylov.equations import Iterate, MatrixEquations, Norms, satisfies
+from precondor.krylov.equations import Iterate, MatrixEquations, satisfies
 from precondor.krylov.iteration import Rules, Run, iterate
 from precondor.krylov.method import Method, Preconditioned
 from precondor.matrix.canonical import Matrix, as_columns
@@ -127,7 +127,7 @@ class Driver:
         if run.status in (Status.STAGNATION, Status.BREAKDOWN) or entry.candidate.preconditioner.exact:
             floor = self._rounding_floor(story.best.x)
             if equations.target.plain < story.best.norms.plain <= floor <= 1e-11 * equations.size.plain:
-                story.status, story.detail = Status.STAGNATION, "the tolerance is below what double precision allows"
+                story.status, story.detail = (Status.STAGNATION, "the tolerance is below what double precision allows")
                 return True
         if entry.candidate.name == "lu" and run.history and pool.ceiling == math.inf and self.advice:
             # Only a singular or nearly singular matrix defeats a pivoted LU.
@@ -165,7 +165,7 @@ class Driver:
                 prepared.work_per_digit = prepared.work_per_digit or work / _digits(start, run.best)
             elif not prepared.system.exact:
                 pool.learn(max(run.needs, work) / entry.iteration)
-            entry.setup, entry.iteration = prepared.setup_work, max(run.needs, 2 * entry.iteration * entry.measured)
+            entry.setup, entry.iteration = (prepared.setup_work, max(run.needs, 2 * entry.iteration * entry.measured))
             entry.measured = True
         if run.status == Status.ABANDONED and pool.ceiling == math.inf:
             pool.entries.append(entry)
@@ -236,7 +236,7 @@ class Driver:
         rules = Rules(self._steps_left(story), story.budget, watch, on_step if callback else None, story.on_iterate)
         run = iterate(story.equations, prepared.method, start, rules)
         if run.status == Status.CONVERGED and self.options.policy == "accuracy":
-            rules.watch, rules.max_steps = None, min(rules.max_steps - len(run.history), 2 * len(run.history) + 10)
+            rules.watch, rules.max_steps = (None, min(rules.max_steps - len(run.history), 2 * len(run.history) + 10))
             further = iterate(story.equations.tightened(EPSILON), prepared.method, run.best, rules)
             run.history += further.history
             if satisfies(further.best.norms, story.equations.target):

@@ -39,4 +39,4 @@ class Guesser:
                 r -= weight * image
                 x += weight * direction
         with np.errstate(over="ignore"):
-            return times_power_of_two(x, -matrix.exponent) * size
+            return times_power_of_two(x, -matrix.exponent) * float(size)

@@ -27,7 +27,9 @@ def preconditioner(A: Any, name: str = "auto", method: str = "gmres", **options:
     "auto" returns the one that solves a trial system with `method`; its `name` says which. The options are
     those of `solve`. A named preconditioner that cannot be built for A raises `InputError`.
     """
-    checked = checked_options(options | {"preconditioner": name, "method": "auto" if "+" in str(name) else method, "threads": 1})
+    checked = checked_options(
+        options | {"preconditioner": name, "method": "auto" if "+" in str(name) else method, "threads": 1}
+    )
     matrix = as_matrix(A, copy=True)
     driver = Driver(matrix, checked, 1)
     if checked.automatic:
@@ -69,4 +71,6 @@ class _Inverse(LinearOperator):  # type: ignore[misc]
         """The same kind of preconditioner, built for Aᴴ."""
         adjoint = as_matrix(self._matrix.csr.conj().T)
         adjoint.exponent += self._matrix.exponent
-        return _Inverse(Driver(adjoint, Options(preconditioner=self.name, block_size=self._options.block_size, threads=1), 1))
+        return _Inverse(
+            Driver(adjoint, Options(preconditioner=self.name, block_size=self._options.block_size, threads=1), 1)
+        )

@@ -106,7 +106,16 @@ class _OperatorEquations:
 
 class _Call:
     def __init__(
-        self, method: str, A: Any, b: Any, x0: Any, rtol: Any, atol: Any, maxiter: Any, M: Any, callback: Callback = None
+        self,
+        method: str,
+        A: Any,
+        b: Any,
+        x0: Any,
+        rtol: Any,
+        atol: Any,
+        maxiter: Any,
+        M: Any,
+        callback: Callback = None,
     ) -> None:
         self.method, self.on_iterate = method, callback
         self.on_residual: Callback = None
@@ -128,7 +137,9 @@ class _Call:
         self.x0 = None if x0 is None else self._vector(x0, "x0")
         given = np.result_type(*(getattr(each, "dtype", float) for each in (self.A, b)))
         parts = self.matrix or self.A, self.M, self.b, self.x0
-        self.dtype = np.result_type(float, *(1j for each in parts if np.dtype(getattr(each, "dtype", float)).kind == "c"))
+        self.dtype = np.result_type(
+            float, *(1j for each in parts if np.dtype(getattr(each, "dtype", float)).kind == "c")
+        )
         single = given in (np.float32, np.complex64)
         self.result_dtype = (np.complex64 if self.dtype.kind == "c" else np.float32) if single else self.dtype
 
@@ -198,5 +209,7 @@ class _Call:
         return times_power_of_two(run.best.x, to_caller), run.status, len(run.history)
 
     def _wrapped(self, operator: Any) -> Operator:
-        linear = aslinearoperator(operator if sp.issparse(operator) or hasattr(operator, "matvec") else np.asarray(operator))
+        linear = aslinearoperator(
+            operator if sp.issparse(operator) or hasattr(operator, "matvec") else np.asarray(operator)
+        )
         return python_operator(lambda x: linear.matvec(x.copy()), self.n, self.dtype, 10.0 * self.n + 1e4)

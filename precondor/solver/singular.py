@@ -87,7 +87,7 @@ def unbalanced_sums(matrix: Matrix, b: Array) -> Obstacle | None:
 
 
 def least_squares(matrix: Matrix, b: Array, budget: Budget) -> Obstacle | None:
-    """Damped least squares by an LU of [[δI, A], [Aᴴ, -δI]], repeated on the residual until that lies in Aᴴ's null space."""
+    """Damped least squares by an LU of [[δI, A], [Aᴴ, -δI]], repeated to bring the residual into Aᴴ's null space."""
     n, A = matrix.n, matrix.csr
     damping = _DAMPING * (matrix.row_max.max() or 1.0)
     shift = damping * sp.eye_array(n)

@@ -84,10 +84,14 @@ def create_app(model: str | None, limits: Limits, token: str | None = None) -> F
     async def recommend_from_descriptor(request: Request, candidates: Candidates, solves: Solves = 1) -> Response:
         """Ranks the candidates for a matrix that stays with its owner."""
         try:
-            message = DescriptorMessage.model_validate_json(await bounded(request, _LARGEST_DESCRIPTOR).body(), strict=True)
+            message = DescriptorMessage.model_validate_json(
+                await bounded(request, _LARGEST_DESCRIPTOR).body(), strict=True
+            )
         except ValidationError as error:
             raise InputError(f"Not a descriptor: {describe_faults(error.errors())}") from None
-        return Response(jobs.advice(message.descriptor(), candidates, solves, model).model_dump_json(), media_type=_JSON)
+        return Response(
+            jobs.advice(message.descriptor(), candidates, solves, model).model_dump_json(), media_type=_JSON
+        )
 
     @api.post("/v1/solve", openapi_extra=file_body("rhs"), response_model=jobs.SolutionWithVector)
     async def solve(
@@ -101,7 +105,9 @@ def create_app(model: str | None, limits: Limits, token: str | None = None) -> F
         options = {"candidates": candidates, "preconditioner": _unescaped(preconditioner), "rtol": rtol, "model": model}
         return Response(await workers.run(request, jobs.solve, *files, limits, options), media_type=_JSON)
 
-    @api.post("/v1/image", openapi_extra=file_body(), response_class=Response, responses={200: {"content": {"image/png": {}}}})
+    @api.post(
+        "/v1/image", openapi_extra=file_body(), response_class=Response, responses={200: {"content": {"image/png": {}}}}
+    )
     async def image(request: Request, files: Files, view: Literal["features", "pattern"] = "features") -> Response:
         """The feature image of an uploaded matrix, or its sparsity pattern, as a PNG."""
         return Response(await workers.run(request, jobs.image, files.matrix, limits, view), media_type="image/png")

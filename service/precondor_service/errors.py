@@ -23,7 +23,9 @@ class ErrorMessage(BaseModel):
     error: Problem
 
 
-REFUSALS: dict[int | str, dict[str, Any]] = {status: {"model": ErrorMessage} for status in (400, 401, 408, 413, 422, 503)}
+REFUSALS: dict[int | str, dict[str, Any]] = {
+    status: {"model": ErrorMessage} for status in (400, 401, 408, 413, 422, 503)
+}
 _CODES = {413: "too_large", 422: "bad_input"}
 
 

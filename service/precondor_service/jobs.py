@@ -83,7 +83,7 @@ def solve(path: Path, rhs: Path | None, limits: Limits, options: dict[str, Any])
     if rhs:
         b = dense_rhs(_read(rhs, limits)[0], A.shape[0], limits.solve_bytes // 200)
     elif b is None:
-        b, notes = A @ np.ones(A.shape[1]), [*notes, "No right-hand side came, so b is A times a vector of ones."]
+        b, notes = (A @ np.ones(A.shape[1]), [*notes, "No right-hand side came, so b is A times a vector of ones."])
     with warnings.catch_warnings(action="ignore", category=PrecondorWarning):  # the solution's message repeats them
         solution = solve_system(
             A, b, time_limit=limits.solve_seconds, memory_limit=limits.solve_bytes, threads=1, service="",
@@ -95,7 +95,11 @@ def solve(path: Path, rhs: Path | None, limits: Limits, options: dict[str, Any])
         summary.recommendation.source = "service"
     x, history = solution.x, solution.history.tolist()
     x_imag = x.imag.tolist() if np.iscomplexobj(x) else None
-    return SolutionWithVector(**dict(summary), x=x.real.tolist(), x_imag=x_imag, history=history).model_dump_json().encode()
+    return (
+        SolutionWithVector(**dict(summary), x=x.real.tolist(), x_imag=x_imag, history=history)
+        .model_dump_json()
+        .encode()
+    )
 
 
 def image(path: Path, limits: Limits, view: str) -> bytes:

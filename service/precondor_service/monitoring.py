@@ -13,13 +13,19 @@ _METHODS = ("GET", "HEAD", "POST")
 
 
 def log(**fields: object) -> None:
-    print(json.dumps({"time": datetime.now(UTC).isoformat(timespec="milliseconds"), **fields}), file=sys.stderr, flush=True)
+    print(
+        json.dumps({"time": datetime.now(UTC).isoformat(timespec="milliseconds"), **fields}),
+        file=sys.stderr,
+        flush=True,
+    )
 
 
 class Monitoring:
     def __init__(self, app: ASGIApp, registry: CollectorRegistry, at_work: Callable[[], int]) -> None:
         self._app = app
-        self._count = Counter("precondor_requests", "Requests answered", ["route", "method", "status"], registry=registry)
+        self._count = Counter(
+            "precondor_requests", "Requests answered", ["route", "method", "status"], registry=registry
+        )
         self._seconds = Histogram("precondor_request_seconds", "Time to answer", ["route"], registry=registry)
         Gauge("precondor_jobs", "Requests with a worker or waiting for one", registry=registry).set_function(at_work)
         ProcessCollector(registry=registry)

@@ -50,7 +50,9 @@ class Workers:
             async with self._limiter:
                 with anyio.fail_after(seconds):
                     alone = anyio.CapacityLimiter(1)
-                    return await anyio.to_process.run_sync(jobs.guarded, job, *arguments, cancellable=True, limiter=alone)
+                    return await anyio.to_process.run_sync(
+                        jobs.guarded, job, *arguments, cancellable=True, limiter=alone
+                    )
         except TimeoutError:
             return InputError(f"The work was stopped after {seconds:g} seconds.")
         except anyio.BrokenWorkerProcess:

@@ -60,7 +60,9 @@ class Dataset:
 
     def table(self, cell: Callable[[Label], float], absent: float = math.nan) -> Array:
         """One row for each matrix, and one column for each of CANDIDATES."""
-        rows = [[cell(each.race[name]) if name in each.race else absent for name in CANDIDATES] for each in self.examples]
+        rows = [
+            [cell(each.race[name]) if name in each.race else absent for name in CANDIDATES] for each in self.examples
+        ]
         return np.array(rows, float).reshape(len(self), len(CANDIDATES))
 
     def seconds(self, contest: Contest) -> Array:
@@ -74,7 +76,9 @@ class Dataset:
 
     def solved(self, contest: Contest) -> Array:
         """Whether a matrix counts in the contest. Above 100,000 rows the six have no race of their own."""
-        complete = [contest.verified or each.descriptor.traits.n <= 100_000 or self._six_raced(each) for each in self.examples]
+        complete = [
+            contest.verified or each.descriptor.traits.n <= 100_000 or self._six_raced(each) for each in self.examples
+        ]
         found: Array = np.isfinite(self.seconds(contest)).any(axis=1) & np.array(complete, bool)
         return found
 

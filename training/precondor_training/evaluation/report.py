@@ -18,7 +18,11 @@ def records(results: list[Result]) -> list[dict[str, Any]]:
     return [
         {"protocol": each.protocol.title, "contest": each.contest.title, "group": each.group, "picker": each.picker}
         | {name: getattr(each.score, name) for name in MEASURES}
-        | {"tested": len(each.matrices), "candidates": each.contest.candidates, "confusion": each.score.confusion.tolist()}
+        | {
+            "tested": len(each.matrices),
+            "candidates": each.contest.candidates,
+            "confusion": each.score.confusion.tolist(),
+        }
         for each in results
     ]
 
@@ -37,10 +41,11 @@ def markdown(data: Dataset, results: list[Result], command: str) -> str:
         "",
         f"    {command}",
         "",
-        f"{real.sum():,} real and {(~real).sum():,} generated matrices, timed on: {' / '.join(data.machines)}. Left out as "
-        f"unsolved are {(real & ~data.solved(SIX)).sum()} real matrices among the six, and {(real & ~data.solved(ALL)).sum()} "
-        f"among all. Slowdown is the geometric mean of the pick's time over the fastest, {WORST_SLOWDOWN:g} at most and for a "
-        "failure. Among all, success includes the scaled check. A range in brackets is over seeds.",
+        f"{real.sum():,} real and {(~real).sum():,} generated matrices, timed on: {' / '.join(data.machines)}. "
+        f"Left out as unsolved are {(real & ~data.solved(SIX)).sum()} real matrices among the six, and "
+        f"{(real & ~data.solved(ALL)).sum()} among all. Slowdown is the geometric mean of the pick's time over the "
+        f"fastest, {WORST_SLOWDOWN:g} at most and for a failure. Among all, success includes the scaled check. "
+        "A range in brackets is over seeds.",
     ]
     for title, section in _sections(results).items():
         last = list(section.values())[-1][0]
@@ -48,7 +53,7 @@ def markdown(data: Dataset, results: list[Result], command: str) -> str:
         rows = [[picker, *(_cell(name, seeds) for name in MEASURES)] for picker, seeds in section.items()]
         lines += _table(["picker", "right", "within 25%", "converges", "slowdown"], rows)
         if last.group == "real" and last.contest == SIX:
-            lines += ["", f"Picks of the last (columns), by the fastest (rows):", ""]
+            lines += ["", "Picks of the last (columns), by the fastest (rows):", ""]
             rows = [[name, *map(str, row)] for name, row in zip(SIX.candidates, last.score.confusion, strict=True)]
             lines += _table(["fastest", *SIX.candidates], rows)
         if last.group == "real" and last.confidence is not None:
@@ -57,7 +62,7 @@ def markdown(data: Dataset, results: list[Result], command: str) -> str:
 
 
 def _cell(measure: str, seeds: list[Result]) -> str:
-    values, style = [getattr(each.score, measure) for each in seeds], ".2f" if measure == "slowdown" else ".1%"
+    values, style = ([getattr(each.score, measure) for each in seeds], ".2f" if measure == "slowdown" else ".1%")
     return f"{np.mean(values):{style}}" + (f" ({min(values):{style}} to {max(values):{style}})" if values[1:] else "")
 
 
@@ -65,7 +70,10 @@ def _calibration(result: Result) -> list[str]:
     assert result.confidence is not None
     rows, weights, band = [], result.score.weights, np.digitize(result.confidence, [0.5, 0.7, 0.85])
     for members in (band == k for k in np.unique(band)):
-        said, found = (np.average(v[members], weights=weights[members]) for v in (result.confidence, result.score.slowdowns <= 1.25))
+        said, found = (
+            np.average(v[members], weights=weights[members])
+            for v in (result.confidence, result.score.slowdowns <= 1.25)
+        )
         rows.append([f"{said:.0%}", f"{found:.0%}", str(members.sum())])
     return _table(["confidence given", "picks within 25%", "matrices"], rows)
 

@@ -5,7 +5,17 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from precondor_training.generators.draws import Random, bordered, decades, diagonal, entries, nearby, pick, signs, spread
+from precondor_training.generators.draws import (
+    Random,
+    bordered,
+    decades,
+    diagonal,
+    entries,
+    nearby,
+    pick,
+    signs,
+    spread,
+)
 
 
 def _constraints(random: Random, count: int, n: int) -> Any:
@@ -13,7 +23,9 @@ def _constraints(random: Random, count: int, n: int) -> Any:
     rows = np.repeat(np.arange(count), random.integers(1, pick(random, (3, 5, 9)), count))
     columns = nearby(random, rows * n // count, n, decades(random, 0.5, 1.7), decades(random, -3, -1.3))
     values = signs(random, len(rows)) * spread(random, len(rows), pick(random, (0, 1, 3)))
-    return entries(values, rows, columns, count, n) + entries(2.5, np.arange(count), np.arange(count) * n // count, count, n)
+    return entries(values, rows, columns, count, n) + entries(
+        2.5, np.arange(count), np.arange(count) * n // count, count, n
+    )
 
 
 def kkt(random: Random, n: int) -> Any:
@@ -38,9 +50,15 @@ def optimal_control(random: Random, n: int) -> Any:
     states, controls = int(random.integers(2, 9)), int(random.integers(1, 4))
     width = states + controls
     steps = max(3, n // (width + states))
-    rates = random.normal(size=(states, width)) * spread(random, (states, width), 3) * (random.random((states, width)) < 0.5)
+    rates = (
+        random.normal(size=(states, width))
+        * spread(random, (states, width), 3)
+        * (random.random((states, width)) < 0.5)
+    )
     own, half = np.eye(states, width), rates * decades(random, -0.5, 1) / steps
-    J = sp.kron(sp.eye_array(steps - 1, steps), -own - half, "csr") + sp.kron(sp.eye_array(steps - 1, steps, k=1), own - half, "csr")
+    J = sp.kron(sp.eye_array(steps - 1, steps), -own - half, "csr") + sp.kron(
+        sp.eye_array(steps - 1, steps, k=1), own - half, "csr"
+    )
     J.data *= spread(random, J.nnz, 0.02)
     curvature = random.normal(size=(width, width)) * (random.random((width, width)) < 0.3)
     stage = curvature + curvature.T + np.diag(spread(random, width, 4))
@@ -81,7 +99,9 @@ def banded(random: Random, n: int) -> Any:
         above, below = ((random.normal() + noise * random.normal(size=n - offset)) / k**decay for _ in "ab")
         A = A + sp.diags_array([above, above if symmetric else below], offsets=[offset, -offset])
     sizes = (abs(A).sum(axis=1).mean() or 1) * decades(random, -0.7, 0.4)
-    return A + diagonal(sizes * pick(random, (np.ones(n), spread(random, n, 2), 1 + np.arange(n) / 10, signs(random, n))))
+    return A + diagonal(
+        sizes * pick(random, (np.ones(n), spread(random, n, 2), 1 + np.arange(n) / 10, signs(random, n)))
+    )
 
 
 def scattered(random: Random, n: int) -> Any:
@@ -89,7 +109,9 @@ def scattered(random: Random, n: int) -> Any:
     size = pick(random, (1, 1, 1, 3, 8))
     count = max(8, min(n, 4000) // size)
     rows = np.repeat(np.arange(count), random.integers(1, pick(random, (4, 8, 24 // size + 2)), count))
-    pattern = entries(1.0, rows, nearby(random, rows, count, decades(random, 0.5, 2), pick(random, (0, 0.05, 1))), count)
+    pattern = entries(
+        1.0, rows, nearby(random, rows, count, decades(random, 0.5, 2), pick(random, (0, 0.05, 1))), count
+    )
     A = sp.csr_array(sp.kron(pattern, np.ones((size, size))))
     A.data = pick(random, (random.normal(size=A.nnz), random.integers(1, 4, A.nnz) * 1.0, -random.random(A.nnz)))
     A = pick(random, (A, A, A + A.T, sp.tril(A) + decades(random, -4, -1) * sp.triu(A)))

@@ -27,7 +27,7 @@ def spread(random: Random, size: Any, width: float) -> Array:
 
 
 def signs(random: Random, size: Any) -> Array:
-    return random.choice([-1.0, 1.0], size)
+    return np.asarray(random.choice([-1.0, 1.0], size))
 
 
 def entries(values: Any, rows: Array, columns: Array, height: int, width: int | None = None) -> Any:

@@ -70,7 +70,9 @@ def scalar_elements(random: Random, n: int) -> Any:
     tensor = (turn * spread(random, dimension, pick(random, (0, 0, 2, 4))) @ turn.T)[:, :, None, None]
     jump = decades(random, 0, pick(random, (0, 5)))
     form = skfem.BilinearForm(
-        lambda u, v, w: np.where(np.sin(9 * w.x[0]) * np.sin(7 * w.x[1]) > 0.3, jump, 1) * dot(mul(tensor, grad(u)), grad(v))
+        lambda u, v, w: (
+            np.where(np.sin(9 * w.x[0]) * np.sin(7 * w.x[1]) > 0.3, jump, 1) * dot(mul(tensor, grad(u)), grad(v))
+        )
     )
     return _constrained(random, form.assemble(basis), basis)
 
@@ -84,7 +86,7 @@ def mass_and_stiffness(random: Random, n: int) -> Any:
 def transport_elements(random: Random, n: int) -> Any:
     basis = _basis(random, n)
     size = basis.mesh.nvertices ** (-1 / basis.mesh.dim())
-    viscosity, streamline, swirl = size * decades(random, -2, 1), pick(random, (0, size / 2)), pick(random, (0, 3))
+    viscosity, streamline, swirl = (size * decades(random, -2, 1), pick(random, (0, size / 2)), pick(random, (0, 3)))
     steady = random.normal(size=(basis.mesh.dim(), 1, 1))
 
     def form(u: Any, v: Any, w: Any) -> Any:
@@ -104,7 +106,9 @@ def elasticity(random: Random, n: int) -> Any:
 def plate(random: Random, n: int) -> Any:
     """Reissner-Mindlin: a deflection and two rotations at each node, stiff in shear when thin."""
     kind, element, density = pick(random, _FLAT)
-    basis = skfem.Basis(_mesh(random, kind, n / 3 / density), skfem.ElementVector(element(), 3), intorder=3 + (density > 1))
+    basis = skfem.Basis(
+        _mesh(random, kind, n / 3 / density), skfem.ElementVector(element(), 3), intorder=3 + (density > 1)
+    )
     thickness = decades(random, -3, -0.7)
 
     def form(u: Any, v: Any, _: Any) -> Any:

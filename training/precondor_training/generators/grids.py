@@ -55,7 +55,7 @@ def _wind(random: Random, shape: tuple[int, ...], peclet: float) -> Array:
     if len(shape) > 1 and random.random() < 0.4:
         x, y = (np.indices(shape)[axis] / shape[axis] - 0.5 for axis in (0, 1))
         wind[0], wind[1] = -4 * y, 4 * x
-    return peclet * wind
+    return np.multiply(peclet, wind, out=wind)
 
 
 def diffusion(random: Random, n: int) -> Any:
@@ -72,7 +72,7 @@ def pressure(random: Random, n: int) -> Any:
 
 def convection(random: Random, n: int) -> Any:
     shape = _shape(random, n)
-    wind, k = _wind(random, shape, decades(random, -1.5, 2)), _coefficient(random, shape, pick(random, (0, 0, 2)))
+    wind, k = (_wind(random, shape, decades(random, -1.5, 2)), _coefficient(random, shape, pick(random, (0, 0, 2))))
     return _volumes(k, np.ones(3), np.ones(6), wind, pick(random, (0, 0.5, 1, 1)))
 
 
@@ -131,7 +131,7 @@ def reservoir(random: Random, n: int) -> Any:
     k, layers = _coefficient(random, shape, random.uniform(1, 5)), spread(random, 3, 3)
     flow = _volumes(k, layers, np.zeros(6))
     drift = _volumes(1e-6 * k, layers, np.zeros(6), _wind(random, shape, 1.0) * k)
-    mobility, transport = np.zeros((phases, phases)), random.normal(size=(phases, phases)) / 3 + np.eye(phases)
+    mobility, transport = (np.zeros((phases, phases)), random.normal(size=(phases, phases)) / 3 + np.eye(phases))
     mobility[:, 0], transport[:, 0] = spread(random, phases, 1), 0
     storage = (np.eye(phases) + random.normal(size=(phases, phases)) / 2) * np.r_[1e-3, np.ones(phases - 1)]
     cells = diagonal(np.full(k.size, np.median(k) * decades(random, -2, 2)))

@@ -87,7 +87,9 @@ def circuit(random: Random, n: int) -> Any:
     drain = random.integers(n, size=int(n * pick(random, (0, 0.1, 0.5, 1))))
     gate, source = (nearby(random, drain, n, 6, 0.01) for _ in "gs")
     gain = A.diagonal()[drain] * spread(random, len(drain), 3) * decades(random, -3, 0)
-    A = A + entries(np.r_[gain, -gain, -gain, gain], np.r_[drain, drain, source, source], np.r_[gate, source, gate, source], n)
+    A = A + entries(
+        np.r_[gain, -gain, -gain, gain], np.r_[drain, drain, source, source], np.r_[gate, source, gate, source], n
+    )
     driven = random.choice(n, pick(random, (0, 0, 3, n // 50, n // 8)), replace=False)
     return bordered(A, entries(1.0, np.arange(len(driven)), driven, len(driven), n)) if len(driven) else A
 
@@ -102,7 +104,7 @@ def power_flow(random: Random, n: int) -> Any:
     if kind <= 0.5:
         return B if kind < 0.35 else laplacian_of(losses) - 1j * B
     flows = sp.triu(lines.multiply(_weighted(random, lines, 1)) * 0.03)
-    G, load = laplacian_of(losses + flows - flows.T), np.r_[False, np.ones(n - 1, bool), random.random(n) < 0.8]
+    G, load = (laplacian_of(losses + flows - flows.T), np.r_[False, np.ones(n - 1, bool), random.random(n) < 0.8])
     return sp.block_array([[B, G], [-G, B @ diagonal(spread(random, n, 0.05))]], format="csr")[load][:, load]
 
 
@@ -112,11 +114,16 @@ def descriptor_system(random: Random, n: int) -> Any:
     devices = max(2, n // (2 * size))
     network = power_flow(random, max(20, n // 2)).real
     m, states = network.shape[0], devices * size
-    pattern = (random.random((size, size)) < 2 / size) | np.diag(random.random(size) < 0.9) | np.eye(size, k=1, dtype=bool)
+    pattern = (
+        (random.random((size, size)) < 2 / size) | np.diag(random.random(size) < 0.9) | np.eye(size, k=1, dtype=bool)
+    )
     local = sp.kron(sp.eye_array(devices), sp.csr_array(pattern * spread(random, (size, size), 4)), "csr")
     local.data *= signs(random, local.nnz) * spread(random, local.nnz, 1)
     bus = np.repeat(random.integers(m, size=devices), size)
-    ties = [entries(random.normal(size=states) * (random.random(states) < 0.3), np.arange(states), bus, states, m) for _ in "io"]
+    ties = [
+        entries(random.normal(size=states) * (random.random(states) < 0.3), np.arange(states), bus, states, m)
+        for _ in "io"
+    ]
     shift = sp.eye_array(states) * decades(random, -3, 1)
     A = sp.block_array([[local - shift, ties[0]], [ties[1].T, network]], format="csr")
     A.eliminate_zeros()

@@ -54,7 +54,9 @@ def generate(name: str, seed: int) -> Any:
     """With every 25th seed, a generator that scales well gives over 100,000 rows."""
     random = np.random.default_rng([zlib.crc32(name.encode()), seed])
     large = GENERATORS[name] in _SCALABLE and seed % 25 == 12
-    rows = decades(random, 5.06, 5.25) if large else decades(random, *pick(random, ((1.8, 3.3), (2.7, 3.9), (3.2, 4.4))))
+    rows = (
+        decades(random, 5.06, 5.25) if large else decades(random, *pick(random, ((1.8, 3.3), (2.7, 3.9), (3.2, 4.4))))
+    )
     A = _disguised(random, sp.csr_array(GENERATORS[name](random, int(rows))))
     A.sum_duplicates()
     return sp.csr_array((A.data, A.indices.astype(np.int32), A.indptr.astype(np.int32)), shape=A.shape)

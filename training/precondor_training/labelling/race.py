@@ -72,7 +72,9 @@ def label_matrix(job: Job) -> list[Label] | InputError:
 def _time_to_beat(name: str, timings: list[Timing], n: int) -> float | None:
     """The paper's six also have a race of their own, except on large matrices, where that would cost too much."""
     if name in XABCLIB and n <= _LARGE:
-        return min((t.seconds for t in timings if t.candidate in XABCLIB and t.status == Status.CONVERGED), default=None)
+        return min(
+            (t.seconds for t in timings if t.candidate in XABCLIB and t.status == Status.CONVERGED), default=None
+        )
     return min((t.verified_seconds for t in timings if t.verified_seconds), default=None)
 
 

@@ -20,9 +20,7 @@ from precondor.matrix.files import read_matrix
 from precondor_training.labelling.table import Timing
 from precondor_training.labelling.timing import likely_order, standard_rhs, time_candidate, warm_up
 
-ONE_THREAD = dict.fromkeys(
-    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"
-)
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
 _PREPARATION_SECONDS = 3600.0
 
 

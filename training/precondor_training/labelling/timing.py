@@ -12,8 +12,8 @@ from precondor.compiled.jit import Array
 from precondor.errors import Halt, Status
 from precondor.krylov.budget import DEFAULT_STEPS, Budget
 from precondor.krylov.equations import Iterate, MatrixEquations
-from precondor.krylov.method import Plan
 from precondor.krylov.iteration import Rules, iterate
+from precondor.krylov.method import Plan
 from precondor.matrix.canonical import Matrix, as_matrix
 from precondor.preconditioners.base import Setup
 from precondor.preconditioners.candidates import candidate

@@ -10,8 +10,9 @@ from precondor_training.dataset import ALL, SIX, Dataset
 _CLASSIFIER = """\
 A convolutional network sees a matrix's 64 × 64 feature image, and gives each of the paper's six preconditioners
 its chance of being the fastest under GMRES(30). The training settings are those of Yamada et al. (CANDAR 2018
-workshops): ReLU, dropout {dropout}, Adam at {learning_rate:g}, batches of {batch}. The layers and the image's formulas are our
-own choice, since theirs were not available: 16 filters of 5 × 5 with stride 2, pooling, 32 filters of 3 × 3,
+workshops): ReLU, dropout {dropout}, Adam at {learning_rate:g}, batches of {batch}. The layers and the image's
+formulas are our own choice, since theirs were not available:
+16 filters of 5 × 5 with stride 2, pooling, 32 filters of 3 × 3,
 pooling, and 256 dense units. An image mostly identifies a matrix's family, and does not show the diagonal."""
 _FORECASTER = """\
 It forecasts each candidate's set-up time, iteration time and chance of failure, and ranks by expected time. A
@@ -26,7 +27,8 @@ _CARD = """\
 It ran {steps:,} steps from seed {seed}{origin}. The exported network agrees with Keras to {difference:.0e}.
 
 ## Data
-{real:,} real and {generated:,} generated matrices, in {families} families. The labels are measured times, taken on: {machines}.
+{real:,} real and {generated:,} generated matrices, in {families} families.
+The labels are measured times, taken on: {machines}.
 
 | fastest | matrices |
 |---|---|
@@ -46,7 +48,7 @@ largest has {largest:,}; beyond that the network extrapolates.
 
 def card(settings: dict[str, Any], data: Dataset, difference: float) -> str:
     training, classifier = settings["training"], settings["kind"] == CLASSIFIER
-    contest, sizes = SIX if classifier else ALL, np.array([each.descriptor.traits.n for each in data.examples])
+    contest, sizes = (SIX if classifier else ALL, np.array([each.descriptor.traits.n for each in data.examples]))
     wins = np.bincount(data.seconds(contest)[data.solved(contest)].argmin(axis=1), minlength=len(contest.candidates))
     return _CARD.format(
         name=settings["name"],

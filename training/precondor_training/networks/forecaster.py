@@ -38,7 +38,7 @@ class Schedule:
     numbers: bool = True
 
 
-class _Members(layers.Layer):  # type: ignore[misc]
+class Members(layers.Layer):  # type: ignore[misc]
     """One dense layer for each member, on (members, batch, features)."""
 
     def __init__(self, units: int, gain: float = 1.0) -> None:
@@ -54,7 +54,7 @@ class _Members(layers.Layer):  # type: ignore[misc]
         return ops.matmul(x, self.kernel) + self.bias
 
 
-class _Body(keras.Model):  # type: ignore[misc]
+class Body(keras.Model):  # type: ignore[misc]
     """Gives (members, batch, 4 × candidates): log set-up, log iteration, failure's logit, and log spread."""
 
     def __init__(self, width: int, schedule: Schedule) -> None:
@@ -73,7 +73,7 @@ class _Body(keras.Model):  # type: ignore[misc]
         )
         self.whole_picture_dropout = layers.Dropout(0.5 * schedule.numbers, noise_shape=(None, 1))
         self.noise, self.dropout = layers.GaussianNoise(0.1), layers.Dropout(schedule.dropout)
-        self.first, self.second, self.last = _Members(_WIDTH), _Members(_WIDTH), _Members(4 * len(CANDIDATES), 0.1)
+        self.first, self.second, self.last = (Members(_WIDTH), Members(_WIDTH), Members(4 * len(CANDIDATES), 0.1))
 
     def standardised(self, numbers: Any) -> Any:
         return ops.clip((numbers - self.centre) * self.scale, -4, 4)
@@ -87,11 +87,13 @@ class _Body(keras.Model):  # type: ignore[misc]
             parts.append(self.whole_picture_dropout(self.picture(channels), training=training))
         hidden = ops.silu(self.first(ops.concatenate(parts, axis=-1)[None]))
         hidden = hidden + ops.silu(self.second(self.dropout(hidden, training=training)))
-        return self.last(hidden) + np.repeat(np.float32([_TYPICAL_LOG_COST, _TYPICAL_LOG_COST, -1, 0]), len(CANDIDATES))
+        return self.last(hidden) + np.repeat(
+            np.array([_TYPICAL_LOG_COST, _TYPICAL_LOG_COST, -1, 0], "f4"), len(CANDIDATES)
+        )
 
 
-class _Averaged(layers.Layer):  # type: ignore[misc]
-    def __init__(self, body: _Body) -> None:
+class Averaged(layers.Layer):  # type: ignore[misc]
+    def __init__(self, body: Body) -> None:
         super().__init__()
         self.body = body
 
@@ -108,7 +110,7 @@ def train(data: Dataset, schedule: Schedule, start: list[Array] | None = None) -
     keras.backend.clear_session()
     keras.utils.set_random_seed(schedule.seed)
     inputs, targets = data.inputs, targets_of(data)
-    body = _Body(inputs["numbers"].shape[1], schedule)
+    body = Body(inputs["numbers"].shape[1], schedule)
     body({name: values[:1] for name, values in inputs.items()})
     if start is None:
         _fit_scaling(body, inputs["numbers"])
@@ -134,7 +136,7 @@ def train(data: Dataset, schedule: Schedule, start: list[Array] | None = None) -
         batch, wanted = ({name: values[rows] for name, values in group.items()} for group in (inputs, targets))
         step(batch, wanted, learns[:, rows].astype(np.float32))
     named = {name: keras.Input(values.shape[1:], name=name) for name, values in inputs.items()}
-    network = keras.Model(list(named.values()), _Averaged(body)(named))
+    network = keras.Model(list(named.values()), Averaged(body)(named))
     network.body = body
     return network
 
@@ -145,7 +147,7 @@ def left_out_by(data: Dataset) -> Array:
     return np.array([zlib.crc32((each.matrix if few else each.family).encode()) % MEMBERS for each in data.examples])
 
 
-def _fit_scaling(body: _Body, numbers: Array) -> None:
+def _fit_scaling(body: Body, numbers: Array) -> None:
     """The whitening is scaled so that 99% of the training set lies within a squared distance of 1."""
     body.centre.assign(numbers.mean(axis=0))
     body.scale.assign(1 / np.maximum(numbers.std(axis=0), 0.05))

@@ -31,7 +31,9 @@ def targets_of(data: Dataset) -> dict[str, Array]:
     verified = succeeded & (data.table(lambda label: bool(label.verified_seconds), 0) > 0)
     stopped = ran & ~verified & (succeeded | (data.table(lambda label: label.lower_bound, 0) > 0))
     total = data.table(
-        lambda label: label.verified_seconds or (label.limit_seconds if label.status == Status.TIME_LIMIT else label.seconds)
+        lambda label: (
+            label.verified_seconds or (label.limit_seconds if label.status == Status.TIME_LIMIT else label.seconds)
+        )
     )
     setup = data.table(lambda label: label.setup_seconds)
     targets = {
@@ -45,7 +47,7 @@ def targets_of(data: Dataset) -> dict[str, Array]:
     }
     for name, contest in (("six", SIX), ("all", ALL)):
         solved, regret, runs = data.solved(contest), np.zeros(ran.shape), np.zeros(ran.shape, bool)
-        regret[np.ix_(solved, contest.columns)] = np.log(slowdowns(data.seconds(contest)[solved]))
+        regret[np.ix_(solved, np.array(contest.columns))] = np.log(slowdowns(data.seconds(contest)[solved]))
         runs[:, contest.columns] = ran[:, contest.columns]
         targets[f"{name}_regret"], targets[f"{name}_runs"] = regret, runs
     return {name: values.astype(np.float32) for name, values in targets.items()}

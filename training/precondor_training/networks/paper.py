@@ -45,9 +45,7 @@ def train(data: Dataset, schedule: Schedule) -> Any:
             layers.Dense(len(XABCLIB), activation="softmax"),
         ]
     )
-    network.compile(
-        keras.optimizers.Adam(schedule.learning_rate), "sparse_categorical_crossentropy", jit_compile=False
-    )
+    network.compile(keras.optimizers.Adam(schedule.learning_rate), "sparse_categorical_crossentropy", jit_compile=False)
     batches = (
         tf.data.Dataset.from_tensor_slices((data.inputs["image"], data.seconds(SIX).argmin(axis=1)))
         .shuffle(len(data), seed=schedule.seed)

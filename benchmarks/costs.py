@@ -1,0 +1,140 @@
+"""Smaller measurements: python -m benchmarks.costs [threads] [growth] [sequence] [advice] [reading] [start]."""
+
+import functools
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import timeit
+import tracemalloc
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy.io
+import scipy.sparse as sp
+from threadpoolctl import threadpool_limits
+
+import precondor
+from benchmarks import large_systems
+from benchmarks.bandwidth import triad
+from benchmarks.harness import ours, print_header, print_row, race, residual_of
+from precondor_training.labelling.timing import standard_rhs
+
+
+def _best(*works: Callable[[], object], rounds: int = 3) -> list[float]:
+    times = [[timeit.timeit(work, number=1) for work in works] for _ in range(rounds)]
+    return [min(column) for column in zip(*times, strict=True)]
+
+
+def _peak(work: Callable[[], object]) -> int:
+    tracemalloc.start()
+    work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def threads() -> None:
+    names = ("jacobi", "ilu0", "jacobi+cg", "amg_sa+cg")
+    print(f"\nThe triad's own gain from two threads: {triad(2) / triad(1):.2f}")
+    print_header("two threads over one, at most 60 steps", *names)
+    systems = {name: large_systems.load(name) for name in ("poisson3d", "rotated2d")}
+    for system, A in (systems | {"36³ Laplacian": large_systems.laplacian(36, 3)}).items():
+        b, gains = standard_rhs(A), []
+        for name in names:
+            pair = {str(count): ours(A, b, preconditioner=name, threads=count, max_iterations=60) for count in (1, 2)}
+            one, two = race(A, b, pair, 1.2, 4).values()
+            gains.append(one.seconds / two.seconds)
+        print_row(system, *gains)
+
+
+def growth() -> None:
+    print_header("unknowns", "ms a step, ilu0", "peak MiB with A", "over matrix, basis and preconditioner")
+    for side in (46, 100, 215):
+        A = large_systems.laplacian(side, 3)
+        stamps: list[float] = []
+        run = ours(
+            A,
+            standard_rhs(A),
+            preconditioner="ilu0",
+            max_iterations=30,
+            callback=lambda *_: stamps.append(time.perf_counter()),
+        )
+        matrix, peak = 12 * A.nnz + 4 * A.shape[0], _peak(run)
+        step = 1e3 * (stamps[-1] - stamps[0]) / (len(stamps) - 1)
+        print_row(
+            f"{side**3:,}", step, round((matrix + peak) / 2**20), (matrix + peak) / (2 * matrix + 31 * 8 * side**3)
+        )
+
+
+def sequence() -> None:
+    """I + (1 + k/100)·c·P for k = 0..99, with P the 100² Laplacian."""
+    P, x = large_systems.laplacian(100, 2), np.linspace(0, 1, 10_000)
+    print_header("sequence", "right-hand sides", "fresh solves, s", "update, s", "speed")
+    for c in (1, 100):
+        matrices = [sp.csr_array(sp.eye_array(10_000) + c * (1 + 0.01 * k) * P) for k in range(100)]
+        random = np.random.default_rng(0)
+        for kind, sides in (
+            ("drifting", [1 + np.sin(9 * x + 0.02 * k) for k in range(100)]),
+            ("unrelated", [random.normal(size=10_000) for _ in range(100)]),
+        ):
+            fresh, updated = _best(
+                *(functools.partial(_steps, matrices, sides, keep) for keep in (False, True)), rounds=2
+            )
+            print_row(f"c = {c}", kind, fresh, updated, fresh / updated)
+
+
+def _steps(matrices: list[Any], sides: list[Any], keep: bool) -> None:
+    solver = precondor.Solver(matrices[0], threads=1) if keep else None
+    for k, (A, b) in enumerate(zip(matrices, sides, strict=True)):
+        if solver and k:
+            solver.update(A)
+        x = (solver.solve(b) if solver else precondor.solve(A, b, threads=1)).x
+        assert k % 10 or residual_of(A, b, x) <= 1e-8
+
+
+def advice() -> None:
+    print_header("matrix", "recommend, ms", "0.5 ms plus 20 of SciPy's products")
+    systems = {f"{m}² Laplacian": large_systems.laplacian(m, 2) for m in (32, 100, 316)}
+    for name, A in (systems | {name: large_systems.load(name) for name in ("poisson3d", "cantilever3d")}).items():
+        asking, product = _best(
+            functools.partial(precondor.recommend, A), functools.partial(A.dot, np.ones(A.shape[0])), rounds=8
+        )
+        print_row(name, 1e3 * asking, 0.5 + 2e4 * product)
+
+
+def reading() -> None:
+    with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
+        A, path = large_systems.load("rotated2d"), Path(folder, "a.mtx")
+        A.data *= np.random.default_rng(0).uniform(1, 2, A.nnz)
+        scipy.io.mmwrite(path, A)
+        with threadpool_limits(1):
+            mine, theirs = _best(lambda: precondor.read_matrix(path), lambda: scipy.io.mmread(path))
+        peak = _peak(lambda: precondor.read_matrix(path))
+    print(f"\n{A.nnz:,} entries read in {mine:.2f} s, {mine / theirs:.1f} times mmread; {peak / A.nnz:.0f} bytes each")
+
+
+def start() -> None:
+    def seconds(*command: str, **variables: str) -> float:
+        run = functools.partial(subprocess.run, command, check=True, capture_output=True, env=os.environ | variables)
+        return _best(run, rounds=1 if variables else 3)[0]
+
+    program = "import numpy, precondor; precondor.solve(numpy.eye(50) + numpy.eye(50, k=1), numpy.ones(50))"
+    command = str(Path(sys.executable).with_name("precondor"))
+    print_header("start", "s")
+    print_row("import and a first small solve, cache warm", seconds(sys.executable, "-c", program))
+    print_row("`precondor --help`", seconds(command, "--help"))
+    with tempfile.TemporaryDirectory() as empty:
+        print_row(
+            "first `precondor solve` ever",
+            seconds(command, "solve", "data/examples/convection.mtx", NUMBA_CACHE_DIR=empty),
+        )
+
+
+if __name__ == "__main__":
+    for measurement in (threads, growth, sequence, advice, reading, start):
+        if measurement.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            measurement()
