@@ -21,7 +21,7 @@ _Statistic = Annotated[float, Field(ge=-LARGEST_STATISTIC, le=LARGEST_STATISTIC)
 def _picture(side: int) -> Any:
     length = side * side * 4
     text = f"{side} × {side} × 3 bytes, row by row, in base64"
-    return Field(description=text, min_length=length, max_length=length, pattern="^[A-Za-z0-9+/]*$")
+    return Field(description=text, max_length=length, pattern="^[A-Za-z0-9+/]*$")
 
 
 class DescriptorMessage(BaseModel):
@@ -32,7 +32,10 @@ class DescriptorMessage(BaseModel):
     statistics: Annotated[list[_Statistic], Field(min_length=len(STATISTICS), max_length=len(STATISTICS))]
 
     @model_validator(mode="after")
-    def _check_traits(self) -> Self:
+    def _check_sizes(self) -> Self:
+        for name, side in _SIDES.items():
+            if len(getattr(self, name)) != 4 * side * side:
+                raise ValueError(f"{name} must hold {side} × {side} × 3 bytes")
         for name, value in vars(self.traits).items():
             if not (name in ("n", "block_size")) <= value <= MAX_INDEX:
                 raise ValueError(f"traits.{name} is out of range")
