@@ -15,9 +15,11 @@ if TYPE_CHECKING:
     from precondor.matrix.files import read_matrix, read_system
     from precondor.solver.linear_operator import preconditioner
     from precondor.solver.scipy_interface import bicgstab, cg, gmres
+    from precondor.solver.settings import Settings
     from precondor.solver.solution import Attempt, Solution, SolveError
     from precondor.solver.solve import solve
     from precondor.solver.solver import Solver
+    from precondor.tuning.tune import tune
 
 __version__ = "0.1.0"
 __all__ = [
@@ -25,6 +27,7 @@ __all__ = [
     "InputError",
     "PrecondorWarning",
     "Recommendation",
+    "Settings",
     "Solution",
     "SolveError",
     "Solver",
@@ -37,6 +40,7 @@ __all__ = [
     "read_system",
     "recommend",
     "solve",
+    "tune",
 ]
 _HOMES = {
     "advisor.recommend": ("recommend",),
@@ -44,9 +48,11 @@ _HOMES = {
     "matrix.files": ("read_matrix", "read_system"),
     "solver.linear_operator": ("preconditioner",),
     "solver.scipy_interface": ("bicgstab", "cg", "gmres"),
+    "solver.settings": ("Settings",),
     "solver.solution": ("Attempt", "Solution", "SolveError"),
     "solver.solve": ("solve",),
     "solver.solver": ("Solver",),
+    "tuning.tune": ("tune",),
 }
 
 

@@ -25,7 +25,14 @@ for name in ("gmres", "cg", "bicgstab"):
 # These two expect M on the left.
 _LEFT = {"test_callback", "test_defective_precond_breakdown"}
 # These expect slow convergence or none, which a selected preconditioner spoils.
-_SLOW = {"test_maxiter", "test_convergence", "test_basic", "test_atol_legacy", "test_callback_type", "test_callback_x_monotonic"}
+_SLOW = {
+    "test_maxiter",
+    "test_convergence",
+    "test_basic",
+    "test_atol_legacy",
+    "test_callback_type",
+    "test_callback_x_monotonic",
+}
 
 
 @pytest.mark.parametrize("plain", [True, False], ids=["M=I", "M selected"])

@@ -8,7 +8,20 @@ from typing import Annotated
 import typer
 
 import precondor
-from precondor_cli import compare, download, evaluate, generate, image, label, recommend, serve, solve, train
+from precondor_cli import (
+    compare,
+    download,
+    evaluate,
+    generate,
+    image,
+    label,
+    recommend,
+    serve,
+    solve,
+    stencil,
+    train,
+    tune,
+)
 from precondor_cli.output import BAD_INPUT, note, show_warning
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -16,6 +29,7 @@ for command in (
     solve.solve,
     recommend.recommend,
     compare.compare,
+    tune.tune,
     image.image,
     serve.serve,
     download.download,
@@ -25,6 +39,7 @@ for command in (
     evaluate.evaluate,
 ):
     app.command()(command)
+app.add_typer(stencil.app, name="stencil")
 
 
 def _show_version(wanted: bool) -> None:

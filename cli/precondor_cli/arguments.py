@@ -20,4 +20,5 @@ Token = Annotated[str | None, typer.Option(help="The service's bearer token; bet
 File = Annotated[Path, typer.Argument(help="A matrix file.", show_default=False)]
 Rhs = Annotated[Path | None, typer.Option(help="A file with b, in any of the matrix formats.")]
 Rtol = Annotated[float, typer.Option(help="The relative residual to reach.")]
+BlockSize = Annotated[int | None, typer.Option(help="Unknowns at each node.")]
 Threads = Annotated[int | None, typer.Option(help="The most threads to use.")]

@@ -1,8 +1,6 @@
 """`precondor compare`."""
 
 import math
-import time
-import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -33,9 +31,7 @@ def compare(
 
     systems.announce_compiling()
     output = output or Path(f"{MatrixFile(file).stem}_compare.png")
-    if output.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise precondor.InputError("--output must end in .png, .svg or .pdf.")
-    systems.refuse_to_overwrite(output, file, rhs)
+    systems.checked_output(output, systems.PLOT_SUFFIXES, file, rhs)
     A, b = systems.read(file, rhs)
     ranking, best, runs = precondor.recommend(A, candidates, model=model).ranking, math.inf, []
     for name in track(ranking, "Racing"):
@@ -65,18 +61,12 @@ def compare(
 
 
 def _time(A: Any, b: Any, name: str, rtol: float, limit: float) -> tuple[float, Any]:
-    """The best of a few runs, leaving out any that compiled a kernel."""
-    from numba.core import event
+    """The best of a few runs."""
+    from precondor.tuning.stopwatch import timed_solve
 
     runs: list[tuple[float, Any]] = []
     while len(runs) < 3 and sum(run[0] for run in runs) < 0.5 + limit * (len(runs) < 2) * (limit < 0.5):
-        with event.install_recorder("numba:compile") as compiled, warnings.catch_warnings(action="ignore"):
-            began = time.perf_counter()
-            solution = precondor.solve(
-                A, b, rtol=rtol, preconditioner=name, time_limit=limit, threads=1, raise_on_failure=False
-            )
-        if not compiled.buffer:
-            runs.append((time.perf_counter() - began, solution))
+        runs.append(timed_solve(A, b, rtol=rtol, preconditioner=name, time_limit=limit, threads=1))
     return min(runs, key=lambda run: (not run[1].converged, run[0]))
 
 

@@ -3,7 +3,7 @@
 import contextlib
 import json
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from precondor.errors import InputError
@@ -63,6 +63,14 @@ def progress_display() -> Any:
         redirect_stdout=sys.stdout.isatty(),
         disable=not sys.stderr.isatty(),
     )
+
+
+@contextlib.contextmanager
+def progress_share(description: str) -> Iterator[Callable[[float], None]]:
+    """Yields a function that is told what share of the work is done."""
+    with progress_display() as display:
+        task = display.add_task(description, total=1.0)
+        yield lambda share: display.update(task, completed=share)
 
 
 def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:

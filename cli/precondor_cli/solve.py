@@ -8,7 +8,7 @@ import typer
 
 import precondor
 from precondor_cli import systems
-from precondor_cli.arguments import Candidates, Files, Json, Model, Rhs, Rtol, Service, Threads, Token
+from precondor_cli.arguments import BlockSize, Candidates, Files, Json, Model, Rhs, Rtol, Service, Threads, Token
 from precondor_cli.batch import run_batch
 from precondor_cli.output import DONE, UNSOLVED, say, say_json
 
@@ -30,7 +30,8 @@ def solve(
     memory_limit: Annotated[float | None, typer.Option(help="Bytes for each system.")] = None,
     policy: Annotated[str, typer.Option(help="time, accuracy, memory or stable.")] = "time",
     threads: Threads = None,
-    block_size: Annotated[int | None, typer.Option(help="Unknowns at each node.")] = None,
+    block_size: BlockSize = None,
+    settings: Annotated[Path | None, typer.Option(help="A file from `precondor tune`.")] = None,
     model: Model = None,
     service: Service = None,
     token: Token = None,

@@ -8,6 +8,7 @@ import precondor
 from precondor_cli.output import note
 
 X_SUFFIXES = (".mtx", ".npy", ".txt")
+PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 
 
 def announce_compiling() -> None:
@@ -53,6 +54,15 @@ def write_x(path: Path, x: Any) -> None:
     else:
         np.savetxt(content, x)
     path.write_bytes(content.getbuffer())
+
+
+def checked_output(output: Path, suffixes: tuple[str, ...], *inputs: Path | None) -> Path:
+    """Finds out before the work, not after it, whether the result can be written."""
+    if output.suffix.lower() not in suffixes:
+        raise precondor.InputError(f"{output} must end in {' or '.join(suffixes)}.")
+    refuse_to_overwrite(output, *inputs)
+    output.parent.mkdir(parents=True, exist_ok=True)
+    return output
 
 
 def refuse_to_overwrite(output: Path, *inputs: Path | None) -> None:

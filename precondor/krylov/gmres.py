@@ -19,8 +19,10 @@ from precondor.compiled.operator import apply, chain
 from precondor.compiled.team import share
 from precondor.compiled.vectors import EPSILON, VECTOR_WORK, diagonal_operator, norm, squared, total
 from precondor.krylov.budget import Budget
-from precondor.krylov.method import FIRST_BREAKDOWN, GOING, ROUND_OVER, Plan, Preconditioned
+from precondor.krylov.method import DEFAULT_RESTART, FIRST_BREAKDOWN, GOING, ROUND_OVER, Plan, Preconditioned
+from precondor.krylov.parameter import Parameter
 
+RESTART = Parameter("restart", DEFAULT_RESTART, (4, 6, 9, 14, 20, 30, 45, 70, 100, 150, 220))
 _NOT_FINITE, _SINGULAR = FIRST_BREAKDOWN, FIRST_BREAKDOWN + 1
 _COMPRESS_FROM = 4096  # rows; a shorter basis stays in the cache anyway
 _SINGLE_GAIN = 1e-6  # the most that one cycle in single precision is trusted to gain

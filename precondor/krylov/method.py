@@ -7,7 +7,7 @@ from precondor.compiled.jit import Array
 from precondor.compiled.operator import Operator
 from precondor.compiled.team import SOLO, Team
 
-DEFAULT_RESTART = 30
+DEFAULT_RESTART, DEFAULT_BASIS = 30, 8
 # How a kernel's steps ended. Each method numbers its own breakdowns from FIRST_BREAKDOWN.
 GOING, ROUND_OVER, FIRST_BREAKDOWN = range(3)
 
@@ -26,13 +26,15 @@ class Preconditioned:
 
 @dataclass(frozen=True)
 class Plan:
-    """How GMRES is tuned. It grows from `restart` to `longest_restart` if that is more, as memory allows."""
+    """How a method is tuned. GMRES grows from `restart` to `longest_restart` if that is more, as memory allows."""
 
     restart: int = DEFAULT_RESTART
     longest_restart: int = 0
     may_shorten: bool = False  # to fit in memory
     passes: int = 1  # of Gram-Schmidt
     compress: bool = True  # a long basis may be stored in single precision
+    basis: int = DEFAULT_BASIS  # CBCG's steps to a stride
+    columns: int = 1  # right-hand sides, for a method with a block form
 
 
 class Method(Protocol):

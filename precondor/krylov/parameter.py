@@ -2,6 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
+
+from precondor.checks import amount, whole_number
+from precondor.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -12,3 +16,10 @@ class Parameter:
 
     def chosen(self, choices: Mapping[str, float]) -> float:
         return choices.get(self.name, self.default)
+
+    def checked(self, value: Any) -> float:
+        whole = all(isinstance(each, int) for each in self.values)
+        number = whole_number(self.name, value, 0) if whole else amount(self.name, value)
+        if not self.values[0] <= number <= self.values[-1]:
+            raise InputError(f"{self.name} must lie between {self.values[0]} and {self.values[-1]}, not {value!r}.")
+        return number

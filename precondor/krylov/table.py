@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 from precondor.krylov.bicgstab import Bicgstab
 from precondor.krylov.budget import Budget
+from precondor.krylov.cbcg import BASIS, Cbcg
 from precondor.krylov.cg import Cg
-from precondor.krylov.gmres import Gmres
+from precondor.krylov.gmres import RESTART, Gmres
 from precondor.krylov.method import Method, Plan, Preconditioned
+from precondor.krylov.parameter import Parameter
 
 
 @dataclass(frozen=True)
@@ -17,12 +19,26 @@ class KrylovMethod:
     petsc: str
     symmetric: bool = False  # needs a Hermitian matrix and preconditioner
     petsc_differs: str = ""
+    parameters: tuple[Parameter, ...] = ()  # named as the fields of Plan that they set
+    block_form: bool = False
 
 
 METHODS = {
     "gmres": KrylovMethod(
-        Gmres, 33, "-ksp_type gmres -ksp_gmres_restart 30 -ksp_gmres_modifiedgramschmidt -ksp_pc_side right"
+        Gmres,
+        33,
+        "-ksp_type gmres -ksp_gmres_restart 30 -ksp_gmres_modifiedgramschmidt -ksp_pc_side right",
+        parameters=(RESTART,),
     ),
     "cg": KrylovMethod(Cg, 4, "-ksp_type cg -ksp_norm_type unpreconditioned", symmetric=True),
     "bicgstab": KrylovMethod(Bicgstab, 7, "-ksp_type bcgs -ksp_pc_side right"),
+    "cbcg": KrylovMethod(
+        Cbcg,
+        34,
+        "-ksp_type pipecg -ksp_norm_type unpreconditioned",
+        symmetric=True,
+        petsc_differs="PETSc has no Chebyshev-basis CG, so this is pipelined CG",
+        parameters=(BASIS,),
+        block_form=True,
+    ),
 }

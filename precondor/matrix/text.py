@@ -23,7 +23,8 @@ def mirrored(symmetry: str, lines: Array, rows: Array, columns: Array, values: A
     """Both triangles from one."""
     images = -values if symmetry == "skew-symmetric" else values.conj() if symmetry == "hermitian" else values
     off = rows != columns
-    if (wrong := ~off & (images != values)).any():
+    # A diagonal entry has no mirror image, so a Hermitian file's is taken as written, as other readers do.
+    if symmetry == "skew-symmetric" and (wrong := ~off & (values != 0)).any():
         k = np.argmax(wrong)
         raise InputError(f"line {lines[k]}: a {symmetry} matrix cannot have {values[k]} on its diagonal.")
     lower, upper = rows > columns, rows < columns

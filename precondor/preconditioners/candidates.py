@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from precondor.errors import InputError
 from precondor.krylov.method import Preconditioned
+from precondor.krylov.parameter import Parameter
 from precondor.krylov.table import METHODS, KrylovMethod
 from precondor.matrix.traits import Traits
 from precondor.preconditioners.base import Setup, failure
@@ -23,6 +24,10 @@ class Candidate:
     @functools.cached_property
     def name(self) -> str:
         return f"{self.preconditioner_name}+{self.method_name}".removesuffix("+gmres")
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return self.preconditioner.parameters + self.method.parameters
 
     def objection(self, traits: Traits) -> str:
         return self.preconditioner.objection(traits) or (needs_hermitian(traits) if self.method.symmetric else "")

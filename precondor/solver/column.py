@@ -10,42 +10,60 @@ from precondor.compiled.jit import Array
 from precondor.compiled.vectors import norm
 from precondor.errors import PrecondorWarning, Status
 from precondor.krylov.budget import Budget
-from precondor.krylov.equations import Iterate, MatrixEquations, satisfies
+from precondor.krylov.equations import Iterate, MatrixEquations, Norms, satisfies
 from precondor.matrix.canonical import times_power_of_two
-from precondor.solver.driver import Driver, Story
+from precondor.solver.driver import Driver
 from precondor.solver.singular import empty_lines, known_obstacle
 from precondor.solver.solution import Solution
+from precondor.solver.story import Story
 
 
 def solve_column(
     driver: Driver, b: Array, x0: Array | None, budget: Budget, on_iterate: Callable[[Array], object] | None = None
 ) -> Solution:
-    matrix, options, first = driver.matrix, driver.options, driver.first
-    largest = float(np.abs(b.view(np.float64)).max())
-    if largest == 0:
-        names = first.preconditioner_name, first.method_name
-        x = np.zeros_like(b)
-        return Solution(x, True, Status.CONVERGED, 0, 0.0, 0.0, *names, np.zeros(1), [], driver.advice, "b is zero.")
-    exponent = math.frexp(largest)[1]
-    atol = float(times_power_of_two(np.array([options.atol]), -exponent)[0]) if options.atol else 0.0
-    equations = MatrixEquations(matrix, times_power_of_two(b, -exponent), options.rtol, atol, options.automatic)
-    start = Iterate(np.zeros_like(b), equations.size)
-    if x0 is not None:
-        guess = _measured(equations, times_power_of_two(x0, matrix.exponent - exponent))
-        # A guess so far off that its rounding errors would swamp the answer is no help.
-        start = guess if guess.norms.plain < 1e4 * start.norms.plain else start
-    story = Story(equations, start, budget, first)
-    if on_iterate:
-        story.on_iterate = lambda x: on_iterate(times_power_of_two(x, exponent - matrix.exponent))
-    if not satisfies(start.norms, equations.target):
-        _run(driver, story)
-    if driver.null_space:
-        _remove_null_part(driver, story)
+    return Column(driver, b, x0, budget, on_iterate).solve()
 
-    x = times_power_of_two(story.best.x, exponent - matrix.exponent)
-    if abs(exponent - matrix.exponent) > 400:
-        x = _within_range(story, x, matrix.exponent - exponent)
-    return _conclude(driver, story, x, start)
+
+class Column:
+    """`story` is None if b is zero."""
+
+    def __init__(
+        self, driver: Driver, b: Array, x0: Array | None, budget: Budget, on_iterate: Callable[[Array], object] | None
+    ) -> None:
+        matrix, options = driver.matrix, driver.options
+        self._driver, self._start = driver, Iterate(np.zeros_like(b), Norms(0.0, 0.0))
+        self.story: Story | None = None
+        largest = float(np.abs(b.view(np.float64)).max())
+        if largest == 0:
+            return
+        exponent = math.frexp(largest)[1]
+        self._shift = shift = exponent - matrix.exponent
+        atol = float(times_power_of_two(np.array([options.atol]), -exponent)[0]) if options.atol else 0.0
+        equations = MatrixEquations(matrix, times_power_of_two(b, -exponent), options.rtol, atol, options.automatic)
+        self._start.norms = equations.size
+        if x0 is not None:
+            guess = _measured(equations, times_power_of_two(x0, -shift))
+            # A guess so far off that its rounding errors would swamp the answer is no help.
+            self._start = guess if guess.norms.plain < 1e4 * equations.size.plain else self._start
+        self.story = Story(equations, self._start, budget, driver.first)
+        if on_iterate:
+            self.story.on_iterate = lambda x: on_iterate(times_power_of_two(x, shift))
+
+    def solve(self) -> Solution:
+        driver, story = self._driver, self.story
+        if story is None:
+            x, names = self._start.x, (driver.first.preconditioner_name, driver.first.method_name)
+            return Solution(
+                x, True, Status.CONVERGED, 0, 0.0, 0.0, *names, np.zeros(1), [], driver.advice, "b is zero."
+            )
+        if not satisfies(story.best.norms, story.equations.target) and story.status != Status.STOPPED:
+            _run(driver, story)
+        if driver.null_space:
+            _remove_null_part(driver, story)
+        x = times_power_of_two(story.best.x, self._shift)
+        if abs(self._shift) > 400:
+            x = _within_range(story, x, -self._shift)
+        return _conclude(driver, story, x, self._start)
 
 
 def _measured(equations: MatrixEquations, x: Array) -> Iterate:
@@ -114,7 +132,7 @@ def _conclude(driver: Driver, story: Story, x: Array, start: Iterate) -> Solutio
             )
     message = " ".join(filter(None, (message, empty and f"A is singular: {empty}.", status.remedy)))
     if status == Status.INACCURATE or (converged and empty):
-        warnings.warn(message, PrecondorWarning, stacklevel=5)
+        warnings.warn(message, PrecondorWarning, stacklevel=6)
     history = np.array([start.norms.plain / size.plain, *story.history])
     names = story.winner.preconditioner_name, story.winner.method_name
     return Solution(

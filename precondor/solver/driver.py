@@ -2,8 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -16,21 +15,27 @@ from precondor.compiled.team import SOLO, Team, allowed_threads
 from precondor.compiled.vectors import EPSILON, norm
 from precondor.errors import Halt, InputError, Status
 from precondor.krylov.budget import DEFAULT_STEPS, Budget
-from precondor.krylov.equations import Iterate, MatrixEquations, satisfies
+from precondor.krylov.equations import Iterate, satisfies
 from precondor.krylov.iteration import Rules, Run, iterate
-from precondor.krylov.method import Method, Preconditioned
+from precondor.krylov.method import Method, Plan, Preconditioned
 from precondor.matrix.canonical import Matrix, as_columns
 from precondor.preconditioners.base import Setup
 from precondor.preconditioners.candidates import Candidate, candidate
 from precondor.solver.options import Options
 from precondor.solver.pool import Entry, Pool, Watch
+from precondor.solver.settings import THREADS
 from precondor.solver.singular import NullSpace, Obstacle, least_squares, unbalanced_sums
-from precondor.solver.solution import Attempt
+from precondor.solver.story import Story
 
 _TEAM_FROM = 400_000  # work in a product; below it a second thread costs more than it gives
 _OWN_VECTORS = 12
 _LEAST_CEILING = 1e8
 _FINAL = (Status.CONVERGED, Status.TIME_LIMIT, Status.STOPPED)
+_TUNED_PATIENCE, _TUNED_GRACE = 10, 50  # settings have failed after this multiple of their usual steps, and these more
+
+
+def useful_threads(matrix: Matrix, requested: int | None) -> int:
+    return allowed_threads(requested) if work_of(matrix.rows) >= _TEAM_FROM else 1
 
 
 @dataclass
@@ -47,22 +52,6 @@ class Prepared:
     wasted: float = 0.0  # the work that staleness has added since
 
 
-@dataclass
-class Story:
-    """One right-hand side's progress."""
-
-    equations: MatrixEquations
-    best: Iterate
-    budget: Budget
-    winner: Candidate
-    status: Status = Status.CONVERGED
-    detail: str = ""
-    attempts: list[Attempt] = field(default_factory=list)
-    history: list[float] = field(default_factory=list)
-    obstacle: Obstacle | None = None
-    on_iterate: Callable[[Array], object] | None = None
-
-
 class Driver:
     def __init__(self, matrix: Matrix, options: Options, solves: int, advice: Recommendation | None = None) -> None:
         self.matrix, self.options, self.solves = matrix, options, solves
@@ -72,13 +61,23 @@ class Driver:
         if options.near_null is not None:
             self._near_null = as_columns(options.near_null, "near_null", matrix.n).reshape(matrix.n, -1)
         self.null_space = None if options.null_space is None else NullSpace(matrix, options.null_space)
-        if advice is None and options.automatic:
-            advice = options.advisor.advise(matrix, options.names, solves, options.block_size, hurry=True)
-        self.advice = advice
-        self.team = Team(allowed_threads(options.threads)) if work_of(matrix.rows) >= _TEAM_FROM else SOLO
+        self.advice, tuned = advice, options.tuned
+        # Advice is sought only once the settings have failed.
+        self._settings = tuned if tuned and tuned.candidate != "auto" and advice is None else None
+        threads = useful_threads(matrix, options.threads)
+        threads = min(threads, int(tuned.parameters.get(THREADS, threads))) if tuned else threads
+        self.team = Team(threads) if threads > 1 else SOLO
         self.prepared: Prepared | None = None
         self._notes: dict[str, Any] = {}
-        self.preferred = self._pool().entries[0].candidate if options.policy == "memory" else None
+        self.preferred = candidate(self._settings.candidate) if self._settings else self._choose()
+
+    def _choose(self) -> Candidate | None:
+        options = self.options
+        if self.advice is None and options.automatic:
+            self.advice = options.advisor.advise(
+                self.matrix, options.names, self.solves, options.block_size, hurry=True
+            )
+        return self._pool().entries[0].candidate if options.policy == "memory" else None
 
     @property
     def first(self) -> Candidate:
@@ -90,7 +89,10 @@ class Driver:
 
     def _pool(self) -> Pool:
         if self.advice is None:
-            return Pool([Entry(candidate(self.options.names[0]), 0.0, 1.0)], self.solves)
+            return Pool(
+                [Entry(candidate(self._settings.candidate if self._settings else self.options.names[0]), 0.0, 1.0)],
+                self.solves,
+            )
         pool = Pool.following(self.advice, self.solves)
         if self.options.policy == "memory":
             pool.favour_small(self.matrix.traits)
@@ -98,7 +100,15 @@ class Driver:
 
     def run(self, story: Story) -> None:
         """Goes on until the story's equations are solved, or shown to have no solution, or nothing is left to try."""
-        pool, first, origin = self._pool(), self.first, story.best
+        origin = story.best
+        self._work_through(story, origin)
+        if self._settings and story.status not in _FINAL and not story.obstacle and self._steps_left(story):
+            self._settings = self.prepared = None
+            self.preferred = self._choose()
+            self._work_through(story, origin)
+
+    def _work_through(self, story: Story, origin: Iterate) -> None:
+        pool, first, earlier = self._pool(), self.first, len(story.attempts)
         entry = next(entry for entry in pool.entries if entry.candidate.name == first.name)
         if self.prepared and self.prepared.stale and self._reuse(story, entry):
             return
@@ -106,7 +116,7 @@ class Driver:
             pool.entries.remove(entry)
             began, before = story.budget.work, story.best
             run = self._attempt(story, entry, pool, origin)
-            if story.best is not before or len(story.attempts) == 1 or story.status == Status.ABANDONED:
+            if story.best is not before or len(story.attempts) == earlier + 1 or story.status == Status.ABANDONED:
                 story.status, story.detail = run.status, run.detail
             if run.status in _FINAL or self._steps_left(story) == 0:
                 story.status, story.detail = run.status, run.detail
@@ -169,7 +179,7 @@ class Driver:
             entry.measured = True
         if run.status == Status.ABANDONED and pool.ceiling == math.inf:
             pool.entries.append(entry)
-        self._record(story, entry.candidate, run)
+        story.record(entry.candidate, run)
         return run
 
     def prepare(self, entry: Entry, pool: Pool, budget: Budget) -> Prepared:
@@ -183,7 +193,8 @@ class Driver:
         try:
             budget.spend(0)
             budget.require(0, "the solver's own vectors")
-            setup = Setup(self.matrix, budget, self.team, options.block_size, self._near_null, {}, self._notes)
+            choices = self._settings.parameters if self._settings else {}
+            setup = Setup(self.matrix, budget, self.team, options.block_size, self._near_null, choices, self._notes)
             system = entry.candidate.build(setup)
             method = self.method_for(entry.candidate, system, budget)
         except MemoryError:
@@ -203,8 +214,17 @@ class Driver:
         except Halt:
             self.prepared = None
 
-    def method_for(self, chosen: Candidate, system: Preconditioned, budget: Budget) -> Method:
+    @property
+    def plan(self) -> Plan:
         plan = self.options.plan
+        if self._settings is None:
+            return plan
+        choices = self._settings.parameters
+        tuned: Any = {p.name: choices[p.name] for p in self.first.method.parameters if p.name in choices}
+        return dataclasses.replace(plan, longest_restart=0, **tuned) if tuned else plan
+
+    def method_for(self, chosen: Candidate, system: Preconditioned, budget: Budget) -> Method:
+        plan = self.plan
         if system.exact and not self.options.restart:
             plan = dataclasses.replace(plan, restart=min(plan.restart, 20), longest_restart=0, may_shorten=True)
         return chosen.method.make(system, plan, budget)
@@ -220,12 +240,14 @@ class Driver:
         if run.status != Status.CONVERGED or prepared.wasted > prepared.setup_work:
             self.prepared = None
         run.detail = "; ".join(filter(None, ("reused from an earlier matrix", run.detail)))
-        self._record(story, prepared.candidate, run)
+        story.record(prepared.candidate, run)
         story.status, story.detail = run.status, run.detail
         return run.status in _FINAL or self._steps_left(story) == 0
 
-    def _iterate(self, story: Story, prepared: Prepared, start: Iterate, watch: Watch | None) -> Run:
-        callback, done = self.options.callback, len(story.history)
+    def rules(self, story: Story, watch: Watch | None = None) -> Rules:
+        callback, done, steps = self.options.callback, len(story.history), self._steps_left(story)
+        if self._settings and self._settings.iterations is not None:
+            steps = min(steps, _TUNED_PATIENCE * self._settings.iterations + _TUNED_GRACE)
 
         def on_step(residual: float) -> bool:
             nonlocal done
@@ -233,7 +255,10 @@ class Driver:
             answer = callback and callback(done, residual)
             return isinstance(answer, bool | np.bool_) and bool(answer)
 
-        rules = Rules(self._steps_left(story), story.budget, watch, on_step if callback else None, story.on_iterate)
+        return Rules(steps, story.budget, watch, on_step if callback else None, story.on_iterate)
+
+    def _iterate(self, story: Story, prepared: Prepared, start: Iterate, watch: Watch | None) -> Run:
+        rules = self.rules(story, watch)
         run = iterate(story.equations, prepared.method, start, rules)
         if run.status == Status.CONVERGED and self.options.policy == "accuracy":
             rules.watch, rules.max_steps = (None, min(rules.max_steps - len(run.history), 2 * len(run.history) + 10))
@@ -242,13 +267,6 @@ class Driver:
             if satisfies(further.best.norms, story.equations.target):
                 run.best = further.best
         return run
-
-    def _record(self, story: Story, tried: Candidate, run: Run) -> None:
-        if run.status == Status.CONVERGED or run.best.beats(story.best, story.equations.target):
-            story.best, story.winner = run.best, tried
-        story.history += run.history
-        residual = run.best.norms.plain / story.equations.size.plain
-        story.attempts.append(Attempt(tried.name, run.status, len(run.history), residual, run.detail))
 
     def _steps_left(self, story: Story) -> int:
         most = self.options.max_iterations

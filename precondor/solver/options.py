@@ -13,6 +13,7 @@ from precondor.checks import amount, whole_number
 from precondor.errors import InputError
 from precondor.krylov.method import DEFAULT_RESTART, Plan
 from precondor.preconditioners.candidates import XABCLIB, candidate, candidate_names
+from precondor.solver.settings import Settings
 
 _PLANS = {
     "time": Plan(DEFAULT_RESTART, 150, may_shorten=True),
@@ -38,6 +39,7 @@ class Options:
     block_size: int | None = None
     near_null: Any = None
     null_space: Any = None
+    settings: Settings | str | os.PathLike[str] | None = None
     model: ModelName = None
     service: str | None = None
     token: str | None = None
@@ -66,6 +68,16 @@ class Options:
                 raise InputError(f"preconditioner={self.preconditioner!r} and method={self.method!r} disagree.")
             self.names = candidate_names([self.preconditioner], self.method)
         self.advisor = Advisor(self.model, self.service, self.token)
+        self.tuned = self._checked_settings()
+
+    def _checked_settings(self) -> Settings | None:
+        if self.settings is None:
+            return None
+        if not isinstance(self.settings, Settings | str | os.PathLike):
+            raise InputError(f"settings must come from tune, or be a file's path, not {type(self.settings).__name__}.")
+        if not self.automatic or self.method != "auto" or self.restart:
+            raise InputError("settings choose the preconditioner, method and restart, so those cannot be named too.")
+        return self.settings if isinstance(self.settings, Settings) else Settings.load(self.settings)
 
     @property
     def plan(self) -> Plan:

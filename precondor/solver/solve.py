@@ -1,5 +1,6 @@
 """The one-call solver."""
 
+import os
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -8,6 +9,7 @@ from precondor.krylov.budget import Budget
 from precondor.matrix.canonical import as_matrix
 from precondor.solver.driver import Driver
 from precondor.solver.options import Options
+from precondor.solver.settings import Settings
 from precondor.solver.solution import Solution
 from precondor.solver.solver import checked_vectors, solve_columns
 
@@ -31,6 +33,7 @@ def solve(
     block_size: int | None = None,
     near_null: Any = None,
     null_space: Any = None,
+    settings: Settings | str | os.PathLike[str] | None = None,
     model: ModelName = None,
     service: str | None = None,
     token: str | None = None,
@@ -56,6 +59,7 @@ def solve(
         block_size: the number of unknowns at each node, where they are numbered node by node.
         near_null: vectors that A nearly annihilates, such as rigid-body modes, as columns, for multigrid.
         null_space: null vectors of A, as columns. x is made orthogonal to them.
+        settings: what `tune` returned, or its file. If they fail, the automatic solver takes over.
         model, service, token: where the advice comes from; see `recommend`.
         callback: called with the step's number and relative residual. Returning True stops the solve.
         raise_on_failure: if False, an unsolved system's best `Solution` is returned.

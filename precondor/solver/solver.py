@@ -14,7 +14,8 @@ from precondor.errors import Halt, InputError, Status
 from precondor.krylov.budget import Budget
 from precondor.krylov.method import Preconditioned
 from precondor.matrix.canonical import Matrix, as_columns, as_matrix
-from precondor.solver.column import solve_column
+from precondor.solver.block import WIDEST_BLOCK, run_together
+from precondor.solver.column import Column, solve_column
 from precondor.solver.driver import Driver
 from precondor.solver.guess import Guesser
 from precondor.solver.options import checked_options
@@ -109,10 +110,15 @@ def solve_columns(driver: Driver, b: Array, x0: Array | None, budget: Budget) ->
     if b.ndim == 1:
         solution = solve_column(driver, np.ascontiguousarray(b), x0, budget)
     else:
-        columns = [
-            solve_column(driver, np.ascontiguousarray(b[:, k]), None if x0 is None else x0[:, k], budget)
-            for k in range(b.shape[1])
-        ]
+        columns: list[Solution] = []
+        while len(columns) < b.shape[1]:
+            width = WIDEST_BLOCK if driver.first.method.block_form else 1
+            block = [
+                Column(driver, np.ascontiguousarray(b[:, k]), None if x0 is None else x0[:, k], budget, None)
+                for k in range(len(columns), min(len(columns) + width, b.shape[1]))
+            ]
+            run_together(driver, [column.story for column in block if column.story])
+            columns += map(Column.solve, block)
         k = max(range(len(columns)), key=lambda k: _badness(columns[k]))
         solution = dataclasses.replace(
             columns[k],

@@ -1,0 +1,57 @@
+"""`precondor tune`."""
+
+import dataclasses
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import precondor
+from precondor_cli import systems
+from precondor_cli.arguments import BlockSize, Candidates, File, Json, Model, Rhs, Rtol, Threads
+from precondor_cli.output import UNSOLVED, milliseconds, note, progress_share, say, say_json
+
+
+def tune(
+    file: File,
+    rhs: Rhs = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="The settings; by default NAME_settings.json.")
+    ] = None,
+    plot: Annotated[Path | None, typer.Option(help="The plot; by default beside the settings.")] = None,
+    time_limit: Annotated[float, typer.Option(help="Seconds of solving to spend at most.")] = 60.0,
+    candidates: Candidates = "all",
+    rtol: Rtol = 1e-8,
+    threads: Threads = None,
+    block_size: BlockSize = None,
+    model: Model = None,
+    as_json: Json = False,
+) -> None:
+    """Search for the fastest settings for systems like this one, for `solve --settings`."""
+    from precondor.tuning.plot import plot_searches
+    from precondor.tuning.tune import Tuner
+    from precondor_training.collection import MatrixFile
+
+    systems.announce_compiling()
+    output = systems.checked_output(output or Path(f"{MatrixFile(file).stem}_settings.json"), (".json",), file, rhs)
+    plot = systems.checked_output(plot or output.with_suffix(".png"), systems.PLOT_SUFFIXES, file, rhs)
+    options = {"candidates": candidates, "rtol": rtol, "threads": threads, "block_size": block_size, "model": model}
+    try:
+        with progress_share("Tuning") as show:
+            tuner = Tuner(*systems.read(file, rhs), time_limit, options, show)
+            settings = tuner.run()
+    except precondor.SolveError as error:
+        note(f"{file}: there is nothing to tune. {error}")
+        raise typer.Exit(UNSOLVED) from None
+    settings.save(output)
+    if as_json:
+        say_json({"file": str(file), **dataclasses.asdict(settings), "measurements": tuner.measurements})
+    else:
+        untuned = f"the automatic solver's {milliseconds(tuner.default_seconds)} ms"
+        found = f"{settings}: {settings.speedup:.2f} times as fast as {untuned}"
+        found = f"nothing clearly beat {untuned}, so the settings keep it" if settings.candidate == "auto" else found
+        say(f"{file}: after {tuner.measurements} measurements, {found}")
+    note(f"Settings: {output}")
+    if tuner.searches:
+        plot_searches(tuner.searches, tuner.default_seconds, plot)
+        note(f"Plot: {plot}")

@@ -1,0 +1,70 @@
+"""Tuned settings, and the file that holds them."""
+
+import dataclasses
+import json
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from precondor.checks import amount, whole_number
+from precondor.errors import InputError
+from precondor.preconditioners.candidates import candidate
+
+FORMAT_VERSION = 1
+THREADS = "threads"
+_LONGEST_FILE = 1 << 16
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A candidate and its parameters, for `settings=`. "auto" stands for the automatic solver.
+
+    `iterations` and `speedup`, over the automatic solver, were measured on the system that was tuned.
+    """
+
+    candidate: str = "auto"
+    parameters: dict[str, float] = field(default_factory=dict)
+    iterations: int | None = None
+    speedup: float | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.candidate, str) or not isinstance(self.parameters, dict):
+            raise InputError("Settings take a candidate's name, and a dictionary of its parameters.")
+        known = {} if self.candidate == "auto" else {each.name: each for each in candidate(self.candidate).parameters}
+        checked: dict[str, float] = {}
+        for name, value in self.parameters.items():
+            if name != THREADS and name not in known:
+                raise InputError(f"{self.candidate} has no parameter {name!r}. It has: {', '.join([*known, THREADS])}.")
+            checked[name] = whole_number(name, value, 1) if name == THREADS else known[name].checked(value)
+        object.__setattr__(self, "parameters", checked)
+        if self.iterations is not None:
+            object.__setattr__(self, "iterations", whole_number("iterations", self.iterations, 0))
+        if self.speedup is not None:
+            object.__setattr__(self, "speedup", amount("speedup", self.speedup))
+
+    def __str__(self) -> str:
+        return ", ".join([self.candidate, *(f"{name}={value:g}" for name, value in self.parameters.items())])
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        record = {"format_version": FORMAT_VERSION, **dataclasses.asdict(self)}
+        Path(path).write_text(json.dumps(record, indent=2) + "\n")
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Settings":
+        try:
+            with Path(path).open("rb") as file:
+                record = json.loads(file.read(_LONGEST_FILE))
+        except OSError as error:
+            raise InputError(f"Cannot read the settings in {path}: {error.strerror}.") from None
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{path} is not a settings file: {error}.") from None
+        if not isinstance(record, dict) or not {"format_version", "candidate"} <= record.keys():
+            raise InputError(f"{path} is not a settings file: it needs a format_version and a candidate.")
+        if (version := record.pop("format_version")) != FORMAT_VERSION:
+            raise InputError(f"{path} has format version {version!r}; this Precondor reads version {FORMAT_VERSION}.")
+        if unknown := record.keys() - cls.__dataclass_fields__.keys():
+            raise InputError(f"{path} has the unknown key {min(unknown)!r}.")
+        try:
+            return cls(**record)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None

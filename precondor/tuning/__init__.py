@@ -1,0 +1,1 @@
+"""Parameter search, for systems that are solved many times."""

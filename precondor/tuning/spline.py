@@ -1,0 +1,89 @@
+"""The incremental d-Spline search (Tanaka, Katagiri and Yuba, 2006), for the cheapest point of a grid."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from precondor.compiled.jit import Array
+
+Point = tuple[int, ...]
+_ALPHA = 0.1
+_STEADY_ROUNDS = 2
+_FAILURE = math.log(1.5)  # above the worst success: enough to repel, too little to make the spline ring
+
+
+def fit(count: int, measured: Mapping[int, float]) -> Array:
+    """The f that minimises ‖y - Ef‖² + α²‖Df‖²."""
+    identity = np.eye(count)
+    equations = np.vstack([identity[list(measured)], _ALPHA * np.diff(identity, 2, axis=0)])
+    return np.linalg.lstsq(equations, np.r_[list(measured.values()), np.zeros(max(count - 2, 0))])[0]
+
+
+class Line(NamedTuple):
+    """The costs that were measured along one axis; a failure costs infinity."""
+
+    count: int
+    costs: dict[int, float]
+
+    def fitted(self) -> Array:
+        """Fits the logarithms, since costs vary by factors."""
+        logs = {k: math.log(cost) for k, cost in self.costs.items()}
+        failure = max((value for value in logs.values() if value < math.inf), default=0.0) + _FAILURE
+        return np.exp(fit(self.count, {k: min(value, failure) for k, value in logs.items()}))
+
+
+class Search:
+    """Searches one line at a time through the best point so far, until no line improves on it.
+
+    `cost(point)` is positive. It is called once for a point at most, and only while `may_go_on()`.
+    """
+
+    def __init__(self, shape: Sequence[int], cost: Callable[[Point], float], may_go_on: Callable[[], bool]) -> None:
+        self._shape, self._cost, self._may_go_on = shape, cost, may_go_on
+        self.costs: dict[Point, float] = {}
+
+    @property
+    def best(self) -> Point:
+        return min(self.costs, key=self.costs.__getitem__)
+
+    def run(self, start: Point) -> Point:
+        self.costs[start] = self._cost(start)
+        searched: set[tuple[int, Point]] = set()
+        while self._may_go_on():
+            count = len(searched)
+            for axis in range(len(self._shape)):
+                if (line := (axis, _moved(self.best, axis, 0))) not in searched:
+                    searched.add(line)
+                    self._search_line(*line)
+            if len(searched) == count:
+                break
+        return self.best
+
+    def line(self, axis: int, through: Point) -> Line:
+        points = (_moved(through, axis, k) for k in range(self._shape[axis]))
+        return Line(self._shape[axis], {point[axis]: self.costs[point] for point in points if point in self.costs})
+
+    def _search_line(self, axis: int, through: Point) -> None:
+        count, least, steady = self._shape[axis], -1, 0
+        wanted = np.linspace(0, count - 1, 4).round().astype(int).tolist()
+        while True:
+            for point in (_moved(through, axis, k) for k in wanted):
+                if point not in self.costs:
+                    if not self._may_go_on():
+                        return
+                    self.costs[point] = self._cost(point)
+            line = self.line(axis, through)
+            f, before = np.log(line.fitted()), least
+            least = int(f.argmin())
+            steady = steady + 1 if least == before else 0
+            if steady == _STEADY_ROUNDS or len(line.costs) == count:
+                return
+            bend = np.abs(np.r_[0, np.diff(f, 2), 0])
+            bend[list(line.costs)] = -1
+            wanted = [int(bend.argmax()) if least in line.costs else least]
+
+
+def _moved(point: Point, axis: int, k: int) -> Point:
+    return (*point[:axis], k, *point[axis + 1 :])
