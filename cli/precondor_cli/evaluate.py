@@ -40,7 +40,7 @@ def evaluate(
 
     if finished:
         compared = [*baselines, (finished.name, pickers.finished(finished))]
-        jobs = [(each, *picker) for each in protocols.as_trained(data, finished) for picker in compared]
+        jobs = [(each, name, pick) for each in protocols.as_trained(data, finished) for name, pick in compared]
     else:
         parts = [
             ("network on pictures alone", pickers.forecasting_network(seed, steps, numbers=False)),

@@ -24,14 +24,14 @@ def fit(count: int, measured: Mapping[int, float]) -> Array:
 class Line(NamedTuple):
     """The costs that were measured along one axis; a failure costs infinity."""
 
-    count: int
+    size: int
     costs: dict[int, float]
 
     def fitted(self) -> Array:
         """Fits the logarithms, since costs vary by factors."""
         logs = {k: math.log(cost) for k, cost in self.costs.items()}
         failure = max((value for value in logs.values() if value < math.inf), default=0.0) + _FAILURE
-        return np.exp(fit(self.count, {k: min(value, failure) for k, value in logs.items()}))
+        return np.exp(fit(self.size, {k: min(value, failure) for k, value in logs.items()}))
 
 
 class Search:

@@ -17,7 +17,8 @@ from precondor_stencil.equation import LARGEST_M, PhaseField, checked_initial, c
 from precondor_stencil.simulation import stepper_for
 
 _INSIDE = 1e-9  # the bounds are strict
-_TOLERANCE = 1e-7  # of the misfit's relative fall in one iteration
+# Once so many iterations gain less than this share of the misfit, further ones would only fit the noise.
+_PATIENCE, _LEAST_GAIN = 20, 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,15 +79,22 @@ def assimilate(
         history.append(summary(intermediate_result))
         if callback:
             callback(len(history), *history[-1])
+        if _levelled(history):
+            raise StopIteration
 
     reach = (LARGEST_M - _INSIDE) / unit
     bounds = Bounds(np.append(np.full(shape, _INSIDE), -reach), np.append(np.full(shape, 1 - _INSIDE), reach))
     x = np.append(start, checked_m(m) / unit).clip(bounds.lb, bounds.ub)
-    options = {"maxiter": whole_number("max_iterations", max_iterations, 1), "ftol": _TOLERANCE}
+    options = {"maxiter": whole_number("max_iterations", max_iterations, 1)}
     with threadpool_limits(1):  # idle BLAS threads would spin on the sweeps' cores
         result = minimize(
             objective, x, jac=True, method="L-BFGS-B", bounds=bounds, callback=on_iteration, options=options
         )
     error, found = summary(result)
-    message = "the misfit stopped falling" if result.success else f"L-BFGS-B stopped early ({result.message})"
-    return Fit(found, error, bool(result.success), message, result.x[:-1].reshape(shape), np.reshape(history, (-1, 2)))
+    converged = bool(result.success) or _levelled(history)
+    message = "the misfit stopped falling" if converged else f"L-BFGS-B stopped early ({result.message})"
+    return Fit(found, error, converged, message, result.x[:-1].reshape(shape), np.reshape(history, (-1, 2)))
+
+
+def _levelled(history: list[tuple[float, float]]) -> bool:
+    return len(history) > _PATIENCE and history[-1][0] > (1 - _LEAST_GAIN) * history[-1 - _PATIENCE][0]

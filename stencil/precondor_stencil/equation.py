@@ -82,7 +82,7 @@ def real_array(values: Any, name: str, dimensions: int) -> Array:
 
 
 def checked_initial(initial: Any) -> Array:
-    initial = real_array(initial, "The initial field", 2)
-    if initial.min() < 0 or initial.max() > 1:
-        raise InputError(f"The initial field must lie within [0, 1], but spans [{initial.min():g}, {initial.max():g}].")
-    return initial
+    phi = real_array(initial, "The initial field", 2)
+    if phi.min() < 0 or phi.max() > 1:
+        raise InputError(f"The initial field must lie within [0, 1], but spans [{phi.min():g}, {phi.max():g}].")
+    return phi

@@ -19,7 +19,7 @@ LARGEST_BYTES = 2**33
 def read_arrays(path: Path, *needed: str) -> dict[str, Array]:
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-            if sum(member.file_size for member in archive.zip.infolist()) > LARGEST_BYTES:
+            if sum(member.file_size for member in zipfile.ZipFile(file).infolist()) > LARGEST_BYTES:
                 raise ValueError(f"it unpacks to more than {LARGEST_BYTES >> 30} GiB")
             arrays = {name: np.asarray(array) for name, array in archive.items()}
     except (ValueError, EOFError, NotImplementedError, zipfile.BadZipFile, zlib.error) as error:

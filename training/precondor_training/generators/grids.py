@@ -55,7 +55,8 @@ def _wind(random: Random, shape: tuple[int, ...], peclet: float) -> Array:
     if len(shape) > 1 and random.random() < 0.4:
         x, y = (np.indices(shape)[axis] / shape[axis] - 0.5 for axis in (0, 1))
         wind[0], wind[1] = -4 * y, 4 * x
-    return np.multiply(peclet, wind, out=wind)
+    scaled: Array = peclet * wind
+    return scaled
 
 
 def diffusion(random: Random, n: int) -> Any:
