@@ -6,7 +6,7 @@ from precondor.krylov.budget import WORK_SECONDS
 from precondor.matrix.traits import Traits
 from precondor.preconditioners.candidates import candidate
 
-FAILURE_PENALTY = 12.0
+FAILURE_PENALTY = 25.0
 _METHOD_PRIORS = {"gmres": 1.0, "bicgstab": 1.1}
 _SYMMETRIC_METHOD_PRIOR = 0.6
 _OVERHEAD = 2000  # work that stands for the fixed costs, which small matrices feel

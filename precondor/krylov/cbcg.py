@@ -28,7 +28,7 @@ BASIS = Parameter("basis", DEFAULT_BASIS, (1, 2, 3, 4, 6, 8, 12, 16, 24))
 _NOT_FINITE, _INDEFINITE = FIRST_BREAKDOWN, FIRST_BREAKDOWN + 1
 # Squared shares of a vector's length, below which what is new in it counts as rounding error.
 _DEPENDENT_DIRECTION, _DEPENDENT_RESIDUAL, _VANISHED_RESIDUAL = 1e-10, 1e-14, 1e-20
-_POWER_STEPS, _SPECTRUM_MARGIN = 6, 1.1
+_POWER_STEPS, _SPECTRUM_MARGIN = 3, 1.25
 _STRIP = 512
 # Places in `counters`. _SIDE says which half of `directions` the present stride fills.
 _LENGTH, _DEGREE, _OLD_SIZE, _SIDE, _SUSPECT, _PRODUCTS, _SUMS = range(7)
@@ -58,7 +58,7 @@ class Cbcg:
     patience = 1000
     breakdowns: tuple[str, ...] = (
         "a search direction overflowed or was not a number",
-        "the matrix is not definite: pᴴAp vanished or changed sign",
+        "pᴴAp vanished or changed sign, so the matrix is not definite, or too ill-conditioned for CBCG",
     )
 
     def __init__(self, system: Preconditioned, plan: Plan, budget: Budget) -> None:

@@ -30,7 +30,7 @@ _GENERATED_FAMILY_WEIGHT = 24  # a generator is more varied than a real family
 @dataclass(frozen=True)
 class Schedule:
     seed: int = 0
-    steps: int = 2500
+    steps: int = 1000  # more of them fit the training families better, and new ones worse
     batch: int = 96
     learning_rate: float = 3e-3
     dropout: float = 0.1
@@ -62,17 +62,18 @@ class Body(keras.Model):  # type: ignore[misc]
         self._schedule = schedule
         self.centre, self.scale = (self.add_weight(shape=(width,), initializer="ones", trainable=False) for _ in "cs")
         self.whitening = self.add_weight(shape=(width, width), initializer="zeros", trainable=False)
-        self.patches = layers.Conv2D(5, SIDE // DETAIL_SIDE, strides=SIDE // DETAIL_SIDE, activation="relu")
-        self.picture = keras.Sequential(
-            [
-                layers.Conv2D(12, 3, strides=2, activation="relu"),
-                layers.Conv2D(16, 3, strides=2, activation="relu"),
-                layers.Flatten(),
-                layers.Dense(_PICTURE_FEATURES, activation="tanh"),
-            ]
-        )
-        self.whole_picture_dropout = layers.Dropout(0.5 * schedule.numbers, noise_shape=(None, 1))
-        self.noise, self.dropout = layers.GaussianNoise(0.1), layers.Dropout(schedule.dropout)
+        if schedule.pictures:
+            self.patches = layers.Conv2D(5, SIDE // DETAIL_SIDE, strides=SIDE // DETAIL_SIDE, activation="relu")
+            self.picture = keras.Sequential(
+                [
+                    layers.Conv2D(12, 3, strides=2, activation="relu"),
+                    layers.Conv2D(16, 3, strides=2, activation="relu"),
+                    layers.Flatten(),
+                    layers.Dense(_PICTURE_FEATURES, activation="tanh"),
+                ]
+            )
+            self.whole_picture_dropout = layers.Dropout(0.5 * schedule.numbers, noise_shape=(None, 1))
+        self.noise, self.dropout = layers.GaussianNoise(0.35), layers.Dropout(schedule.dropout)
         self.first, self.second, self.last = (Members(_WIDTH), Members(_WIDTH), Members(4 * len(CANDIDATES), 0.1))
 
     def standardised(self, numbers: Any) -> Any:
