@@ -27,7 +27,8 @@ def petsc(A: Any, b: Array, options: str, most_steps: int = 30_000) -> Contestan
 
     def run() -> tuple[Array, int]:
         database, x = PETSc.Options(), np.zeros_like(b)
-        database.clear()
+        for key in database.getAll():
+            database.delValue(key)
         database.insertString(f"{options} -ksp_rtol {RTOL} -ksp_atol 0 -ksp_max_it {most_steps}")
         ksp = PETSc.KSP().create(PETSc.COMM_SELF)
         ksp.setOperators(matrix)

@@ -19,7 +19,8 @@ def test_the_options_run_and_an_exact_translation_takes_our_steps(name):
     A = {"schur": systems.saddle(10), "block_ilu0": systems.blocks(10, [[3, 1], [1, 2]])}.get(name, systems.poisson(20))
     options, _, inexact = petsc_options(name, 2).partition("#")
     database = PETSc.Options()
-    database.clear()
+    for key in database.getAll():
+        database.delValue(key)
     database.insertString(f"{options} -ksp_rtol 1e-8")
     matrix = PETSc.Mat().create(PETSc.COMM_SELF)
     matrix.setSizes(A.shape)

@@ -27,7 +27,7 @@ METHODS = {
     "gmres": KrylovMethod(
         Gmres,
         33,
-        "-ksp_type gmres -ksp_gmres_restart 30 -ksp_gmres_modifiedgramschmidt -ksp_pc_side right",
+        "-ksp_type gmres -ksp_gmres_restart 30 -ksp_pc_side right",
         parameters=(RESTART,),
     ),
     "cg": KrylovMethod(Cg, 4, "-ksp_type cg -ksp_norm_type unpreconditioned", symmetric=True),

@@ -136,7 +136,8 @@ PRECONDITIONERS = {
         (250, 500),
         5,
         "-pc_type fieldsplit -pc_fieldsplit_detect_saddle_point -pc_fieldsplit_type schur "
-        "-pc_fieldsplit_schur_fact_type upper -pc_fieldsplit_schur_precondition selfp",
+        "-pc_fieldsplit_schur_fact_type upper -pc_fieldsplit_schur_precondition selfp "
+        "-fieldsplit_0_ksp_type preonly -fieldsplit_1_ksp_type preonly",
         "PETSc approximates both blocks differently",
         objection=objections.needs_zero_block,
         symmetric=False,

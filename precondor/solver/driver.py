@@ -179,6 +179,7 @@ class Driver:
             entry.measured = True
         if run.status == Status.ABANDONED and pool.ceiling == math.inf:
             pool.entries.append(entry)
+            pool.switches += 1
         story.record(entry.candidate, run)
         return run
 

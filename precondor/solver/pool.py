@@ -15,6 +15,8 @@ _CONTAGION, _MOST_SURPRISE = 0.6, 50.0
 # A slow start proves little: what is still needed counts as at most this multiple of what was spent.
 _TRUST_MONOTONE, _TRUST_ERRATIC = 8.0, 2.5
 _LEAST_STEPS = 5
+# Each switch makes the next one need this much more promise, or near equals would take turns for ever.
+_RELUCTANCE = 1.25
 
 
 @dataclass(eq=False)
@@ -36,6 +38,7 @@ class Pool:
     def __init__(self, entries: list[Entry], solves: int) -> None:
         self.entries, self.solves = entries, solves
         self.ceiling = math.inf  # on any one turn, once little hope is left
+        self.switches = 0
 
     @classmethod
     def following(cls, advice: Recommendation, solves: int) -> "Pool":
@@ -58,7 +61,8 @@ class Pool:
 
     def rival(self, surprise: float = 1.0) -> float:
         surprise = min(max(surprise, 1.0), _MOST_SURPRISE)
-        return min([self.ceiling, *(entry.cost(self.solves, surprise) for entry in self.entries)])
+        least = min((entry.cost(self.solves, surprise) for entry in self.entries), default=math.inf)
+        return min(self.ceiling, least * _RELUCTANCE**self.switches)
 
     def learn(self, surprise: float) -> None:
         for entry in self.entries:

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from precondor.compiled.jit import Array
+from precondor.compiled.jit import Array, kernel
+from precondor.compiled.sparse import Rows
 from precondor.compiled.vectors import norm
 from precondor.errors import Halt, InputError
 from precondor.factor.arrangement import equilibrated
@@ -72,18 +73,38 @@ def known_obstacle(matrix: Matrix, b: Array, null_space: NullSpace | None) -> Ob
 
 def unbalanced_sums(matrix: Matrix, b: Array) -> Obstacle | None:
     """Where the columns of a connected piece sum to zero, as with pure Neumann boundaries, so must b."""
+    sums, magnitudes = np.zeros(matrix.n, matrix.dtype), np.zeros(matrix.n)
+    _sum_columns(matrix.rows, sums, magnitudes)
+    leaking = np.abs(sums) > _NULL * magnitudes
+    if not _may_hold_a_closed_piece(matrix.rows, leaking):
+        return None
     from scipy.sparse.csgraph import connected_components
 
     sizes = abs(matrix.csr)
-    leaking = np.abs(matrix.csr.sum(axis=0)) > _NULL * sizes.sum(axis=0)
-    if leaking.all():
-        return None
     sizes.eliminate_zeros()
     count, piece = connected_components(sizes, directed=False)
     closed = np.bincount(piece, leaking, count) == 0
     members = sp.csr_array((np.ones(matrix.n), (piece, np.arange(matrix.n))), shape=(count, matrix.n))
     part = (closed * (members @ b) / np.bincount(piece))[piece]
     return Obstacle(part, "the columns of A sum to zero, but b does not") if closed.any() else None
+
+
+@kernel
+def _sum_columns(rows: Rows, sums: Array, magnitudes: Array) -> None:
+    for k, j in enumerate(rows.columns):
+        sums[j] += rows.values[k]
+        magnitudes[j] += abs(rows.values[k])
+
+
+@kernel
+def _may_hold_a_closed_piece(rows: Rows, leaking: Array) -> bool:
+    """Spreads the leaks along the rows, by a sweep each way. That settles most matrices."""
+    n = len(leaking)
+    for step in range(2 * n):
+        i = step if step < n else 2 * n - 1 - step
+        for k in range(rows.starts[i], rows.starts[i + 1]):
+            leaking[i] |= leaking[rows.columns[k]] and rows.values[k] != 0
+    return not leaking.all()
 
 
 def least_squares(matrix: Matrix, b: Array, budget: Budget) -> Obstacle | None:

@@ -24,6 +24,7 @@ from precondor_training.networks.losses import forecast_loss, targets_of
 
 MEMBERS = 6
 _WIDTH, _PICTURE_FEATURES, _TYPICAL_LOG_COST = 160, 12, 4.5
+_LEAST_FAILURE = 0.02  # on families that were left out, even the surest picks fail about this often
 _GENERATED_FAMILY_WEIGHT = 24  # a generator is more varied than a real family
 
 
@@ -93,6 +94,10 @@ class Body(keras.Model):  # type: ignore[misc]
         )
 
 
+def _chance_of_failure(logit: Any) -> Any:
+    return _LEAST_FAILURE + (1 - _LEAST_FAILURE) * ops.sigmoid(logit)
+
+
 class Averaged(layers.Layer):  # type: ignore[misc]
     def __init__(self, body: Body) -> None:
         super().__init__()
@@ -100,7 +105,7 @@ class Averaged(layers.Layer):  # type: ignore[misc]
 
     def call(self, inputs: dict[str, Any]) -> Any:
         outputs, count = self.body(inputs), len(CANDIDATES)
-        costs, failures = outputs[..., : 2 * count], ops.sigmoid(outputs[..., 2 * count : 3 * count])
+        costs, failures = outputs[..., : 2 * count], _chance_of_failure(outputs[..., 2 * count : 3 * count])
         white = ops.matmul(self.body.standardised(inputs["numbers"]), self.body.whitening)
         distance = ops.sum(white * white, axis=-1, keepdims=True)
         return ops.concatenate([ops.mean(costs, axis=0), ops.mean(failures, axis=0), distance], axis=-1)
@@ -168,5 +173,5 @@ def predict(network: Any, data: Dataset) -> Array:
 def left_out_forecasts(network: Any, data: Dataset) -> Array:
     """As `predict`, but each by the one member that did not learn from that matrix, and without the distance."""
     outputs = np.asarray(network.body(data.inputs))[left_out_by(data), np.arange(len(data)), : 3 * len(CANDIDATES)]
-    outputs[:, 2 * len(CANDIDATES) :] = 1 / (1 + np.exp(-outputs[:, 2 * len(CANDIDATES) :]))
+    outputs[:, 2 * len(CANDIDATES) :] = _chance_of_failure(outputs[:, 2 * len(CANDIDATES) :])
     return outputs

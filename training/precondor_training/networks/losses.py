@@ -17,7 +17,7 @@ from precondor.preconditioners.candidates import CANDIDATES
 from precondor_training.dataset import ALL, SIX, Dataset
 from precondor_training.evaluation.scores import slowdowns
 
-_PICK_WEIGHT, _PICK_TEMPERATURE = 2.0, 0.7
+_PICK_WEIGHT, _PICK_TEMPERATURE = 0.5, 0.7  # more weight would flatter the forecast of the pick
 
 
 def targets_of(data: Dataset) -> dict[str, Array]:
