@@ -243,10 +243,9 @@ def test_memory_limit_holds(name, limit):
     assert solution.status in (("converged",) if name == "auto" else ("converged", "memory_limit"))
 
 
-def test_the_memory_policy_needs_less_than_the_time_policy():
-    (lean, first), (fast, second) = (
-        peak_memory(systems.poisson(70) @ systems.poisson(70), policy=policy) for policy in ("memory", "time")
-    )
+@pytest.mark.parametrize("A", [systems.convection(70, 3.0), systems.saddle(50), systems.poisson(200)])
+def test_the_memory_policy_needs_less_than_the_time_policy(A):
+    (lean, first), (fast, second) = (peak_memory(A, policy=policy) for policy in ("memory", "time"))
     assert first.converged and second.converged
     assert lean < 0.8 * fast
 
