@@ -49,8 +49,8 @@ def evaluate(
         ]
         networks = [network(seed, keep), *(network(seed + k) for k in range(1, seeds))]
         unseen, leaky = protocols.unseen_families(data, fold_of), protocols.paper_protocol(data, seed)
-        jobs = [(unseen, *picker) for picker in baselines + parts * ablation + networks]
-        jobs += [(leaky, *picker) for picker in [*baselines, network(seed)]]
+        jobs = [(unseen, name, pick) for name, pick in baselines + parts * ablation + networks]
+        jobs += [(leaky, name, pick) for name, pick in [*baselines, network(seed)]]
     output.mkdir(parents=True, exist_ok=True)
     with needing_extra("train"):
         results = [result for job in track(jobs, "Scoring") for result in protocols.evaluate(data, *job)]
