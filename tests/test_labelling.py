@@ -86,7 +86,9 @@ def test_a_stopped_run_is_a_lower_bound_and_a_stuck_one_is_killed():
 
 @pytest.mark.parametrize("name", GENERATORS)
 def test_generators_are_seeded_square_and_finite(name):
-    first, again, other = (generate(name, seed) for seed in (6, 6, 3))
-    assert first.shape[0] == first.shape[1] != other.shape[0]
-    assert np.isfinite(first.data).all()
-    assert (first != again).nnz == 0
+    first, again = ([generate(name, seed) for seed in (0, 2, 4, 6)] for _ in range(2))
+    assert len({A.shape for A in first}) > 2
+    for A, B in zip(first, again, strict=True):
+        assert A.shape[0] == A.shape[1]
+        assert np.isfinite(A.data).all()
+        assert (A != B).nnz == 0

@@ -90,7 +90,8 @@ def transport_elements(random: Random, n: int) -> Any:
     steady = random.normal(size=(basis.mesh.dim(), 1, 1))
 
     def form(u: Any, v: Any, w: Any) -> Any:
-        wind = steady + swirl * np.sin(4 * np.roll(w.x, 1, axis=0))
+        # Indexing scikit-fem's array type makes a copy, so np.roll would leave its result unwritten.
+        wind = steady + swirl * np.sin(4 * np.roll(np.asarray(w.x), 1, axis=0))
         return viscosity * dot(grad(u), grad(v)) + dot(wind, grad(u)) * (v + streamline * dot(wind, grad(v)))
 
     return _constrained(random, skfem.BilinearForm(form).assemble(basis), basis)
