@@ -30,18 +30,18 @@ class Factors(NamedTuple):
 
 
 def split(rows: Rows, pivots: Array, team: Team, budget: Budget) -> Factors:
-    """(E + L)·E⁻¹·(E + U), from what lies below and above the diagonal of `rows`."""
+    """(E + L)·E⁻¹·(E + U), from what lies below and above the diagonal of `rows`, whose columns are sorted."""
     with np.errstate(all="ignore"):
         inverse = 1 / pivots
     columns, values = _room(rows, budget)
-    lower = _triangle(rows, inverse, False, columns, values, team)
-    upper = _triangle(rows, inverse, True, columns[len(lower.values) :], values[len(lower.values) :], team)
+    lower = _triangle(rows, inverse, False, True, columns, values, team)
+    upper = _triangle(rows, inverse, True, True, columns[len(lower.values) :], values[len(lower.values) :], team)
     return Factors(lower, upper, inverse)
 
 
 def triangle_of(rows: Rows, scale: Array, upper: bool, team: Team, budget: Budget) -> Triangle:
     """One side of `rows`, each row times its scale."""
-    return _triangle(rows, scale, upper, *_room(rows, budget), team)
+    return _triangle(rows, scale, upper, False, *_room(rows, budget), team)
 
 
 def _room(rows: Rows, budget: Budget) -> tuple[Array, Array]:
@@ -51,9 +51,9 @@ def _room(rows: Rows, budget: Budget) -> tuple[Array, Array]:
     return np.empty(entries, np.uint32), np.empty(entries, rows.values.dtype)
 
 
-def _triangle(rows: Rows, scale: Array, upper: bool, columns: Array, values: Array, team: Team) -> Triangle:
+def _triangle(rows: Rows, scale: Array, upper: bool, ordered: bool, columns: Array, values: Array, team: Team) -> Triangle:
     starts, near = np.empty(len(scale) + 1, np.uint32), np.empty(len(scale), values.dtype)
-    count = _gather(rows, scale, upper, Rows(starts, columns, values), near)
+    count = _gather(rows, scale, upper, ordered, Rows(starts, columns, values), near)
     if count < 0:
         raise Halt(Status.SETUP_FAILED, "the factors overflowed")
     long_rows = has_long_rows(count, len(scale))
@@ -86,7 +86,7 @@ def eisenstat_product(factors: Factors, pivots: Array, diagonal: Array) -> Opera
 
 
 @sparse_kernel
-def _gather(rows: Rows, scale: Array, upper: bool, far: Rows, near: Array) -> int:
+def _gather(rows: Rows, scale: Array, upper: bool, ordered: bool, far: Rows, near: Array) -> int:
     """Far entries come first, because the near unknowns are the last to be ready. Their count, or -1 on overflow."""
     n, side = len(scale), 1 if upper else -1
     end, finite = unsigned(0), True
@@ -107,6 +107,8 @@ def _gather(rows: Rows, scale: Array, upper: bool, far: Rows, near: Array) -> in
                 elif value != 0:
                     far.columns[end], far.values[end] = j, value
                     end += unsigned(1)
+            elif ordered:
+                break
             k = opaque(k - side)
         near[step], far.starts[step + 1] = beside, end
         finite &= factor - factor == 0

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from precondor.compiled.jit import Array, kernel, signed, unsigned
+from precondor.compiled.hints import opaque
+from precondor.compiled.jit import Array, sparse_kernel, unsigned
 from precondor.compiled.sparse import Rows
 from precondor.factor.triangular import inverse_operator, split
 from precondor.krylov.budget import SLICE_WORK
@@ -14,45 +15,51 @@ def build(setup: Setup) -> Preconditioned:
     matrix = setup.matrix
     require_stored_diagonal(matrix)
     setup.budget.require(3 * matrix.rows.values.nbytes, "the factors")
-    rows = matrix.rows._replace(values=matrix.rows.values.copy())
-    place = np.full(matrix.n, -1, np.int32)
-    row, off_diagonal = 0, 0
+    factors, (pivots, w) = np.empty_like(matrix.rows.values), np.zeros((2, matrix.n), matrix.dtype)
+    row, altered = 0, False
     while row < matrix.n:
-        row, work, updates = _eliminate(rows, matrix.diagonal_at, place, row)
-        if updates < 0:
+        row, work, changes = _eliminate(matrix.rows, matrix.diagonal_at, factors, pivots, w, row)
+        if changes < 0:
             raise failure(f"the pivot of row {row} is zero")
         setup.budget.spend(work)
-        off_diagonal += updates
-    pivots = rows.values[matrix.diagonal_at]
-    if not off_diagonal:
-        del rows
+        altered |= changes > 0
+    if not altered:
+        del factors
         return setup.relaxation(pivots)
-    return setup.system(inverse_operator(split(rows, pivots, setup.team, setup.budget)))
+    return setup.system(inverse_operator(split(matrix.rows._replace(values=factors), pivots, setup.team, setup.budget)))
 
 
-@kernel
-def _eliminate(rows: Rows, diagonal_at: Array, place: Array, first: int) -> tuple[int, int, int]:
-    """Factorises rows in place from `first` on, leaving L times the pivots.
+@sparse_kernel
+def _eliminate(
+    rows: Rows, diagonal_at: Array, factors: Array, pivots: Array, w: Array, first: int
+) -> tuple[int, int, int]:
+    """Factorises rows from `first` on, leaving L times the pivots, and U, in `factors`.
 
-    Returns the next row, the work done, and the updates off the diagonal, or -1 if that row failed.
+    Fill lands in w like any update and is never read, which spares a test that the processor cannot predict.
+    Returns the next row, the work done, and how many entries off the diagonal changed, or -1 if that row failed.
     """
     starts, columns, values = rows
-    work = updates = 0
-    for i in range(first, len(place)):
+    one, work, changes = unsigned(1), 0, 0
+    for i in range(first, len(w)):
         if work > SLICE_WORK:
-            return i, work, updates
-        start = signed(starts[i])
-        for k in range(starts[i], starts[i + 1]):
-            place[columns[k]] = k
-        for k in range(unsigned(start), unsigned(diagonal_at[i])):
-            j = columns[k]
-            factor = values[k] / values[unsigned(diagonal_at[j])]
-            for at in range(unsigned(diagonal_at[j] + 1), unsigned(starts[j + 1])):
-                target = place[columns[at]]
-                if target >= start:
-                    values[unsigned(target)] -= factor * values[at]
-                    updates += columns[at] != i
-            work += 2 * (starts[j + 1] - diagonal_at[j]) + 6
-        if values[diagonal_at[i]] == 0:
+            return i, work, changes
+        start, middle, end = unsigned(starts[i]), unsigned(diagonal_at[i]), unsigned(starts[i + 1])
+        k = start
+        while k < end:
+            w[columns[k]], k = values[k], opaque(k + one)
+        for k in range(start, middle):
+            j = unsigned(columns[k])
+            factor, at, stop = w[j] / pivots[j], unsigned(diagonal_at[j]) + one, unsigned(starts[j + one])
+            work += 2 * (starts[j + one] - diagonal_at[j]) + 6
+            while at < stop:
+                w[columns[at]] -= factor * factors[at]
+                at = opaque(at + one)
+        k = start
+        while k < end:
+            factors[k] = w[columns[k]]
+            changes += (factors[k] != values[k]) & (k != middle)
+            k = opaque(k + one)
+        pivots[i] = w[i]
+        if w[i] == 0:
             return i, work, -1
-    return len(place), work, updates
+    return len(w), work, changes

@@ -57,6 +57,7 @@ def _level(A: Any, coarsen: Coarsening, setup: Setup, entries_left: float) -> Op
         inverse = scale[:, None] * np.linalg.pinv(scale[:, None] * A.toarray() * scale, rtol=1e-11) * scale
         return product_operator(rows_of(sp.csr_array(inverse)))
     team: Team = setup.team if A.nnz >= _TEAM_FROM else SOLO
+    A.sort_indices()
     smoother = split(rows_of(A), diagonal, team, budget)
     budget.require(6 * bytes_of(A.nnz + 2 * n, n, A.dtype), "coarsening")
     budget.commit(_LEVEL_WORK + 15 * A.nnz + 100 * n, "coarsening")
@@ -66,7 +67,6 @@ def _level(A: Any, coarsen: Coarsening, setup: Setup, entries_left: float) -> Op
     budget.reserve(2 * bytes_of(P.nnz + 2 * n, n, A.dtype), "the transfers between levels")
     R = P.T.conj(copy=False).tocsr()
     coarse_matrix = multiply(R, multiply(A, P, budget), budget)
-    coarse_matrix.sort_indices()
     coarse = _level(coarse_matrix, coarsen, setup, entries_left - A.nnz)
     R.data *= diagonal[R.indices]
     restrict, prolong = (product_operator(rows_of(transfer), team) for transfer in (R, P))
