@@ -51,7 +51,9 @@ def _room(rows: Rows, budget: Budget) -> tuple[Array, Array]:
     return np.empty(entries, np.uint32), np.empty(entries, rows.values.dtype)
 
 
-def _triangle(rows: Rows, scale: Array, upper: bool, ordered: bool, columns: Array, values: Array, team: Team) -> Triangle:
+def _triangle(
+    rows: Rows, scale: Array, upper: bool, ordered: bool, columns: Array, values: Array, team: Team
+) -> Triangle:
     starts, near = np.empty(len(scale) + 1, np.uint32), np.empty(len(scale), values.dtype)
     count = _gather(rows, scale, upper, ordered, Rows(starts, columns, values), near)
     if count < 0:
