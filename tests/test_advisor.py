@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 import time
 
 import numpy as np
@@ -117,3 +119,9 @@ def test_a_bad_service_costs_one_warning(answer, cause):
 def test_an_absent_service_costs_one_warning():
     with pytest.warns(precondor.PrecondorWarning, match="cannot be reached"):
         assert precondor.recommend(systems.poisson(5), service=f"http://127.0.0.1:{free_port()}").source == "local"
+
+
+def test_advice_leaves_no_telemetry_identifier_in_the_home_folder(tmp_path):
+    program = "import numpy, precondor; precondor.recommend(numpy.eye(3))"
+    subprocess.run([sys.executable, "-c", program], env={"HOME": str(tmp_path)}, check=True)
+    assert not list(tmp_path.rglob("*onnxruntime*"))

@@ -38,6 +38,8 @@ class Model:
     """
 
     def __init__(self, folder: Path) -> None:
+        # Without this, ONNX Runtime stores a device identifier and reports its use to Microsoft.
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
 
         self.folder = folder
