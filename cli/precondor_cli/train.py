@@ -10,8 +10,6 @@ from precondor.errors import InputError
 from precondor_cli.arguments import Paper, Seed, Sources, Steps
 from precondor_cli.output import needing_extra, note, say, track
 
-_ADAPTING_STEPS, _ADAPTING_RATE = 200, 3e-4
-
 
 def load_sources(sources: list[Path]) -> Any:
     from precondor_training.collection import find_files
@@ -47,9 +45,8 @@ def train(
         plan = paper.Schedule(seed, steps or paper.Schedule.steps)
         difference = export.export_classifier(paper.train(data, plan), data, plan, output)
     else:
-        schedule = forecaster.Schedule(seed, steps or forecaster.Schedule.steps)
-        if parent:
-            schedule = dataclasses.replace(schedule, steps=steps or _ADAPTING_STEPS, learning_rate=_ADAPTING_RATE)
+        usual = forecaster.ADAPTING if parent else forecaster.Schedule()
+        schedule = dataclasses.replace(usual, seed=seed, steps=steps or usual.steps)
         network = forecaster.train(data, schedule, export.weights_of(parent) if parent else None)
         difference = export.export_forecaster(network, data, schedule, output, parent)
     say(f"{output}: trained on {len(data):,} matrices; ONNX Runtime agrees with Keras to {difference:.0e}")

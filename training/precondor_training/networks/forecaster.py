@@ -39,6 +39,9 @@ class Schedule:
     numbers: bool = True
 
 
+ADAPTING = Schedule(steps=200, learning_rate=3e-4)
+
+
 class Members(layers.Layer):  # type: ignore[misc]
     """One dense layer for each member, on (members, batch, features)."""
 

@@ -1,0 +1,55 @@
+"""What `precondor train --from` gains on a family that the starting model never saw.
+
+Each real family of twelve matrices or more is split at random. One half adapts the model of its fold, from
+`precondor evaluate --keep`, and the other half scores it, among all candidates.
+"""
+
+import argparse
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.harness import geometric_mean, print_header, print_row
+from precondor.advisor.model import Model, load_model
+from precondor_training.collection import find_files
+from precondor_training.dataset import ALL, Dataset, load_dataset
+from precondor_training.evaluation.pickers import finished
+from precondor_training.evaluation.scores import score
+from precondor_training.networks import export, forecaster
+
+_LEAST_FAMILY = 12
+
+
+def slowdown(model: Model, test: Dataset) -> float:
+    picks = finished(model)(test, test).costs[ALL].argmin(axis=1)
+    return score(test.seconds(ALL), picks, np.ones(len(test))).slowdown
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("matrices", type=Path)
+    parser.add_argument("models", type=Path, help="holds one model folder for each fold")
+    parser.add_argument("--labels", type=Path, default=Path("data/suitesparse_labels.csv"))
+    arguments = parser.parse_args()
+    data = load_dataset([arguments.labels], find_files([arguments.matrices]))
+    data, models = data.subset(data.solved(ALL)), [load_model(folder) for folder in arguments.models.iterdir()]
+    random, schedule, pairs = np.random.default_rng(0), forecaster.ADAPTING, []
+    print_header("family", "matrices", "slowdown before", "after")
+    for family, size in Counter(data.families).most_common():
+        if size < _LEAST_FAMILY:
+            break
+        members, learns = data.subset(np.array(data.families) == family), random.permutation(size) < size // 2
+        training, test = members.subset(learns), members.subset(~learns)
+        parent = next(model for model in models if family not in model.settings["training"]["families"])
+        with tempfile.TemporaryDirectory() as folder:
+            network = forecaster.train(training, schedule, export.weights_of(parent))
+            export.export_forecaster(network, training, schedule, Path(folder), parent)
+            pairs.append((slowdown(parent, test), slowdown(load_model(folder), test)))
+        print_row(family, size, *pairs[-1])
+    print_row("geometric mean", "", *map(geometric_mean, zip(*pairs, strict=True)))
+
+
+if __name__ == "__main__":
+    main()
