@@ -8,6 +8,7 @@ import numpy as np
 
 from precondor.compiled.callback import raise_pending
 from precondor.compiled.jit import Array
+from precondor.compiled.operator import Operator
 from precondor.compiled.vectors import weighted_norm
 from precondor.errors import Halt, Status
 from precondor.krylov.budget import SLICE_WORK, Budget
@@ -61,6 +62,20 @@ def iterate(equations: Equations, method: Method, start: Iterate, rules: Rules) 
     if satisfies(run.best.norms, equations.target):
         run.status, run.detail = Status.CONVERGED, ""
     return run
+
+
+def solve_directly(equations: Equations, inverse: Operator, start: Iterate) -> Run | None:
+    """One application of an exact inverse, if that is enough. A step of GMRES would apply it twice."""
+    r = equations.b.copy()
+    if start.norms != equations.size or start.x.any():
+        equations.residual(start.x, r)
+    x = inverse(r)
+    raise_pending()
+    x += start.x
+    norms = equations.residual(x, r)
+    if satisfies(norms, equations.target):
+        return Run(Iterate(x, norms), history=[norms.plain / equations.size.plain])
+    return None
 
 
 class _Loop:

@@ -16,7 +16,7 @@ from precondor.compiled.vectors import EPSILON, norm
 from precondor.errors import Halt, InputError, Status
 from precondor.krylov.budget import DEFAULT_STEPS, Budget
 from precondor.krylov.equations import Iterate, satisfies
-from precondor.krylov.iteration import Rules, Run, iterate
+from precondor.krylov.iteration import Rules, Run, iterate, solve_directly
 from precondor.krylov.method import Method, Plan, Preconditioned
 from precondor.matrix.canonical import Matrix, as_columns
 from precondor.preconditioners.base import Setup
@@ -259,8 +259,11 @@ class Driver:
         return Rules(steps, story.budget, watch, on_step if callback else None, story.on_iterate)
 
     def _iterate(self, story: Story, prepared: Prepared, start: Iterate, watch: Watch | None) -> Run:
-        rules = self.rules(story, watch)
-        run = iterate(story.equations, prepared.method, start, rules)
+        rules, system, run = self.rules(story, watch), prepared.system, None
+        if system.exact and not prepared.stale and rules.max_steps and not (rules.on_step or rules.on_iterate):
+            story.budget.work += system.product.work
+            run = solve_directly(story.equations, system.inverse, start)
+        run = run or iterate(story.equations, prepared.method, start, rules)
         if run.status == Status.CONVERGED and self.options.policy == "accuracy":
             rules.watch, rules.max_steps = (None, min(rules.max_steps - len(run.history), 2 * len(run.history) + 10))
             further = iterate(story.equations.tightened(EPSILON), prepared.method, run.best, rules)

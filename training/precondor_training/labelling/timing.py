@@ -12,7 +12,7 @@ from precondor.compiled.jit import Array
 from precondor.errors import Halt, Status
 from precondor.krylov.budget import DEFAULT_STEPS, Budget
 from precondor.krylov.equations import Iterate, MatrixEquations
-from precondor.krylov.iteration import Rules, iterate
+from precondor.krylov.iteration import Rules, iterate, solve_directly
 from precondor.krylov.method import Plan
 from precondor.matrix.canonical import Matrix, as_matrix
 from precondor.preconditioners.base import Setup
@@ -38,7 +38,8 @@ def time_candidate(matrix: Matrix, b: Array, name: str, limit: float, steps: int
     began = time.perf_counter()
     try:
         chosen = candidate(name)
-        method = chosen.method.make(chosen.build(Setup(matrix, budget)), Plan(), budget)
+        system = chosen.build(Setup(matrix, budget))
+        method = chosen.method.make(system, Plan(), budget)
     except Halt as halt:
         return Timing(
             candidate=name,
@@ -48,7 +49,8 @@ def time_candidate(matrix: Matrix, b: Array, name: str, limit: float, steps: int
             limit_seconds=limit,
         )
     ready = time.perf_counter()
-    run = iterate(equations, method, start, Rules(steps, budget))
+    run = solve_directly(equations, system.inverse, start) if system.exact else None
+    run = run or iterate(equations, method, start, Rules(steps, budget))
     ended = time.perf_counter()
 
     verified = math.nan
@@ -86,6 +88,8 @@ def likely_order(matrix: Matrix, b: Array) -> list[str]:
 
 def warm_up(name: str, dtype: object, block_size: int) -> None:
     """Compiles or loads the candidate's kernels, so that no timing includes that."""
+    if candidate(name).preconditioner.exact:
+        warm_up("none", dtype, 1)  # for the refinement that a harder matrix may need
     for shape in ((70, 70), (14, 14, 14)):
         lines = [sp.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(m, m)) for m in shape]
         A = sp.kron(functools.reduce(sp.kronsum, lines), np.eye(block_size) + 0.1, "csr")
