@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from precondor.compiled.hints import wide_vectors
 from precondor.compiled.jit import Array, kernel
 from precondor.compiled.team import span
 from precondor.compiled.vectors import squared
 
-_STRIP = 16384
+_STRIP = 4096
 _PAGE, _LINE = 4096, 64
 
 
@@ -35,6 +36,7 @@ def empty_basis(count: int, n: int, dtype: Any, space: Array | None = None) -> A
 @kernel
 def project(basis: Array, count: int, w: Array, v: Array, sums: Array, part: int, parts: int) -> None:
     """This part's share of Vᴴw and Vᴴv, interleaved in its row of `sums`, which has six spare places."""
+    wide_vectors()
     mine, out, last = span(len(w), part, parts), sums[part], count - 1
     for k in range(2 * count + 6):
         out[k] = 0
@@ -64,6 +66,7 @@ def subtract(basis: Array, count: int, weights: Array, w: Array, sums: Array, pa
 
     It runs backwards, to begin with what `project` left in the cache.
     """
+    wide_vectors()
     mine, last = span(len(w), part, parts), count - 1
     total = 0.0
     for start in range(mine.start + (mine.stop - mine.start - 1) // _STRIP * _STRIP, mine.start - 1, -_STRIP):
@@ -83,6 +86,7 @@ def subtract(basis: Array, count: int, weights: Array, w: Array, sums: Array, pa
 @kernel
 def store(basis: Array, j: int, scale: float, w: Array, v: Array, part: int, parts: int) -> None:
     """Basis vector j becomes scale·w, and v a double-precision copy of it as it was stored."""
+    wide_vectors()
     mine = span(len(w), part, parts)
     stored, w, v = basis[j, mine], w[mine], v[mine]
     for i in range(len(w)):

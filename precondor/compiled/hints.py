@@ -1,4 +1,4 @@
-"""Hints to the compiler and the processor. None changes a result."""
+"""Hints to the compiler and the processor. None changes a result beyond rounding."""
 
 from typing import Any
 
@@ -32,3 +32,14 @@ def prefetch(typing: Any, array: Any, place: Any) -> Any:
         builder.call(function, [builder.bitcast(address, pointer), number(0), number(3), number(1)])
 
     return types.void(array, place), generate
+
+
+@intrinsic
+def wide_vectors(typing: Any) -> Any:
+    """Lets the calling kernel use 512-bit vectors where there are any; on Intel processors LLVM stops at 256."""
+
+    def generate(context: Any, builder: Any, *_: Any) -> None:
+        # llvmlite's own `add` knows no attribute that has a value.
+        set.add(builder.function.attributes, '"prefer-vector-width"="512"')
+
+    return types.void(), generate

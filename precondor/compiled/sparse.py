@@ -11,7 +11,7 @@ from precondor.compiled.operator import Operator, bind
 from precondor.compiled.team import SOLO, Team, share
 
 ROW_WORK = 2.0  # what a row costs beside its entries
-_LONG_ROW, _OUT_OF_CACHE = 12, 1_000_000  # entries
+_LONG_ROW, _OUT_OF_CACHE = 18, 1_000_000  # entries
 _AHEAD = 384
 
 
@@ -85,14 +85,15 @@ def short_sum(columns: Array, values: Array, x: Array, k: Any, end: Any) -> Any:
     """Σ values[k]·x[columns[k]], in two sums, so that each addition need not wait for the last."""
     one = unsigned(1)
     a = b = x.dtype.type(0)
-    if (end - k) & one:
-        a = values[k] * x[columns[k]]
-        k += one
-    while k < end:
-        b += values[k] * x[columns[k]]
-        a += values[k + one] * x[columns[k + one]]
+    prefetch(values, k + unsigned(_AHEAD))
+    while k + one < end:
+        a += values[k] * x[columns[k]]
+        b += values[k + one] * x[columns[k + one]]
         k = opaque(k + unsigned(2))
-    return a + b
+    a += b
+    if k < end:
+        a += values[k] * x[columns[k]]
+    return a
 
 
 @sparse_kernel
