@@ -14,7 +14,7 @@ from precondor_stencil.equation import PhaseField, checked_initial, checked_m, s
 from precondor_stencil.sweeps import NAIVE, Blocking, Stepper, empty_planes
 
 _BLOCKED_FROM, _THREADED_FROM = 2**20, 2**16  # cells
-_USUAL_BLOCKING = Blocking(64, 4096, 8)
+_USUAL_BLOCKING = Blocking(32, 2048, 16)
 
 
 def stepper_for(

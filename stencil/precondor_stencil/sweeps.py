@@ -10,10 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from precondor.compiled.basis import empty_basis
+from precondor.compiled.hints import prefetch, wide_vectors
 from precondor.compiled.jit import Array, kernel
 from precondor.compiled.team import Team, share
 from precondor_stencil.equation import PhaseField
 
+_LINE, _PIECE = 8, 128  # cells in a cache line, and between two requests for the next row of φ
 _CELLS_IN_A_CALL = 50_000_000  # so that Ctrl-C is heard
 
 
@@ -91,6 +93,7 @@ def _backward_cell(adjoint: float, around: float, phi: float, diffusion: float, 
 @kernel
 def _rectangle(sweep: _Sweep, first: int, t: int, rows: tuple[int, int], columns: tuple[int, int], part: int) -> None:
     """Step t of this call, on rows[0] ≤ i < rows[1] and likewise for the columns."""
+    wide_vectors()
     planes, a, r, m, width = sweep.planes, sweep.diffusion, sweep.reaction, sweep.m, sweep.columns
     old, new = planes[(first + t) % len(planes)], planes[(first + t + 1) % len(planes)]
     adjoint = len(sweep.states) > 0
@@ -98,10 +101,15 @@ def _rectangle(sweep: _Sweep, first: int, t: int, rows: tuple[int, int], columns
     low, high, total = max(columns[0], 1), min(columns[1], width - 1), 0.0
     for i in range(rows[0], rows[1]):
         above, below = max(i - 1, 0), min(i + 1, len(old) - 1)
-        if low < high:
-            north, south, row = old[above, low:high], old[below, low:high], old[i, low - 1 : high + 1]
-            out, phi = new[i, low:high], state[i, low:high]
+        start = low
+        while start < high:
+            # After a short head each piece begins on a cache line, so that whole vectors do not straddle two.
+            stop = min(start + (-start % _LINE or (_PIECE if adjoint else width)), high)
+            north, south, row = old[above, start:stop], old[below, start:stop], old[i, start - 1 : stop + 1]
+            out, phi, start = new[i, start:stop], state[i, start:stop], stop
             if adjoint:
+                for j in range(0, len(phi), _LINE):
+                    prefetch(phi, planes.shape[2] + j)
                 for j in range(len(out)):
                     out[j] = _backward_cell(row[j + 1], north[j] + south[j] + row[j] + row[j + 2], phi[j], a, r, m)
                     total += phi[j] * (1 - phi[j]) * row[j + 1]
