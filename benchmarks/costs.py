@@ -39,6 +39,9 @@ def _peak(work: Callable[[], object]) -> int:
 
 def threads() -> None:
     names = ("jacobi", "ilu0", "jacobi+cg", "amg_sa+cg")
+    warm = large_systems.laplacian(50, 3)
+    for name in names:
+        ours(warm, standard_rhs(warm), preconditioner=name, threads=2)()
     print(f"\nThe triad's own gain from two threads: {triad(2) / triad(1):.2f}")
     print_header("two threads over one, at most 60 steps", *names)
     systems = {name: large_systems.load(name) for name in ("poisson3d", "rotated2d")}

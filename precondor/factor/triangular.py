@@ -33,35 +33,32 @@ def split(rows: Rows, pivots: Array, team: Team, budget: Budget) -> Factors:
     """(E + L)·E⁻¹·(E + U), from what lies below and above the diagonal of `rows`, whose columns are sorted."""
     with np.errstate(all="ignore"):
         inverse = 1 / pivots
-    columns, values = _room(rows, budget)
-    lower = _triangle(rows, inverse, False, True, columns, values, team)
-    upper = _triangle(rows, inverse, True, True, columns[len(lower.values) :], values[len(lower.values) :], team)
-    return Factors(lower, upper, inverse)
+    _reserve(rows, budget)
+    return Factors(_triangle(rows, inverse, False, True, team), _triangle(rows, inverse, True, True, team), inverse)
 
 
 def triangle_of(rows: Rows, scale: Array, upper: bool, team: Team, budget: Budget) -> Triangle:
     """One side of `rows`, each row times its scale."""
-    return _triangle(rows, scale, upper, False, *_room(rows, budget), team)
+    _reserve(rows, budget)
+    return _triangle(rows, scale, upper, False, team)
 
 
-def _room(rows: Rows, budget: Budget) -> tuple[Array, Array]:
+def _reserve(rows: Rows, budget: Budget) -> None:
     entries, n = len(rows.values) + 1, len(rows.starts)
     budget.reserve(bytes_of(entries + 3 * n, n, rows.values.dtype), "the factors")
     budget.spend(_SPLIT_WORK * (entries + 2 * n))
-    return np.empty(entries, np.uint32), np.empty(entries, rows.values.dtype)
 
 
-def _triangle(
-    rows: Rows, scale: Array, upper: bool, ordered: bool, columns: Array, values: Array, team: Team
-) -> Triangle:
+def _triangle(rows: Rows, scale: Array, upper: bool, ordered: bool, team: Team) -> Triangle:
+    columns, values = np.empty_like(rows.columns), np.empty_like(rows.values)
     starts, near = np.empty(len(scale) + 1, np.uint32), np.empty(len(scale), values.dtype)
     count = _gather(rows, scale, upper, ordered, Rows(starts, columns, values), near)
     if count < 0:
         raise Halt(Status.SETUP_FAILED, "the factors overflowed")
+    for part in (columns, values):
+        part.resize(count, refcheck=False)  # gives the unused end back, without a copy
     long_rows = has_long_rows(count, len(scale))
-    triangle = Triangle(
-        starts, columns[:count], values[:count], near, upper, long_rows, NO_CHUNKS, team.board, team.board
-    )
+    triangle = Triangle(starts, columns, values, near, upper, long_rows, NO_CHUNKS, team.board, team.board)
     return scheduled(triangle) if team.size > 1 else triangle
 
 

@@ -31,7 +31,7 @@ _SLOW_CYCLE, _FAST_CYCLE = 0.7, 1e-4
 
 
 class _Cycle(NamedTuple):
-    basis: Array
+    basis: Array  # a cycle's last vector is never used, and so not stored
     w: Array
     v: Array  # the newest basis vector
     gram: Array  # row j: vₖᴴvⱼ
@@ -65,7 +65,7 @@ class Gmres:
         self.weigh(None)
 
     def _bytes(self, restart: int, single: bool) -> float:
-        numbers = (self._system.n + 300) * ((restart + 1) / (2 if single else 1) + 2) + 2 * (restart + 8) ** 2
+        numbers = (self._system.n + 300) * (restart / (2 if single else 1) + 2) + 2 * (restart + 8) ** 2
         return float(numbers * self._system.matrix.dtype.itemsize)
 
     def _allocate(self, m: int) -> None:
@@ -73,13 +73,13 @@ class Gmres:
         stored: Any = (np.complex64 if dtype.kind == "c" else np.float32) if self._single else dtype
         # Memory that was touched already is far cheaper than new, so the basis stays where it is if it fits.
         self.__dict__.pop("_cycle", None)
-        if len(self._space) < basis_bytes(m + 1, n, stored):
+        if len(self._space) < basis_bytes(m, n, stored):
             del self._space
-            self._space = np.empty(basis_bytes(m + 1, n, stored), np.uint8)
+            self._space = np.empty(basis_bytes(m, n, stored), np.uint8)
         self.restart = m
         self._cycle = _Cycle._make(
             [
-                empty_basis(m + 1, n, stored, self._space),
+                empty_basis(m, n, stored, self._space),
                 *empty_basis(2, n, dtype)[:, :n],
                 *np.empty((2, m, m + 4), dtype),
                 *np.empty((4, m + 4), dtype),

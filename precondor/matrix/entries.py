@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from precondor.compiled.jit import Array, kernel
+from precondor.compiled.jit import Array, kernel, sparse_kernel, unsigned
 from precondor.errors import InputError
 
 _NEWLINE, _SPACE, _TAB, _PERCENT, _PLUS, _MINUS, _POINT, _ZERO, _NINE, _E, _D = b"\n \t%+-.09ed"
@@ -26,6 +26,10 @@ class Entries(NamedTuple):
     values: Array
 
 
+def count_lines(text: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == _NEWLINE))  # ten times as fast as text.count
+
+
 def read_entries(text: bytes, first_line: int | Array, indices: int, values: int, integer: bool) -> Entries:
     """Reads whole lines, each blank, a comment, or `indices` integers and then `values` numbers.
 
@@ -35,7 +39,7 @@ def read_entries(text: bytes, first_line: int | Array, indices: int, values: int
     def numbered(lines: Any) -> Any:
         return first_line + lines if isinstance(first_line, int) else first_line[lines]
 
-    most = min(text.count(b"\n"), len(text) // (2 * (indices + values))) + 1
+    most = min(count_lines(text), len(text) // (2 * (indices + values))) + 1
     found = Entries(np.empty(most, np.int64), np.empty((most, indices), np.int64), np.empty(0))
     nonzero = np.empty((most, values), np.bool_)
     clean = np.empty(len(text) + most * values + 1, np.uint8)
@@ -80,50 +84,56 @@ def _describe(fault: int, text: bytes, place: int, fields: int) -> str:
     return f"{word!r} is not a number."
 
 
-@kernel
+@sparse_kernel
 def _is_digit(character: int) -> bool:
-    return _ZERO <= character <= _NINE
+    return unsigned(character - _ZERO) < unsigned(10)
 
 
-@kernel
+@sparse_kernel
 def _is_blank(character: int) -> bool:
     return (character == _SPACE) | (character == _TAB)
 
 
-@kernel
+@sparse_kernel
+def _copy_digits(text: Array, at: int, clean: Array, to: int) -> tuple[int, bool]:
+    """Returns how many there are, and whether any is not zero."""
+    count, bits, character = 0, 0, text[unsigned(at)]
+    while _is_digit(character):
+        clean[unsigned(to + count)] = character
+        count, bits = count + 1, bits | character
+        character = text[unsigned(at + count)]
+    return count, bits > _ZERO
+
+
+@sparse_kernel
 def _copy_number(text: Array, at: int, clean: Array, to: int) -> tuple[int, int, bool]:
     """Rewrites the number at `at` in plain C style. Returns both new places (-1 if none), and if it is nonzero."""
-    if text[at] == _MINUS:
-        clean[to] = _MINUS
-        to += 1
-    if text[at] == _MINUS or text[at] == _PLUS:
-        at += 1
-    digits, points, nonzero = 0, 0, False
-    while _is_digit(text[at]) or text[at] == _POINT:
-        points += text[at] == _POINT
-        digits += text[at] != _POINT
-        nonzero |= text[at] > _ZERO
-        clean[to] = text[at]
-        at, to = at + 1, to + 1
-    if digits == 0 or points > 1:
+    sign = clean[unsigned(to)] = text[unsigned(at)]
+    at, to = at + ((sign == _MINUS) | (sign == _PLUS)), to + (sign == _MINUS)
+    digits, nonzero = _copy_digits(text, at, clean, to)
+    at, to = at + digits, to + digits
+    pointed = text[unsigned(at)] == _POINT
+    if pointed:
+        clean[unsigned(to)] = _POINT
+        decimals, more = _copy_digits(text, at + 1, clean, to + 1)
+        at, to, digits, nonzero = at + 1 + decimals, to + 1 + decimals, digits + decimals, nonzero | more
+    if digits == 0:
         return -1, to, False
-    lettered = (text[at] | _LOWER_CASE) == _E or (text[at] | _LOWER_CASE) == _D
+    lettered = (text[unsigned(at)] | _LOWER_CASE) == _E or (text[unsigned(at)] | _LOWER_CASE) == _D
     at += lettered
-    signed = text[at] == _PLUS or text[at] == _MINUS
+    signed = text[unsigned(at)] == _PLUS or text[unsigned(at)] == _MINUS
     if lettered or signed:
-        clean[to] = _E
+        clean[unsigned(to)] = _E
         to += 1
         if signed:
-            clean[to] = text[at]
+            clean[unsigned(to)] = text[unsigned(at)]
             at, to = at + 1, to + 1
-        digits = 0
-        while _is_digit(text[at]):
-            clean[to] = text[at]
-            at, to, digits = at + 1, to + 1, digits + 1
+        digits = _copy_digits(text, at, clean, to)[0]
+        at, to = at + digits, to + digits
         # Fortran leaves the letter out only to make room for a third digit, as in 1.5-102.
-        if digits == 0 or not (lettered or (digits == 3 and points == 1)):
+        if digits == 0 or not (lettered or (digits == 3 and pointed)):
             return -1, to, False
-    clean[to] = _NEWLINE
+    clean[unsigned(to)] = _NEWLINE
     return at, to + 1, nonzero
 
 
@@ -133,30 +143,30 @@ def _scan(text: Array, lines: Array, indices: Array, nonzero: Array, clean: Arra
     index_fields = indices.shape[1]
     at, to, count, line = 0, 0, 0, 0
     while at < len(text):
-        while _is_blank(text[at]):
+        while _is_blank(text[unsigned(at)]):
             at += 1
-        if text[at] != _NEWLINE and text[at] != _PERCENT:
+        if text[unsigned(at)] != _NEWLINE and text[unsigned(at)] != _PERCENT:
             for field in range(index_fields + nonzero.shape[1]):
                 start = at
-                if text[at] == _NEWLINE:
+                if text[unsigned(at)] == _NEWLINE:
                     return count, to, _TOO_FEW, line, start
                 if field < index_fields:
                     index = 0
-                    while _is_digit(text[at]) and at - start < 18:
-                        index = 10 * index + (text[at] - _ZERO)
+                    while _is_digit(text[unsigned(at)]) and at - start < 18:
+                        index = 10 * index + (text[unsigned(at)] - _ZERO)
                         at += 1
                     indices[count, field] = index
                 else:
                     at, to, nonzero[count, field - index_fields] = _copy_number(text, at, clean, to)
-                if at <= start or not (_is_blank(text[at]) or text[at] == _NEWLINE):
+                if at <= start or not (_is_blank(text[unsigned(at)]) or text[unsigned(at)] == _NEWLINE):
                     return count, to, _BAD_INDEX if field < index_fields else _BAD_VALUE, line, start
-                while _is_blank(text[at]):
+                while _is_blank(text[unsigned(at)]):
                     at += 1
-            if text[at] != _NEWLINE and text[at] != _PERCENT:
+            if text[unsigned(at)] != _NEWLINE and text[unsigned(at)] != _PERCENT:
                 return count, to, _TOO_MANY, line, at
             lines[count] = line
             count += 1
-        while text[at] != _NEWLINE:
+        while text[unsigned(at)] != _NEWLINE:
             at += 1
         at, line = at + 1, line + 1
     return count, to, _FINE, line, at

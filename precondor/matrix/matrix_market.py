@@ -11,10 +11,10 @@ import scipy.sparse as sp
 from precondor.compiled.jit import Array
 from precondor.errors import InputError, PrecondorWarning, TooLargeError
 from precondor.matrix.canonical import MAX_INDEX
-from precondor.matrix.entries import Entries, read_entries
+from precondor.matrix.entries import Entries, count_lines, read_entries
 from precondor.matrix.text import mirrored, read_line
 
-_CHUNK = 1 << 22
+_CHUNK = 1 << 19
 _NUMBERS_IN_FIELD = {"real": 1, "double": 1, "integer": 1, "complex": 2, "pattern": 0}
 _SYMMETRIES = ("general", "symmetric", "skew-symmetric", "hermitian")
 
@@ -122,10 +122,13 @@ def _read_body(text: IO[str], header: _Header) -> Entries:
     pieces: list[Entries] = []
     line, count = header.size_line + 1, 0
     while (chunk := text.read(_CHUNK)) or not pieces:
-        chunk += read_line(text, line + chunk.count("\n"))
-        whole_lines = chunk.removesuffix("\n").encode() + b"\n"
+        most = chunk.encode()
+        last_line = line + count_lines(most)
+        rest = read_line(text, last_line).encode()
+        if (rest or not most.endswith(b"\n")) and not rest.endswith(b"\n"):
+            rest += b"\n"
         piece = read_entries(
-            whole_lines, line, index_fields, _NUMBERS_IN_FIELD[header.field], header.field == "integer"
+            most + rest, line, index_fields, _NUMBERS_IN_FIELD[header.field], header.field == "integer"
         )
         if count + len(piece.lines) > header.entries:
             raise InputError(
@@ -135,7 +138,7 @@ def _read_body(text: IO[str], header: _Header) -> Entries:
         if index_fields:
             _check_indices(piece, header.shape)
         pieces.append(piece._replace(indices=piece.indices.astype(np.int32) - 1))
-        line, count = line + whole_lines.count(b"\n"), count + len(piece.lines)
+        line, count = last_line + bool(rest), count + len(piece.lines)
     if count < header.entries:
         raise InputError(
             f"line {line - 1}: the file ends after {count:,} of the {header.entries:,} entries "
