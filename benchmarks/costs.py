@@ -44,12 +44,18 @@ def threads() -> None:
         ours(warm, standard_rhs(warm), preconditioner=name, threads=2)()
     print(f"\nThe triad's own gain from two threads: {triad(2) / triad(1):.2f}")
     print_header("two threads over one, at most 60 steps", *names)
-    systems = {name: large_systems.load(name) for name in ("poisson3d", "rotated2d")}
-    for system, A in (systems | {"36³ Laplacian": large_systems.laplacian(36, 3)}).items():
+    small = large_systems.laplacian(36, 3)
+    # The check of each answer wakes BLAS, whose threads then spin for a while.
+    for system, A, blas_threads in (
+        *((name, large_systems.load(name), 1) for name in ("poisson3d", "rotated2d")),
+        ("36³ Laplacian", small, 1),
+        ("the same, while BLAS spins on one core", small, 2),
+    ):
         b, gains = standard_rhs(A), []
         for name in names:
             pair = {str(count): ours(A, b, preconditioner=name, threads=count, max_iterations=60) for count in (1, 2)}
-            one, two = race(A, b, pair, 1.2, 4).values()
+            with threadpool_limits(blas_threads):
+                one, two = race(A, b, pair, 4.0, 8).values()
             gains.append(one.seconds / two.seconds)
         print_row(system, *gains)
 

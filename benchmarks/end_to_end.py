@@ -15,14 +15,14 @@ from typing import Any
 import numpy as np
 
 import precondor
-from benchmarks import large_systems, one_blas_thread, peers
+from benchmarks import one_blas_thread, peers
 from benchmarks.harness import Result, collection, in_child, ours, print_header, print_row, race, residual_of, timed
 from precondor.advisor.model import load_model
 from precondor.matrix.canonical import as_matrix
 from precondor.preconditioners.candidates import CANDIDATES
 from precondor_training.dataset import FAMILY_CAP
 from precondor_training.labelling.table import Label, read_labels
-from precondor_training.labelling.timing import standard_rhs, time_candidate
+from precondor_training.labelling.timing import standard_rhs, time_candidate, warm_up
 
 _SPSOLVE_SECONDS = 8.0
 
@@ -101,7 +101,8 @@ def main() -> None:
         races[label.matrix].append(label)
     seen = {folder: load_model(folder).settings["training"]["families"] for folder in arguments.models.iterdir()}
     for name in CANDIDATES:
-        ours(large_systems.laplacian(70, 2), np.ones(4900), preconditioner=name)()
+        for dtype in (np.float64, np.complex128):
+            warm_up(name, dtype, 2 if name == "block_ilu0" else 1)
     one_blas_thread()
     cases = []
     for name, A, own in collection(arguments.matrices):
@@ -113,6 +114,7 @@ def main() -> None:
             if b.any():
                 oracle = fastest.candidate if fastest.verified_seconds and b.dtype == A.dtype else None
                 cases.append({"matrix": name, "family": family, "rhs": kind} | measure(A, b.copy(), model, oracle))
+    arguments.output.parent.mkdir(exist_ok=True)
     with arguments.output.open("w", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(cases[0])

@@ -81,9 +81,9 @@ def main() -> None:
     parser.add_argument("--output", type=Path, default=Path("benchmarks/results"))
     parser.add_argument("--every", type=int, default=1, help="take every so many systems, for a quick look")
     arguments = parser.parse_args()
-    warm = large_systems.laplacian(70, 2)
-    for preconditioner in peers.PAIRS:
-        measure("warm-up", warm, preconditioner)
+    for warm in (large_systems.laplacian(70, 2), large_systems.laplacian(18, 3)):
+        for preconditioner in peers.PAIRS:
+            measure("warm-up", warm, preconditioner)
     one_blas_thread()
     print(f"STREAM triad: {triad(1) / 1e9:.1f} GB/s")
     systems = itertools.chain(

@@ -23,7 +23,7 @@ from precondor.compiled.jit import Array, intrinsic, kernel
 # Places on a team's board, a cache line apart. Part k's flag is at _FLAGS + _LINE * k.
 _LINE = 16
 _SIZE, _STOP, _ENTRY, _ARGUMENTS, _DONE, _FLAGS = 0, 1, _LINE, _LINE + 1, 2 * _LINE, 3 * _LINE
-_SPINS_BEFORE_YIELDING = 20_000
+_SPINS_BEFORE_GIVING_WAY, _SPINS_BEFORE_SLEEPING = 100, 3000
 _MOST_BY_DEFAULT = 8  # memory bandwidth runs out first
 _VARIABLES = ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _WORD = ir.IntType(64)
@@ -108,7 +108,7 @@ exchange, fetch_and_add = _read_modify_write("xchg"), _read_modify_write("add")
 
 
 @intrinsic
-def pause(typing: Any) -> Any:
+def _pause(typing: Any) -> Any:
     """Tells the processor that this is a waiting loop."""
 
     def generate(context: Any, builder: Any, *_: Any) -> None:
@@ -117,6 +117,25 @@ def pause(typing: Any) -> Any:
             builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.sse2.pause"), [])
 
     return types.void(), generate
+
+
+@intrinsic
+def _give_way(typing: Any) -> Any:
+    def generate(context: Any, builder: Any, *_: Any) -> None:
+        if os.name == "posix":
+            kind = ir.FunctionType(ir.IntType(32), [])
+            builder.call(cgutils.get_or_insert_function(builder.module, kind, "sched_yield"), [])
+
+    return types.void(), generate
+
+
+@kernel
+def wait(spins: int) -> int:
+    """One more turn of a waiting loop. The awaited thread may need this very core, as when BLAS holds the others."""
+    _pause()
+    if spins >= _SPINS_BEFORE_GIVING_WAY:
+        _give_way()
+    return spins + 1
 
 
 @intrinsic
@@ -139,13 +158,12 @@ def _run_if_unclaimed(board: Array, part: int) -> bool:
 
 @kernel
 def _serve(board: Array, part: int) -> bool:
-    """Returns True after a long wait, so that the thread can give way; False when the team stops."""
+    """Returns True after a long wait, so that the thread can sleep; False when the team stops."""
     idle = 0
-    while idle < _SPINS_BEFORE_YIELDING:
+    while idle < _SPINS_BEFORE_SLEEPING:
         if acquire(board, _STOP):
             return False
-        idle = 0 if _run_if_unclaimed(board, part) else idle + 1
-        pause()
+        idle = 0 if _run_if_unclaimed(board, part) else wait(idle)
     return True
 
 
@@ -160,8 +178,9 @@ def _run(board: Array, entry: int, arguments: int) -> None:
     if parts > 1:
         for part in range(1, parts):
             _run_if_unclaimed(board, part)
+        spins = 0
         while acquire(board, _DONE) < parts:
-            pause()
+            spins = wait(spins)
 
 
 @intrinsic

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from precondor.compiled.jit import Array, kernel, signed, sparse_kernel, unsigned
 from precondor.compiled.sparse import long_sum, short_sum
-from precondor.compiled.team import acquire, fetch_and_add, pause, release, share, span
+from precondor.compiled.team import acquire, fetch_and_add, release, share, span, wait
 
 LINE = 8  # counters lie a cache line apart
 
@@ -51,11 +51,12 @@ def _substitute_chunks(triangle: Triangle, scale: Array, x: Array, y: Array, par
     this_pass, done = counters[LINE], 0
     mine = fetch_and_add(counters, 0, 1)
     while mine < len(chunks):
+        spins = 0
         while done < chunks[mine, 2]:
             if acquire(counters, LINE * (done + 2)) == this_pass:
                 done += 1
             else:
-                pause()
+                spins = wait(spins)
         _substitute_steps(triangle, scale, x, y, chunks[mine, 0], chunks[mine, 1])
         release(counters, LINE * (mine + 2), this_pass)
         mine = fetch_and_add(counters, 0, 1)
