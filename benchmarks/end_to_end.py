@@ -16,7 +16,7 @@ import numpy as np
 
 import precondor
 from benchmarks import one_blas_thread, peers
-from benchmarks.harness import Result, collection, in_child, ours, print_header, print_row, race, residual_of, timed
+from benchmarks.harness import Result, collection, in_child, print_header, print_row, race, residual_of, timed
 from precondor.advisor.model import load_model
 from precondor.matrix.canonical import as_matrix
 from precondor.preconditioners.candidates import CANDIDATES
