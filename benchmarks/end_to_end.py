@@ -7,6 +7,7 @@ fastest candidate in the label table, timed again here.
 import argparse
 import csv
 import math
+import sys
 import warnings
 from collections import Counter, defaultdict
 from pathlib import Path
@@ -114,6 +115,7 @@ def main() -> None:
             if b.any():
                 oracle = fastest.candidate if fastest.verified_seconds and b.dtype == A.dtype else None
                 cases.append({"matrix": name, "family": family, "rhs": kind} | measure(A, b.copy(), model, oracle))
+                print(name, kind, *(cases[-1][key] for key in ("status", "seconds", "attempts")), file=sys.stderr)
     arguments.output.parent.mkdir(exist_ok=True)
     with arguments.output.open("w", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
