@@ -8,6 +8,7 @@ from scipy.optimize import linear_sum_assignment
 
 import precondor
 from precondor.compiled.sparse import rows_of
+from precondor.factor import complete
 from precondor.factor.matching import has_full_matching, match
 from precondor.factor.ordering import MinimumDegree
 from precondor.krylov.budget import Budget
@@ -82,3 +83,18 @@ def test_a_factorisation_that_would_run_away_is_refused_beforehand(name):
     solution = precondor.solve(expander, rhs(expander), preconditioner=name, memory_limit=2e8, raise_on_failure=False)
     assert solution.status == "memory_limit"
     assert "factors would need" in solution.message
+
+
+def test_a_stored_zero_matches_nothing():
+    A = sp.csr_array(np.array([[0, 1.0], [1, 1]]))
+    A.data[0] = 0
+    assert not has_full_matching(rows_of(A), Budget())
+
+
+def test_lu_checks_the_structure_of_a_saddle_point_in_linear_work(monkeypatch):
+    own = Budget()
+    monkeypatch.setattr(complete, "has_full_matching", lambda rows, _: has_full_matching(rows, own))
+    P = systems.poisson3d(12)
+    A = sp.block_array([[P, P], [P, None]], format="csr")
+    assert_solves(A, precondor.solve(A, rhs(A), preconditioner="lu"), rhs(A))
+    assert 0 < own.work < 100 * A.nnz

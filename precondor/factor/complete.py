@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from precondor.compiled.operator import Operator
-from precondor.compiled.sparse import Rows, bytes_of
+from precondor.compiled.sparse import Rows, bytes_of, csr_of
 from precondor.factor import row_lu, superlu
 from precondor.factor.arrangement import Arrangement, arranged, undone
 from precondor.factor.matching import has_full_matching
@@ -50,7 +50,7 @@ class Analysis:
         arrangement = self._arrangement.reordered(self._ordering.order_found)
         rows = arranged(self._rows, arrangement, budget)
         # A structurally singular matrix can crash SuperLU.
-        if by_rows > work and not has_full_matching(rows, budget):
+        if by_rows > work and not self._has_full_matching(rows, budget):
             self._singular, work = True, by_rows
             budget.foresee(work, "the factorisation")
         budget.work_limit += 3 * work
@@ -61,6 +61,10 @@ class Analysis:
         negligible = _DEPENDENT if self._singular else pivoting.negligible
         inverse, columns = row_lu.factorise(rows, estimate.entries, pivoting.threshold, negligible, budget)
         return undone(arrangement._replace(columns=arrangement.columns[columns]), inverse)
+
+    def _has_full_matching(self, ordered: Rows, budget: Budget) -> bool:
+        """The search is far shorter in the caller's order than in a fill-reducing one."""
+        return bool(csr_of(ordered, self._ordering.n).diagonal().all()) or has_full_matching(self._rows, budget)
 
     def _estimate(self) -> Estimate:
         bound = self._ordering.estimate

@@ -11,7 +11,7 @@ import numpy as np
 
 from precondor.compiled.heap import pop, push
 from precondor.compiled.jit import Array, kernel, signed
-from precondor.compiled.sparse import Rows, csr_of
+from precondor.compiled.sparse import Rows
 from precondor.krylov.budget import SLICE_WORK, Budget
 from precondor.matrix.canonical import Matrix
 
@@ -25,7 +25,8 @@ class _Search(NamedTuple):
     starts: Array
     columns: Array
     costs: Array
-    heap: Array  # distance << 32 | column
+    queue: Array  # columns in the order reached, so that ties are searched breadth first
+    heap: Array  # distance << 32 | place in the queue
     row_price: Array
     column_price: Array
     distance: Array
@@ -45,11 +46,11 @@ class Matching(NamedTuple):
 
 def _searched(rows: Rows, row_max: Array, budget: Budget) -> _Search:
     n, (starts, columns, values) = len(row_max), rows
-    budget.require(20 * len(values) + 80 * n, "the matching")
+    budget.require(24 * len(values) + 80 * n, "the matching")
     search = _Search(
         starts,
         columns,
-        np.empty(len(values), np.int32),
+        *np.empty((2, len(values)), np.int32),
         np.empty(len(values) + 1, np.int64),
         *np.zeros((3, n), np.int64),
         *np.full((6, n), _FREE, np.int32),
@@ -66,9 +67,7 @@ def _searched(rows: Rows, row_max: Array, budget: Budget) -> _Search:
 def has_full_matching(rows: Rows, budget: Budget) -> bool:
     """SciPy's maximum_bipartite_matching cannot be interrupted, and ran for half an hour on FIDAP/ex40."""
     n = len(rows.starts) - 1
-    if csr_of(rows, n).diagonal().all():
-        return True
-    pattern = rows._replace(values=np.ones_like(rows.values))
+    pattern = rows._replace(values=(rows.values != 0).astype(rows.values.dtype))
     return bool(_searched(pattern, np.ones(n), budget).column_of.min() != _FREE)
 
 
@@ -114,7 +113,7 @@ def _augment(s: _Search, first: int, allowed: int) -> tuple[int, int]:
             return root, work
         if s.column_of[root] != _FREE:
             continue
-        i, so_far, waiting, count, best, goal = signed(root), 0, 0, 0, 2**31, _FREE
+        i, so_far, waiting, queued, count, best, goal = signed(root), 0, 0, 0, 0, 2**31, _FREE
         while i != _FREE:
             work += 40 + 8 * (s.starts[i + 1] - s.starts[i])
             for k in range(s.starts[i], s.starts[i + 1]):
@@ -127,11 +126,12 @@ def _augment(s: _Search, first: int, allowed: int) -> tuple[int, int]:
                     if s.row_of[j] == _FREE:
                         best, goal = length, j
                     else:
-                        push(s.heap, waiting, length << 32 | j)
-                        waiting += 1
+                        push(s.heap, waiting, length << 32 | queued)
+                        s.queue[queued] = j
+                        waiting, queued = waiting + 1, queued + 1
             i = _FREE
             while waiting > 0 and i == _FREE and s.heap[0] >> 32 < best:
-                j = pop(s.heap, waiting) & 0xFFFFFFFF
+                j = signed(s.queue[pop(s.heap, waiting) & 0xFFFFFFFF])
                 waiting -= 1
                 if s.settled_in[j] != root:
                     s.settled_in[j], s.settled[count] = root, j
