@@ -19,6 +19,7 @@ import precondor
 from benchmarks import one_blas_thread, peers
 from benchmarks.harness import Result, collection, in_child, print_header, print_row, race, residual_of, timed
 from precondor.advisor.model import load_model
+from precondor.advisor.recommend import SMALL_ENTRIES
 from precondor.matrix.canonical import as_matrix
 from precondor.preconditioners.candidates import CANDIDATES
 from precondor_training.dataset import FAMILY_CAP
@@ -30,7 +31,7 @@ _SPSOLVE_SECONDS = 8.0
 
 def measure(A: Any, b: Any, model: Path, oracle: str | None) -> dict[str, Any]:
     # The bare call asks no model about a small system, but it would if one were named.
-    options = {} if A.shape[0] < 1000 and A.nnz < 20_000 else {"model": model}
+    options = {} if A.nnz < SMALL_ENTRIES else {"model": model}
     solutions: list[Any] = []
 
     def solve() -> Any:

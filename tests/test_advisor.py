@@ -125,3 +125,13 @@ def test_advice_leaves_no_telemetry_identifier_in_the_home_folder(tmp_path):
     program = "import numpy, precondor; precondor.recommend(numpy.eye(3))"
     subprocess.run([sys.executable, "-c", program], env={"HOME": str(tmp_path)}, check=True)
     assert not list(tmp_path.rglob("*onnxruntime*"))
+
+
+@pytest.mark.parametrize(
+    ("A", "model"),
+    [(systems.line(4000), "none"), (systems.poisson(20), "none"), (systems.poisson(60), "default")],
+)
+def test_only_a_system_of_few_entries_is_solved_without_the_network(A, model):
+    solution = precondor.solve(A, rhs(A))
+    assert_solves(A, solution, rhs(A))
+    assert solution.recommendation.model == model

@@ -34,7 +34,7 @@ def test_a_solver_sets_up_once_on_its_own_copy(monkeypatch):
 @pytest.mark.parametrize("name", ["auto", "amg_sa+cg", "lu_symmetric", "ilut"])
 def test_update_never_solves_a_stale_matrix(name):
     P, random = systems.poisson(40), np.random.default_rng(0)
-    solver = precondor.Solver(sp.eye_array(1600) + P, preconditioner=name)
+    solver = precondor.Solver(sp.eye_array(1600) + P, preconditioner=name, model="default")
     for k in range(30):
         A, b = sp.csr_array(sp.eye_array(1600) + (1 + 0.01 * k) * P), random.normal(size=1600)
         if k >= 15:
@@ -57,7 +57,7 @@ def test_update_reuses_while_that_pays_and_then_rebuilds():
 
 
 def test_update_chooses_again_when_the_kind_of_matrix_changes():
-    solver, b = precondor.Solver(systems.poisson(40)), np.ones(1600)
+    solver, b = precondor.Solver(systems.poisson(40), model="default"), np.ones(1600)
     for A in (systems.convection(40), systems.hermitian(40), systems.poisson(40)[::-1]):
         solver.update(A)
         assert_solves(A, solver.solve(b), b)

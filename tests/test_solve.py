@@ -37,11 +37,12 @@ def unraised(A, b, **options):
     return precondor.solve(A, b, raise_on_failure=False, **options)
 
 
+@pytest.mark.parametrize("model", [None, "default"])  # a model that is named is asked about small systems too
 @pytest.mark.parametrize("name", HARD)
-def test_the_bare_call_solves_hard_systems(name):
+def test_the_bare_call_solves_hard_systems(name, model):
     A = HARD[name]
     b = np.random.default_rng(1).normal(size=A.shape[0])
-    solution = precondor.solve(A, b)
+    solution = precondor.solve(A, b, model=model)
     assert_solves(A, solution, b)
     assert solution.residual == pytest.approx(residual(A, solution.x, b), rel=0.05, abs=1e-14)
     assert len(solution.history) == solution.iterations + 1 == 1 + sum(each.iterations for each in solution.attempts)
@@ -96,7 +97,7 @@ def test_trivial_systems(name):
 @pytest.mark.parametrize("unit", [1e-200, 1e-20, 1e200])
 def test_units_change_neither_the_choice_nor_the_answer(name, unit):
     A = systems.convection(40)
-    plain, scaled = (precondor.solve(A * u, ONES * u, preconditioner=name) for u in (1, unit))
+    plain, scaled = (precondor.solve(A * u, ONES * u, preconditioner=name, model="default") for u in (1, unit))
     assert (scaled.preconditioner, scaled.method) == (plain.preconditioner, plain.method)
     assert abs(scaled.iterations - plain.iterations) <= 1
     np.testing.assert_allclose(scaled.x, plain.x, rtol=1e-6)
@@ -111,7 +112,7 @@ def test_an_answer_beyond_double_precision_is_no_success():
 def test_penalty_rows_do_not_hide_a_wrong_answer(candidates):
     penalty = np.r_[np.full(40, 1e12), np.zeros(1560)]
     A, b = sp.csr_array(A40 + sp.diags_array(penalty)), ONES + penalty
-    solution = precondor.solve(A, b, candidates=candidates)
+    solution = precondor.solve(A, b, candidates=candidates, model="default")
     np.testing.assert_allclose(solution.x, spla.spsolve(A, b), rtol=1e-4)
     assert solution.scaled_residual <= 1e-6
     with pytest.warns(precondor.PrecondorWarning, match="rows scaled"):

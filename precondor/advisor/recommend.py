@@ -15,7 +15,8 @@ from precondor.errors import InputError
 from precondor.matrix.canonical import Matrix, as_matrix
 from precondor.preconditioners.candidates import candidate_names
 
-_SMALL_ROWS, _SMALL_ENTRIES = 1000, 20_000
+# On generated systems with fewer entries, factorising at once was no slower than asking the network first.
+SMALL_ENTRIES = 15_000
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Advisor:
         """`hurry` lets a small system go straight to a complete factorisation."""
         traits = dataclasses.replace(matrix.traits, block_size=block_size) if block_size else matrix.traits
         url = os.environ.get("PRECONDOR_SERVICE") if self.service is None else self.service
-        small = matrix.n < _SMALL_ROWS and matrix.nnz < _SMALL_ENTRIES and "lu_symmetric" in names
+        small = matrix.nnz < SMALL_ENTRIES and "lu_symmetric" in names
         if hurry and small and not url and self.model is None:
             return rank_without_network(traits, names, solves)
         described = dataclasses.replace(describe(matrix), traits=traits)
