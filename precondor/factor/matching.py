@@ -50,7 +50,8 @@ def _searched(rows: Rows, row_max: Array, budget: Budget) -> _Search:
     search = _Search(
         starts,
         columns,
-        *np.empty((2, len(values)), np.int32),
+        np.empty(len(values), np.int32),
+        np.empty(len(values), np.int32),
         np.empty(len(values) + 1, np.int64),
         *np.zeros((3, n), np.int64),
         *np.full((6, n), _FREE, np.int32),
