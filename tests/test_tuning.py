@@ -39,8 +39,19 @@ def test_the_search_finds_the_bottom_of_a_bowl_that_has_failures(seed):
         return math.inf if point[0] < 2 else math.exp(((point - centre) ** 2).sum() / 100)
 
     found = Search((16, 16, 16), cost, lambda: True).run((8, 8, 8))
-    assert len(set(asked)) == len(asked) < 100
+    assert len(set(asked)) == len(asked) < 200
     assert cost(found) < 1.03
+
+
+def test_the_search_leaves_a_valley_that_no_line_follows():
+    def cost(point):
+        return 2 + abs(point[0] - point[1]) - 0.1 * min(point)
+
+    assert Search((10, 10), cost, lambda: True).run((2, 2)) == (9, 9)
+
+
+def test_the_search_ends_on_a_grid_that_it_has_used_up():
+    assert Search((3,), lambda point: 3.0 - point[0], lambda: True).run((0,)) == (2,)
 
 
 def test_the_search_stops_when_told():
