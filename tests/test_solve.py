@@ -267,6 +267,8 @@ def test_the_time_policy_grows_the_restart_and_the_stable_one_does_not():
 
 def test_ctrl_c_stops_an_iteration():
     program = (
+        # A job in a shell's background inherits an ignored SIGINT.
+        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         "import numpy, precondor; from tests.systems import poisson\n"
         "precondor.solve(poisson(70), numpy.ones(4900), preconditioner='none'); A = poisson(1000); print(flush=True)\n"
         "precondor.solve(A, numpy.ones(10**6), preconditioner='none', rtol=1e-14)"
