@@ -39,6 +39,12 @@ def test_recommend_takes_a_form_or_a_raw_body(service):
     assert service.client.post("/v1/recommend?candidates=ilu0+bicgstab", content=CONTENT).json()["method"] == "bicgstab"
 
 
+def test_solve_starts_with_what_was_recommended_even_for_a_small_matrix(service):
+    advice, answer = (service.client.post(f"/v1/{route}", content=CONTENT).json() for route in ("recommend", "solve"))
+    assert answer["recommendation"]["ranking"] == advice["ranking"]
+    assert answer["attempts"][0]["candidate"] == advice["ranking"][0]
+
+
 @pytest.mark.parametrize("name", FILES)
 def test_solve_takes_every_format_with_its_right_hand_side(service, name):
     answer = service.client.post("/v1/solve", content=FILES[name]).json()

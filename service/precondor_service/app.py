@@ -11,6 +11,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_l
 from pydantic import BaseModel, ValidationError
 
 import precondor
+import precondor_models
 from precondor.advisor.descriptor import describe
 from precondor.advisor.model import load_model
 from precondor.advisor.wire import DescriptorMessage, RecommendationMessage
@@ -61,6 +62,8 @@ Credentials = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(
 
 
 def create_app(model: str | None, limits: Limits, token: str | None = None) -> FastAPI:
+    # Once it is named, the model is asked about small systems too, so a solve starts with what was recommended.
+    model = model or precondor_models.DEFAULT
     settings, workers, registry = load_model(model).settings, Workers(limits), CollectorRegistry()
 
     @contextlib.asynccontextmanager
