@@ -14,7 +14,8 @@ def main() -> None:
     file = io.BytesIO()
     mmwrite(file, example())
     A = precondor.read_matrix(io.BytesIO(file.getvalue()))
-    for name in ("auto", *CANDIDATES):
+    precondor.recommend(A, service="")
+    for name in CANDIDATES:
         precondor.solve(A + A.T, np.ones(A.shape[0]), preconditioner=name, service="", raise_on_failure=False)
 
 
