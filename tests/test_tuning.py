@@ -39,7 +39,7 @@ def test_the_search_finds_the_bottom_of_a_bowl_that_has_failures(seed):
         return math.inf if point[0] < 2 else math.exp(((point - centre) ** 2).sum() / 100)
 
     found = Search((16, 16, 16), cost, lambda: True).run((8, 8, 8))
-    assert len(set(asked)) == len(asked) < 200
+    assert len(set(asked)) == len(asked) < 100
     assert cost(found) < 1.03
 
 
