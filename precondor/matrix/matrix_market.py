@@ -122,13 +122,13 @@ def _read_body(text: IO[str], header: _Header) -> Entries:
     pieces: list[Entries] = []
     line, count = header.size_line + 1, 0
     while (chunk := text.read(_CHUNK)) or not pieces:
-        most = chunk.encode()
-        last_line = line + count_lines(most)
-        rest = read_line(text, last_line).encode()
-        if (rest or not most.endswith(b"\n")) and not rest.endswith(b"\n"):
-            rest += b"\n"
+        begun = chunk.encode()
+        last_line = line + count_lines(begun)
+        whole_lines = begun + read_line(text, last_line).encode()
+        if not whole_lines.endswith(b"\n"):
+            whole_lines += b"\n"
         piece = read_entries(
-            most + rest, line, index_fields, _NUMBERS_IN_FIELD[header.field], header.field == "integer"
+            whole_lines, line, index_fields, _NUMBERS_IN_FIELD[header.field], header.field == "integer"
         )
         if count + len(piece.lines) > header.entries:
             raise InputError(
@@ -138,7 +138,7 @@ def _read_body(text: IO[str], header: _Header) -> Entries:
         if index_fields:
             _check_indices(piece, header.shape)
         pieces.append(piece._replace(indices=piece.indices.astype(np.int32) - 1))
-        line, count = last_line + bool(rest), count + len(piece.lines)
+        line, count = last_line + (len(whole_lines) > len(begun)), count + len(piece.lines)
     if count < header.entries:
         raise InputError(
             f"line {line - 1}: the file ends after {count:,} of the {header.entries:,} entries "
