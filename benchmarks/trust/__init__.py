@@ -1,0 +1,1 @@
+"""Ill-conditioned systems with reference solutions, to measure how far an answer can be trusted."""
