@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks import one_blas_thread
 from benchmarks.harness import RTOL, collection, geometric_mean, ours, print_header, print_row, race, residual_of
 from precondor.compiled.jit import Array
-from precondor.krylov.budget import Budget
+from precondor.cost.budget import Budget
 from precondor.krylov.cbcg import Cbcg
 from precondor.krylov.cg import Cg
 from precondor.krylov.method import DEFAULT_BASIS, Plan

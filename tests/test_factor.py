@@ -8,10 +8,10 @@ from scipy.optimize import linear_sum_assignment
 
 import precondor
 from precondor.compiled.sparse import rows_of
+from precondor.cost.budget import Budget
 from precondor.factor import complete
 from precondor.factor.matching import has_full_matching, match
 from precondor.factor.ordering import MinimumDegree
-from precondor.krylov.budget import Budget
 from precondor.matrix.canonical import as_matrix
 from tests import systems
 from tests.systems import assert_solves, rhs

@@ -122,7 +122,7 @@ def test_penalty_rows_do_not_hide_a_wrong_answer(candidates):
 
 def test_a_slow_candidate_is_abandoned_for_the_next():
     from precondor.advisor.forecast import Forecast
-    from precondor.krylov.budget import Budget
+    from precondor.cost.budget import Budget
     from precondor.matrix.canonical import as_matrix
     from precondor.solver.column import solve_column
     from precondor.solver.driver import Driver

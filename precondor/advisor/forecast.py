@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from precondor.krylov.budget import WORK_SECONDS
+from precondor.cost.budget import WORK_SECONDS
 from precondor.matrix.traits import Traits
 from precondor.preconditioners.candidates import candidate
 

@@ -7,8 +7,8 @@ import numpy as np
 from precondor.compiled.jit import Array, kernel
 from precondor.compiled.operator import Operator, apply, bind
 from precondor.compiled.sparse import Rows, bytes_of, empty_rows, trimmed
+from precondor.cost.budget import Budget
 from precondor.factor.matching import match
-from precondor.krylov.budget import Budget
 from precondor.matrix.canonical import Matrix
 
 _WEAK_DIAGONAL = 1e-3  # of the largest entry in its row

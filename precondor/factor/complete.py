@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 from precondor.compiled.operator import Operator
 from precondor.compiled.sparse import Rows, bytes_of, csr_of
+from precondor.cost.budget import Budget
 from precondor.factor import row_lu, superlu
 from precondor.factor.arrangement import Arrangement, arranged, undone
 from precondor.factor.matching import has_full_matching
 from precondor.factor.ordering import Estimate, MinimumDegree
-from precondor.krylov.budget import Budget
 
 _DEPENDENT = 1e-11  # what rounding leaves of a dependent row, in a matrix scaled to 1
 

@@ -12,7 +12,7 @@ import numpy as np
 from precondor.compiled.heap import pop, push
 from precondor.compiled.jit import Array, kernel, signed
 from precondor.compiled.sparse import Rows
-from precondor.krylov.budget import SLICE_WORK, Budget
+from precondor.cost.budget import SLICE_WORK, Budget
 from precondor.matrix.canonical import Matrix
 
 _STEPS_PER_OCTAVE = 16

@@ -13,7 +13,7 @@ import numpy as np
 
 from precondor.compiled.jit import Array, kernel, signed
 from precondor.compiled.sparse import Rows
-from precondor.krylov.budget import SLICE_WORK, Budget
+from precondor.cost.budget import SLICE_WORK, Budget
 
 _NONE = -1
 _DONE, _PIVOTS, _LEAST, _FREE, _LIMIT, _STAMP, _LIVE = range(7)

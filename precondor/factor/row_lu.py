@@ -12,9 +12,9 @@ from precondor.compiled.jit import Array, kernel, signed, sparse_kernel, unsigne
 from precondor.compiled.operator import Operator
 from precondor.compiled.sparse import Rows, bytes_of, empty_rows, trimmed
 from precondor.compiled.team import SOLO
+from precondor.cost.budget import SLICE_WORK, Budget
 from precondor.errors import Halt, Status
 from precondor.factor.triangular import Factors, inverse_operator, triangle_of
-from precondor.krylov.budget import SLICE_WORK, Budget
 
 _NONE = -1
 ENTRY_WORK, MULTIPLICATION_WORK = 14.0, 0.8

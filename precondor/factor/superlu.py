@@ -8,9 +8,9 @@ import numpy as np
 from precondor.compiled.callback import python_operator
 from precondor.compiled.operator import Operator
 from precondor.compiled.sparse import Rows, bytes_of, csr_of
+from precondor.cost.budget import Budget
 from precondor.errors import Halt, Status
 from precondor.factor.ordering import Estimate
-from precondor.krylov.budget import Budget
 
 ENTRY_WORK, MULTIPLICATION_WORK = 35.0, 0.25
 _JITTER = 1 + 4e-15 * np.sin(np.arange(1009.0) ** 2)

@@ -12,9 +12,9 @@ from precondor.compiled.heap import pop, push
 from precondor.compiled.jit import Array, kernel, signed
 from precondor.compiled.sparse import Rows, bytes_of, empty_rows, trimmed
 from precondor.compiled.team import Team
+from precondor.cost.budget import SLICE_WORK, Budget
 from precondor.errors import Halt, Status
 from precondor.factor.triangular import Factors, triangle_of
-from precondor.krylov.budget import SLICE_WORK, Budget
 
 
 class _Row(NamedTuple):

@@ -10,9 +10,9 @@ from precondor.compiled.operator import Operator, bind
 from precondor.compiled.sparse import ROW_WORK, Rows, bytes_of, has_long_rows
 from precondor.compiled.team import Team, share, span
 from precondor.compiled.triangle import Triangle, row_product, substitute
+from precondor.cost.budget import Budget
 from precondor.errors import Halt, Status
 from precondor.factor.levels import NO_CHUNKS, scheduled
-from precondor.krylov.budget import Budget
 
 _ENTRY_WORK = 1.2  # a substitution waits on its own results, where a product does not
 _SPLIT_WORK = 5

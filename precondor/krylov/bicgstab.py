@@ -7,7 +7,7 @@ from precondor.compiled.jit import Array, kernel
 from precondor.compiled.operator import apply
 from precondor.compiled.team import share, span
 from precondor.compiled.vectors import copy, shared_dot, take_step
-from precondor.krylov.budget import Budget
+from precondor.cost.budget import Budget
 from precondor.krylov.method import FIRST_BREAKDOWN, GOING, ROUND_OVER, Plan, Preconditioned
 from precondor.krylov.recurrence import Recurrence, ShortRecurrence
 

@@ -20,7 +20,7 @@ from precondor.compiled.jit import Array, kernel
 from precondor.compiled.operator import apply
 from precondor.compiled.team import share, span
 from precondor.compiled.vectors import VECTOR_WORK, squared
-from precondor.krylov.budget import Budget
+from precondor.cost.budget import Budget
 from precondor.krylov.method import DEFAULT_BASIS, FIRST_BREAKDOWN, GOING, ROUND_OVER, Plan, Preconditioned
 from precondor.krylov.parameter import Parameter
 

@@ -18,7 +18,7 @@ from precondor.compiled.jit import Array, kernel, signed
 from precondor.compiled.operator import apply, chain
 from precondor.compiled.team import share
 from precondor.compiled.vectors import EPSILON, VECTOR_WORK, diagonal_operator, norm, squared, total
-from precondor.krylov.budget import Budget
+from precondor.cost.budget import Budget
 from precondor.krylov.method import DEFAULT_RESTART, FIRST_BREAKDOWN, GOING, ROUND_OVER, Plan, Preconditioned
 from precondor.krylov.parameter import Parameter
 

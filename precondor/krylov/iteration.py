@@ -10,8 +10,8 @@ from precondor.compiled.callback import raise_pending
 from precondor.compiled.jit import Array
 from precondor.compiled.operator import Operator
 from precondor.compiled.vectors import weighted_norm
+from precondor.cost.budget import SLICE_WORK, Budget
 from precondor.errors import Halt, Status
-from precondor.krylov.budget import SLICE_WORK, Budget
 from precondor.krylov.equations import Equations, Iterate, satisfies
 from precondor.krylov.method import FIRST_BREAKDOWN, GOING, Method
 

@@ -1,5 +1,6 @@
 """What the iteration loop asks of a Krylov method."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -14,7 +15,10 @@ GOING, ROUND_OVER, FIRST_BREAKDOWN = range(3)
 
 @dataclass(frozen=True)
 class Preconditioned:
-    """The operators of one system. `inverse` applies M⁻¹, and `product` A·M⁻¹. `exact` says that M is A itself."""
+    """The operators of one system. `inverse` applies M⁻¹, and `product` A·M⁻¹. `exact` says that M is A itself.
+
+    `adjoint()` makes the operator that applies M⁻ᴴ, from the same set-up.
+    """
 
     n: int
     matrix: Operator
@@ -22,6 +26,7 @@ class Preconditioned:
     product: Operator
     team: Team = SOLO
     exact: bool = False
+    adjoint: Callable[[], Operator] | None = None
 
 
 @dataclass(frozen=True)

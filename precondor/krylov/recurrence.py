@@ -8,7 +8,7 @@ import numpy as np
 from precondor.compiled.basis import empty_basis
 from precondor.compiled.jit import Array
 from precondor.compiled.vectors import VECTOR_WORK
-from precondor.krylov.budget import Budget
+from precondor.cost.budget import Budget
 from precondor.krylov.method import Preconditioned
 
 

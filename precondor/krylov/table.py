@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from precondor.cost.budget import Budget
 from precondor.krylov.bicgstab import Bicgstab
-from precondor.krylov.budget import Budget
 from precondor.krylov.cbcg import BASIS, Cbcg
 from precondor.krylov.cg import Cg
 from precondor.krylov.gmres import RESTART, Gmres

@@ -10,9 +10,9 @@ from precondor.compiled.jit import Array
 from precondor.compiled.operator import Operator, chain
 from precondor.compiled.sparse import product_operator
 from precondor.compiled.team import SOLO, Team
+from precondor.cost.budget import Budget
 from precondor.errors import Halt, Status
 from precondor.factor.triangular import eisenstat_product, inverse_operator, split
-from precondor.krylov.budget import Budget
 from precondor.krylov.method import Preconditioned
 from precondor.matrix.canonical import Matrix
 from precondor.matrix.traits import NO_ENTRY, zero_diagonal

@@ -9,7 +9,7 @@ import numpy as np
 
 from precondor.compiled.jit import Array, kernel, signed, sparse_kernel, unsigned
 from precondor.compiled.operator import Operator, bind
-from precondor.krylov.budget import SLICE_WORK
+from precondor.cost.budget import SLICE_WORK
 from precondor.krylov.method import Preconditioned
 from precondor.preconditioners.base import Setup, failure
 

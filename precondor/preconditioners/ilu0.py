@@ -5,8 +5,8 @@ import numpy as np
 from precondor.compiled.hints import opaque
 from precondor.compiled.jit import Array, sparse_kernel, unsigned
 from precondor.compiled.sparse import Rows
+from precondor.cost.budget import SLICE_WORK
 from precondor.factor.triangular import inverse_operator, split
-from precondor.krylov.budget import SLICE_WORK
 from precondor.krylov.method import Preconditioned
 from precondor.preconditioners.base import Setup, failure, require_stored_diagonal
 

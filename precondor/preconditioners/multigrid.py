@@ -15,8 +15,8 @@ from precondor.compiled.operator import Operator, apply, bind
 from precondor.compiled.sparse import Rows, bytes_of, product_operator, rows_of
 from precondor.compiled.team import SOLO, Team
 from precondor.compiled.triangle import remainder, substitute
+from precondor.cost.budget import Budget
 from precondor.factor.triangular import Factors, inverse_operator, split
-from precondor.krylov.budget import Budget
 from precondor.krylov.parameter import Parameter
 from precondor.preconditioners.base import Setup, failure
 

@@ -6,8 +6,8 @@ import math
 import numpy as np
 
 from precondor.compiled.jit import Array
+from precondor.cost.budget import Budget
 from precondor.errors import Halt, Status
-from precondor.krylov.budget import Budget
 from precondor.krylov.equations import Iterate, MatrixEquations, Norms, satisfies
 from precondor.krylov.iteration import Run, iterate
 from precondor.matrix.canonical import Matrix

@@ -8,8 +8,8 @@ import numpy as np
 
 from precondor.compiled.jit import Array
 from precondor.compiled.vectors import norm
+from precondor.cost.budget import Budget
 from precondor.errors import PrecondorWarning, Status
-from precondor.krylov.budget import Budget
 from precondor.krylov.equations import Iterate, MatrixEquations, Norms, satisfies
 from precondor.matrix.canonical import times_power_of_two
 from precondor.solver.driver import Driver

@@ -13,8 +13,8 @@ from precondor.compiled.jit import Array
 from precondor.compiled.sparse import work_of
 from precondor.compiled.team import SOLO, Team, allowed_threads
 from precondor.compiled.vectors import EPSILON, norm
+from precondor.cost.budget import DEFAULT_STEPS, Budget
 from precondor.errors import Halt, InputError, Status
-from precondor.krylov.budget import DEFAULT_STEPS, Budget
 from precondor.krylov.equations import Iterate, satisfies
 from precondor.krylov.iteration import Rules, Run, iterate, solve_directly
 from precondor.krylov.method import Method, Plan, Preconditioned

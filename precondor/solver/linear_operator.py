@@ -11,8 +11,8 @@ from scipy.sparse.linalg import LinearOperator
 from precondor.compiled.callback import raise_pending
 from precondor.compiled.jit import Array
 from precondor.compiled.operator import Operator
+from precondor.cost.budget import Budget
 from precondor.errors import Halt, InputError, PrecondorWarning
-from precondor.krylov.budget import Budget
 from precondor.matrix.canonical import Matrix, as_matrix, times_power_of_two
 from precondor.solver.column import solve_column
 from precondor.solver.driver import Driver

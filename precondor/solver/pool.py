@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 
 from precondor.advisor.recommendation import Recommendation
+from precondor.cost.budget import WORK_SECONDS
 from precondor.errors import Halt, Status
-from precondor.krylov.budget import WORK_SECONDS
 from precondor.krylov.method import Method
 from precondor.matrix.traits import Traits
 from precondor.preconditioners.candidates import Candidate, candidate

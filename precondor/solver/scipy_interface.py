@@ -15,8 +15,8 @@ from precondor.compiled.jit import Array
 from precondor.compiled.operator import Operator, chain
 from precondor.compiled.sparse import product_operator
 from precondor.compiled.vectors import norm
+from precondor.cost.budget import Budget
 from precondor.errors import InputError, Status
-from precondor.krylov.budget import Budget
 from precondor.krylov.equations import Iterate, Norms
 from precondor.krylov.iteration import Rules, iterate
 from precondor.krylov.method import Plan, Preconditioned

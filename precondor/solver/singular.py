@@ -12,10 +12,10 @@ import scipy.sparse as sp
 from precondor.compiled.jit import Array, kernel
 from precondor.compiled.sparse import Rows
 from precondor.compiled.vectors import norm
+from precondor.cost.budget import Budget
 from precondor.errors import Halt, InputError
 from precondor.factor.arrangement import equilibrated
 from precondor.factor.complete import Analysis
-from precondor.krylov.budget import Budget
 from precondor.matrix.canonical import Matrix, as_columns, as_matrix
 from precondor.preconditioners import lu
 

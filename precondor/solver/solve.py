@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from precondor.advisor.model import ModelName
-from precondor.krylov.budget import Budget
+from precondor.cost.budget import Budget
 from precondor.matrix.canonical import as_matrix
 from precondor.solver.driver import Driver
 from precondor.solver.options import Options

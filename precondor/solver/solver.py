@@ -10,8 +10,8 @@ from precondor.checks import whole_number
 from precondor.compiled.jit import Array
 from precondor.compiled.operator import chain
 from precondor.compiled.sparse import product_operator
+from precondor.cost.budget import Budget
 from precondor.errors import Halt, InputError, Status
-from precondor.krylov.budget import Budget
 from precondor.krylov.method import Preconditioned
 from precondor.matrix.canonical import Matrix, as_columns, as_matrix
 from precondor.solver.block import WIDEST_BLOCK, run_together

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from precondor.compiled.jit import Array
+from precondor.cost.budget import Budget
 from precondor.errors import Status
-from precondor.krylov.budget import Budget
 from precondor.krylov.equations import Iterate, MatrixEquations
 from precondor.krylov.iteration import Run
 from precondor.preconditioners.candidates import Candidate

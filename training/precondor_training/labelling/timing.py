@@ -9,8 +9,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from precondor.compiled.jit import Array
+from precondor.cost.budget import DEFAULT_STEPS, Budget
 from precondor.errors import Halt, Status
-from precondor.krylov.budget import DEFAULT_STEPS, Budget
 from precondor.krylov.equations import Iterate, MatrixEquations
 from precondor.krylov.iteration import Rules, iterate, solve_directly
 from precondor.krylov.method import Plan

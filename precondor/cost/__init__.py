@@ -1,0 +1,1 @@
+"""Counted work: what each operation costs, and what a solve may spend."""
