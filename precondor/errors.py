@@ -33,6 +33,7 @@ class Status(StrEnum):
     INCONSISTENT = "inconsistent"
     ABANDONED = "abandoned"
     STOPPED = "stopped"
+    ROUNDING_LIMIT = "rounding_limit"
 
     @property
     def remedy(self) -> str:
@@ -42,7 +43,10 @@ class Status(StrEnum):
 
 _REMEDIES = {
     Status.CONVERGED: "",
-    Status.INACCURATE: "Scale the equations to a like size, or impose boundary values without a penalty.",
+    Status.INACCURATE: (
+        'Try policy="accuracy" with no limits. Scale equations and unknowns to like sizes, and avoid penalties.'
+    ),
+    Status.ROUNDING_LIMIT: "x can be used; a larger rtol would call it converged.",
     Status.ITERATION_LIMIT: "Raise max_iterations, or pass the solution as x0 to go on from it.",
     Status.TIME_LIMIT: "Raise time_limit, or pass the solution as x0 to go on from it.",
     Status.MEMORY_LIMIT: "Raise memory_limit, or lower restart.",

@@ -139,9 +139,9 @@ def test_a_slow_candidate_is_abandoned_for_the_next():
 
 
 def test_a_tolerance_below_rounding_says_so_and_keeps_the_answer():
-    solution = unraised(A40, ONES, rtol=1e-20)
-    assert solution.status == "stagnation"
-    assert "below what double precision allows" in solution.message
+    solution = precondor.solve(A40, ONES, rtol=1e-20)
+    assert (solution.status, solution.solved, solution.converged) == ("rounding_limit", True, False)
+    assert "as small as double precision allows" in solution.message
     assert residual(A40, solution.x, ONES) < 1e-11
 
 

@@ -36,12 +36,12 @@ def compare(
     ranking, best, runs = precondor.recommend(A, candidates, model=model).ranking, math.inf, []
     for name in track(ranking, "Racing"):
         seconds, solution = _time(A, b, name, rtol, min(time_limit, _PATIENCE * best))
-        best = min(best, seconds) if solution.converged else best
+        best = min(best, seconds) if solution.solved else best
         runs.append((name, seconds, solution))
-    runs.sort(key=lambda run: (not run[2].converged, run[1]))
+    runs.sort(key=lambda run: (not run[2].solved, run[1]))
     if as_json:
         for name, seconds, solution in runs:
-            facts = {key: getattr(solution, key) for key in ("status", "converged", "iterations", "residual")}
+            facts = {key: getattr(solution, key) for key in ("status", "converged", "solved", "iterations", "residual")}
             say_json({"candidate": name, "recommended": name == ranking[0], "seconds": seconds, **facts})
     else:
         rows = [
@@ -67,7 +67,7 @@ def _time(A: Any, b: Any, name: str, rtol: float, limit: float) -> tuple[float, 
     runs: list[tuple[float, Any]] = []
     while len(runs) < 3 and sum(run[0] for run in runs) < 0.5 + limit * (len(runs) < 2) * (limit < 0.5):
         runs.append(timed_solve(A, b, rtol=rtol, preconditioner=name, time_limit=limit, threads=1))
-    return min(runs, key=lambda run: (not run[1].converged, run[0]))
+    return min(runs, key=lambda run: (not run[1].solved, run[0]))
 
 
 def _plot(runs: list[tuple[str, float, Any]], recommended: str, output: Path) -> None:
@@ -79,7 +79,7 @@ def _plot(runs: list[tuple[str, float, Any]], recommended: str, output: Path) ->
     for k, (name, seconds, solution) in enumerate(runs):
         axes.semilogy(
             solution.history.clip(1e-17, 1e3),
-            "-" if solution.converged else ":",
+            "-" if solution.solved else ":",
             marker="o" if solution.iterations < 3 else "",
             color="black" if name == recommended else colormaps["tab20"](k % 20),
             linewidth=3 if name == recommended else 1.3,

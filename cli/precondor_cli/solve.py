@@ -24,6 +24,9 @@ def solve(
     candidates: Candidates = "all",
     rtol: Rtol = 1e-8,
     atol: Annotated[float, typer.Option(help="The absolute residual that is enough.")] = 0.0,
+    error_limit: Annotated[
+        float | None, typer.Option(help="The relative error in x that is enough; by default 1e5 times rtol.")
+    ] = None,
     restart: Annotated[int | None, typer.Option(help="A fixed restart length for GMRES.")] = None,
     max_iterations: Annotated[int | None, typer.Option(help="Krylov steps, over all attempts.")] = None,
     time_limit: Annotated[float | None, typer.Option(help="Seconds for each system.")] = None,
@@ -48,13 +51,13 @@ def solve(
 
     def handle(path: Path) -> int:
         solution = precondor.solve(*systems.read(path, rhs), **options, raise_on_failure=False)
-        if output and solution.converged:
+        if output and solution.solved:
             systems.write_x(targets[path], solution.x)
         if as_json:
             say_json({"file": str(path), **json.loads(SolutionMessage.model_validate(solution).model_dump_json())})
         else:
             say(_story(path, solution))
-        return DONE if solution.converged else UNSOLVED
+        return DONE if solution.solved else UNSOLVED
 
     run_batch(files, as_json, handle)
 
@@ -85,6 +88,8 @@ def _story(path: Path, solution: Any) -> str:
         f"{path}: {solution.status} with {solution.preconditioner} and {solution.method} in {solution.iterations:,} "
         f"iterations, residual {solution.residual:.1e}"
     ]
+    if solution.error_estimate is not None:
+        lines[0] += f", error about {solution.error_estimate:.0e}"
     if advice:
         lines.append(f"picked {advice.ranking[0]} ({advice.source}, model {advice.model})")
     if len(solution.attempts) > 1:

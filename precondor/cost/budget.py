@@ -26,9 +26,13 @@ class Budget:
     def starting_now(cls, time_limit: float | None, memory: float = math.inf) -> "Budget":
         return cls(math.inf if time_limit is None else time.perf_counter() + time_limit, memory)
 
+    @property
+    def is_overdue(self) -> bool:
+        return time.perf_counter() > self.deadline
+
     def spend(self, work: float) -> None:
         self.work += work
-        if time.perf_counter() > self.deadline:
+        if self.is_overdue:
             raise Halt(Status.TIME_LIMIT, "the time limit passed")
         if self.work > self.work_limit:
             raise Halt(Status.ABANDONED, "its set-up was taking longer than the next candidate would")

@@ -65,7 +65,8 @@ class Cbcg:
         n, dtype, width = system.n, system.matrix.dtype, plan.columns
         self._system, self.team, self._length = system, system.team, 1 if system.exact else plan.basis
         size = self._length * width
-        budget.require((4 * size + 2 * width + 3) * (n + 300) * dtype.itemsize, "CBCG")
+        self.memory = (4 * size + 2 * width + 3) * (n + 300) * dtype.itemsize
+        budget.require(self.memory, "CBCG")
         directions, images = empty_basis(4 * size, n, dtype).reshape(2, 2, size, -1)
         self._state = _State._make(
             [

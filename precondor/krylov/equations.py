@@ -1,16 +1,23 @@
-"""The true residual, and the rule that decides whether an iterate is good enough."""
+"""What is measured of an iterate, and whether that meets a target or has reached the rounding floor."""
 
 import copy
 import math
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from precondor.compiled.jit import Array, strict_kernel, unsigned
-from precondor.compiled.sparse import Rows
-from precondor.compiled.vectors import norm, weighted_norm
+import numpy as np
+
+from precondor.compiled.jit import Array
+from precondor.compiled.vectors import EPSILON, norm, weighted_norm
+from precondor.krylov.residual import exact_residual, plain_residual
 from precondor.matrix.canonical import Matrix
 
-SCALED_SLACK = 100
+# Residuals, as multiples of `Iterate.rounding`.
+ROUNDED_SOLUTION = 0.1  # what the true x leaves once it is rounded
+FLOOR = 4.0  # what any stable method reaches
+WIDE_FLOOR = 300.0  # the same where rows have thousands of entries
+_ORDER_MATTERS = 1e6  # below it, the order of a row's sum shows in the reported digits
+_CHANCE = 4.0  # how far past the target the exact residual may lie before a computed one is disbelieved
 
 
 class Norms(NamedTuple):
@@ -20,61 +27,80 @@ class Norms(NamedTuple):
     scaled: float
 
 
-class Equations(Protocol):
-    b: Array
-    row_scale: Array
-    size: Norms
-    target: Norms
-
-    def residual(self, x: Array, r: Array) -> Norms: ...
-
-
-def satisfies(norms: Norms, target: Norms) -> bool:
-    return norms.plain <= target.plain and norms.scaled <= target.scaled
-
-
-@dataclass
+@dataclass(frozen=True)
 class Iterate:
+    """`rounding` is ε·‖|A||x| + |b|‖, the size of the errors made in computing the residual."""
+
     x: Array
     norms: Norms
+    rounding: Norms = Norms(0.0, 0.0)  # noqa: RUF009
+    backward_error: float = 1.0
+    largest: float = 0.0  # max|x|
+
+    def meets(self, target: Norms) -> bool:
+        """The plain residual must; the scaled one need only be as small as rounding lets it be."""
+        return self.norms.plain <= target.plain and self.at_floor(target)
+
+    def at_floor(self, target: Norms, floor: float = FLOOR) -> bool:
+        """Whether each norm meets its target or is down to its rounding errors."""
+        plain, scaled = self.norms
+        return plain <= max(target.plain, floor * self.rounding.plain) < math.inf and (
+            scaled <= max(target.scaled, floor * self.rounding.scaled)
+        )
 
     def beats(self, other: "Iterate", target: Norms) -> bool:
-        """Among converged iterates the scaled residual decides, and elsewhere the plain one."""
-        if max(self.norms.plain, other.norms.plain) <= target.plain:
+        """The plain residual decides until both have done all that it asks, and then the scaled one."""
+        plain_only = Norms(target.plain, math.inf)
+        alike = (self.norms.plain <= target.plain) == (other.norms.plain <= target.plain)
+        if alike and self.at_floor(plain_only) and other.at_floor(plain_only):
             return self.norms.scaled < other.norms.scaled
         return self.norms.plain < other.norms.plain
 
 
+class Equations(Protocol):
+    b: Array
+    row_scale: Array
+    size: Norms  # of b: the unit of a relative residual
+    target: Norms
+
+    def measure(self, x: Array, r: Array) -> Iterate:
+        """Leaves the residual in r."""
+
+
 class MatrixEquations:
-    """Ax = b, for a nonzero b that has been brought near unit size."""
+    """Ax = b, for a b of about unit size."""
 
-    def __init__(self, matrix: Matrix, b: Array, rtol: float, atol: float, check_scaled: bool) -> None:
-        self._rows = matrix.rows
-        self.b = b
-        self.row_scale = matrix.row_scale
-        self.size = Norms(norm(b), weighted_norm(b, self.row_scale))
-        # An atol that even x = 0 would meet says nothing about the accuracy wanted.
-        relative = max(rtol, atol / self.size.plain) if atol < self.size.plain or rtol == 0 else rtol
-        self.target = Norms(
-            max(rtol * self.size.plain, atol), SCALED_SLACK * relative * self.size.scaled if check_scaled else math.inf
-        )
+    def __init__(self, matrix: Matrix, b: Array) -> None:
+        self.matrix, self.b, self.row_scale = matrix, b, matrix.row_scale
+        self.size = self.norms_of(b)
+        self.target = Norms(0.0, 0.0)
 
-    def tightened(self, rtol: float) -> "MatrixEquations":
-        tighter = copy.copy(self)
-        tighter.target = Norms(rtol * self.size.plain, self.target.scaled)
-        return tighter
+    def aiming_at(self, target: Norms) -> "MatrixEquations":
+        aiming = copy.copy(self)
+        aiming.target = target
+        return aiming
 
-    def residual(self, x: Array, r: Array) -> Norms:
-        _residual(self._rows, self.b, x, r)
+    def norms_of(self, r: Array) -> Norms:
         return Norms(norm(r), weighted_norm(r, self.row_scale))
 
+    def at_zero(self) -> Iterate:
+        rounding = Norms(EPSILON * self.size.plain, EPSILON * self.size.scaled)
+        return Iterate(np.zeros(len(self.b), self.b.dtype), self.size, rounding)
 
-@strict_kernel
-def _residual(rows: Rows, b: Array, x: Array, r: Array) -> None:
-    """Rounds as SciPy's `b - A @ x` does, so that a caller who checks our answer finds the same."""
-    starts, columns, values = rows
-    for i in range(len(r)):
-        total = x.dtype.type(0)
-        for k in range(unsigned(starts[i]), unsigned(starts[i + 1])):
-            total += values[k] * x[columns[k]]
-        r[i] = b[i] - total
+    def exact_residual(self, x: Array) -> Array:
+        return exact_residual(self.matrix.rows, self.b, x)
+
+    def measure(self, x: Array, r: Array | None = None) -> Iterate:
+        r = np.empty_like(x) if r is None else r
+        sizes = plain_residual(self.matrix.rows, self.row_scale, self.b, x, r)
+        if not math.isfinite(sizes.largest_x + sizes.plain + sizes.terms_plain):
+            return Iterate(x, Norms(math.inf, math.inf))
+        norms, target = Norms(sizes.plain, sizes.scaled), self.target.plain
+        rounding = Norms(EPSILON * sizes.terms_plain, EPSILON * sizes.terms_scaled)
+        if self.matrix.given is not None and target > 0 and norms.plain < _ORDER_MATTERS * rounding.plain:
+            norms = self.norms_of(np.subtract(self.b, self.matrix.given @ x, out=r))
+        # A residual below its own rounding error proves nothing: a huge x can cancel to zero.
+        if norms.plain <= target < rounding.plain and norm(exact := self.exact_residual(x)) > _CHANCE * target:
+            r[:] = exact
+            norms = self.norms_of(r)
+        return Iterate(x, norms, rounding, sizes.backward_error, sizes.largest_x)

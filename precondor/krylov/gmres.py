@@ -64,6 +64,10 @@ class Gmres:
         self._allocate(restart)
         self.weigh(None)
 
+    @property
+    def memory(self) -> float:
+        return max(self._bytes(self.restart, self._single), len(self._space))
+
     def _bytes(self, restart: int, single: bool) -> float:
         numbers = (self._system.n + 300) * (restart / (2 if single else 1) + 2) + 2 * (restart + 8) ** 2
         return float(numbers * self._system.matrix.dtype.itemsize)
@@ -77,16 +81,11 @@ class Gmres:
             del self._space
             self._space = np.empty(basis_bytes(m, n, stored), np.uint8)
         self.restart = m
-        self._cycle = _Cycle._make(
-            [
-                empty_basis(m, n, stored, self._space),
-                *empty_basis(2, n, dtype)[:, :n],
-                *np.empty((2, m, m + 4), dtype),
-                *np.empty((4, m + 4), dtype),
-                np.empty((self.team.size, 2 * m + 24), dtype),
-                self.team.board,
-            ]
-        )
+        w, v = empty_basis(2, n, dtype)[:, :n]
+        gram, triangle = np.empty((2, m, m + 4), dtype)
+        cosines, sines, rhs, h = np.empty((4, m + 4), dtype)
+        basis, sums = empty_basis(m, n, stored, self._space), np.empty((self.team.size, 2 * m + 24), dtype)
+        self._cycle = _Cycle(basis, w, v, gram, triangle, cosines, sines, rhs, h, sums, self.team.board)
         sweeps = self._passes * (2 if self._system.exact else m) * (0.7 if self._single else 1)
         self.step_work = self._system.product.work + VECTOR_WORK * n * (sweeps + 5) + 20 * m
 
@@ -208,7 +207,9 @@ def _advance(
 @kernel
 def _finish(inverse: Array, cycle: _Cycle, steps: int, x: Array, improved: Array) -> None:
     """improved = x + M⁻¹·V·y, where y solves the triangular system."""
-    y, w = cycle.rhs, cycle.w
+    y, w = cycle.h, cycle.w  # both are scratch, so the cycle can go on afterwards
+    for j in range(steps):
+        y[j] = cycle.rhs[j]
     for j in range(steps - 1, -1, -1):
         y[j] *= 1 / cycle.triangle[j, j].real
         for k in range(j):

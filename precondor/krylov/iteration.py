@@ -1,5 +1,6 @@
 """Runs a Krylov method round by round, until the true residual is small enough or a rule stops it."""
 
+import dataclasses
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -8,20 +9,24 @@ import numpy as np
 
 from precondor.compiled.callback import raise_pending
 from precondor.compiled.jit import Array
-from precondor.compiled.operator import Operator
 from precondor.compiled.vectors import weighted_norm
 from precondor.cost.budget import SLICE_WORK, Budget
 from precondor.errors import Halt, Status
-from precondor.krylov.equations import Equations, Iterate, satisfies
+from precondor.krylov.equations import FLOOR, ROUNDED_SOLUTION, WIDE_FLOOR, Equations, Iterate, Norms
 from precondor.krylov.method import FIRST_BREAKDOWN, GOING, Method
 
 _LOOK_WORK = 1_000_000  # between two looks at the progress, so that looking costs little
+_FEWEST_UNSEEN, _MOST_UNSEEN = 5, 30  # steps between two looks
 _PROGRESS = 0.99  # the least that must be gained within a method's patience
 _ROUND_PROGRESS = 1 - 1e-9
 _RESTART_PROGRESS = 0.1  # a short recurrence that broke down starts afresh only if it had gained this much
+_OUT_OF_REACH = 0.03  # of the rounding error: no luck brings a residual this low
+_FLOOR_PROGRESS = 0.5
+_FLOOR_DETAIL = "the tolerance is below what double precision allows"
+Watch = Callable[[list[float], float], None]
 
 
-@dataclass
+@dataclass(frozen=True)
 class Rules:
     """`watch(estimates, target)` may raise Halt. `on_step(relative residual)` stops the run by returning True.
 
@@ -30,7 +35,7 @@ class Rules:
 
     max_steps: int
     budget: Budget
-    watch: Callable[[list[float], float], None] | None = None
+    watch: Watch | None = None
     on_step: Callable[[float], object] | None = None
     on_iterate: Callable[[Array], object] | None = None
     max_rounds: float = math.inf
@@ -38,153 +43,198 @@ class Rules:
 
 @dataclass
 class Run:
+    """The status says why the steps ended. What x is worth is for the solver's verdict to say."""
+
     best: Iterate
     status: Status = Status.CONVERGED
     detail: str = ""
-    needs: float = 0.0
     history: list[float] = field(default_factory=list)  # the relative residual after each step
 
-
-def iterate(equations: Equations, method: Method, start: Iterate, rules: Rules) -> Run:
-    """Improves on `start`, which is left as it is. The result is never worse than it."""
-    loop = _Loop(equations, method, start, rules)
-    run = loop.run
-    try:
-        with method.team.at_work():
-            while not satisfies(loop.current.norms, equations.target):
-                loop.next_round()
-    except Halt as halt:
-        run.status, run.detail, run.needs = halt.status, halt.detail, halt.needs
-        if halt.status == Status.STAGNATION and method.suspicion():
-            run.status, run.detail = Status.BREAKDOWN, method.suspicion()
-    if loop.current.beats(run.best, equations.target):
-        run.best = loop.current
-    if satisfies(run.best.norms, equations.target):
-        run.status, run.detail = Status.CONVERGED, ""
-    return run
+    @property
+    def arrived(self) -> bool:
+        return self.status in (Status.CONVERGED, Status.ROUNDING_LIMIT)
 
 
-def solve_directly(equations: Equations, inverse: Operator, start: Iterate) -> Run | None:
-    """One application of an exact inverse, if that is enough. A step of GMRES would apply it twice."""
-    r = equations.b.copy()
-    if start.norms != equations.size or start.x.any():
-        equations.residual(start.x, r)
-    x = inverse(r)
-    raise_pending()
-    x += start.x
-    norms = equations.residual(x, r)
-    if satisfies(norms, equations.target):
-        return Run(Iterate(x, norms), history=[norms.plain / equations.size.plain])
+def arrival(found: Iterate, target: Norms, reduction: float = 0.0) -> Run | None:
+    """A finished run, if further steps are needless or useless. The last round cut the residual by `reduction`."""
+    if found.meets(target):
+        return Run(found)
+    stalled = reduction > _FLOOR_PROGRESS and found.norms.plain * _FLOOR_PROGRESS > target.plain
+    if found.at_floor(target) and (stalled or target.plain < _OUT_OF_REACH * found.rounding.plain):
+        return Run(found, Status.ROUNDING_LIMIT, _FLOOR_DETAIL)
     return None
 
 
-class _Loop:
-    def __init__(self, equations: Equations, method: Method, start: Iterate, rules: Rules) -> None:
-        self.equations, self.method, self.rules = equations, method, rules
-        self.run = Run(start)
-        self.current = Iterate(start.x.copy(), start.norms)
+class Iteration:
+    """Improves on `start`, which is left as it is. After a run that was abandoned, the next goes on from that step.
+
+    With `weights` it works on ‖weights · r‖ from the first step, and towards the scaled target.
+    """
+
+    def __init__(self, equations: Equations, method: Method, start: Iterate, weights: Array | None = None) -> None:
+        self._equations, self._method, self._best = equations, method, start
+        self._current = dataclasses.replace(start, x=start.x.copy())
         self._spare, self._r = np.empty_like(start.x), equations.b.copy()
-        if start.norms != equations.size or start.x.any():
-            equations.residual(start.x, self._r)
-        self._weights: Array | None = None
-        self._rounds = 0
-        method.weigh(None)
-        self._measure_from(start.norms.plain, equations.target.plain)
-        self._look_every = int(min(max(_LOOK_WORK / method.step_work, 5), 30))
-        self._buffer = np.empty(1 if rules.on_step or rules.on_iterate else self._look_every)
+        if start.x.any():
+            equations.measure(start.x, self._r)
+        self._steps = self._rounds = 0
+        self._in_round, self._reduction, self._aim = False, 0.0, 0.0
+        self._look_every = int(min(max(_LOOK_WORK / method.step_work, _FEWEST_UNSEEN), _MOST_UNSEEN))
+        self._weigh(weights, equations.target.plain if weights is None else equations.target.scaled)
 
-    def _measure_from(self, size: float, target: float) -> None:
-        self._size, self._target, self._estimates = size, target, [size]
-        self._mark_size, self._mark_step = size, len(self.run.history)
-
-    def next_round(self) -> None:
-        equations, method = self.equations, self.method
-        if self._weights is None and self.current.norms.plain <= equations.target.plain:
-            self._weigh_rows()
-        self._check_limits()
-        if self._rounds >= self.rules.max_rounds:
-            raise Halt(Status.ITERATION_LIMIT, f"all {self._rounds:,} cycles were run")
-        self._rounds += 1
-        method.start(self._r, self._target)
-        halt, outcome = None, GOING
+    def run(self, rules: Rules) -> Run:
+        """The result is never worse than the start."""
+        history: list[float] = []
+        target = self._equations.target
         try:
-            while (outcome := self._advance()) == GOING:
-                self._check_limits()
-        except Halt as caught:
-            halt = caught
-        method.finish(self.current.x, self._spare)
-        norms = equations.residual(self._spare, self._r)
-        raise_pending()
-        self.rules.budget.work += method.step_work
-        if self.rules.on_iterate and method.monotone:
-            self.rules.on_iterate(self._spare)
-        size = norms.plain if self._weights is None else weighted_norm(self._r, self._weights)
-        reduction, promised = size / self._size, self._estimates[-1] / self._size
-        if reduction < 1 or satisfies(norms, equations.target):
-            self.current, self._spare, self._size = Iterate(self._spare, norms), self.current.x, size
-            self._estimates[-1] = size
-        if halt:
-            raise halt
-        if satisfies(norms, equations.target):
+            with self._method.team.at_work():
+                while self._in_round or not (run := arrival(self._current, target, self._reduction)):
+                    self._round(rules, history)
+        except Halt as halt:
+            run = self._halted(halt)
+        run.history = history
+        return run
+
+    def glimpse(self) -> Array:
+        """The latest x. The next step may overwrite it."""
+        if not self._in_round:
+            return self._current.x
+        self._method.finish(self._current.x, self._spare)
+        return self._spare
+
+    def _halted(self, halt: Halt) -> Run:
+        target, best = self._equations.target, self._best
+        found = [self._current]
+        if self._in_round:
+            found.append(self._equations.measure(self.glimpse(), self._r))
+            raise_pending()
+        for each in found:
+            best = dataclasses.replace(each, x=each.x.copy()) if each.beats(best, target) else best
+        if best.meets(target):
+            return Run(best)
+        if halt.status in (Status.STAGNATION, Status.BREAKDOWN) and best.at_floor(target, WIDE_FLOOR):
+            return Run(best, Status.ROUNDING_LIMIT, _FLOOR_DETAIL)
+        if halt.status == Status.STAGNATION and self._method.suspicion():
+            return Run(best, Status.BREAKDOWN, self._method.suspicion())
+        return Run(best, halt.status, halt.detail)
+
+    def _weigh(self, weights: Array | None, target: float) -> None:
+        self._weights, self._target = weights, target
+        self._method.weigh(weights)
+        self._size = self._current.norms.plain if weights is None else weighted_norm(self._r, weights)
+        self._estimates = [self._size]
+        self._mark_size, self._mark_step = self._size, self._steps
+
+    def _weigh_rows_if_due(self) -> None:
+        """Once only the scaled check still fails, one weighted norm can meet both."""
+        target, current = self._equations.target, self._current
+        if self._weights is not None or not current.at_floor(Norms(target.plain, math.inf)):
             return
+        if current.norms.scaled <= (scaled := max(target.scaled, FLOOR * current.rounding.scaled)):
+            return
+        plain = target.plain if current.norms.plain <= target.plain else FLOOR * current.rounding.plain
+        self._best = dataclasses.replace(current, x=current.x.copy())
+        ratio = plain / scaled if scaled else 1.0
+        self._weigh(np.maximum(1.0, self._equations.row_scale * ratio), plain)
+
+    def _round(self, rules: Rules, history: list[float]) -> None:
+        if not self._in_round:
+            self._weigh_rows_if_due()
+            _check_limits(rules, history)
+            if self._rounds >= rules.max_rounds:
+                raise Halt(Status.ITERATION_LIMIT, f"all {self._rounds:,} cycles were run")
+            self._rounds += 1
+            self._aim = max(self._target, ROUNDED_SOLUTION * self._rounding())
+            self._method.start(self._r, self._aim)
+            self._in_round = True
+        try:
+            outcome = GOING
+            while outcome == GOING:
+                _check_limits(rules, history)
+                outcome = self._advance(rules, history)
+        except Halt as halt:
+            if halt.status != Status.ABANDONED:
+                self._end_round(rules)
+            raise
+        promised = self._estimates[-1] / self._size
+        self._end_round(rules)
+        if not arrival(self._current, self._equations.target, self._reduction):
+            self._prepare_next_round(outcome, promised)
+            self._look(rules)
+
+    def _rounding(self) -> float:
+        """In the norm that the method works on; the smaller guess where rows are weighted."""
+        norms, rounding = self._current.norms, self._current.rounding
+        if self._weights is None:
+            return rounding.plain
+        return self._size * min(rounding.plain / norms.plain, rounding.scaled / norms.scaled)
+
+    def _end_round(self, rules: Rules) -> None:
+        found = self._equations.measure(self.glimpse(), self._r)
+        self._in_round = False
+        raise_pending()
+        rules.budget.work += self._method.step_work
+        if rules.on_iterate and self._method.monotone:
+            rules.on_iterate(found.x)
+        size = found.norms.plain
+        if self._weights is not None and size < math.inf:
+            size = weighted_norm(self._r, self._weights)
+        self._reduction = size / self._size
+        if self._reduction < 1 or found.meets(self._equations.target):
+            self._current, self._spare, self._size = found, self._current.x, size
+        self._estimates[-1] = self._size
+
+    def _prepare_next_round(self, outcome: int, promised: float) -> None:
+        """Raises Halt if another round would gain nothing."""
+        method, reduction = self._method, self._reduction
         if outcome >= FIRST_BREAKDOWN and not method.monotone and not reduction < _RESTART_PROGRESS:
             raise Halt(Status.BREAKDOWN, method.breakdowns[outcome - FIRST_BREAKDOWN])
         changed = method.strengthen(reduction, promised)
         if not (reduction < _ROUND_PROGRESS or changed):
             if outcome >= FIRST_BREAKDOWN:
                 raise Halt(Status.BREAKDOWN, method.breakdowns[outcome - FIRST_BREAKDOWN])
-            if not math.isfinite(size):
+            if not math.isfinite(reduction):
                 raise Halt(Status.BREAKDOWN, "the iterate overflowed or was not a number")
             cause = "rounding errors undid its gain" if promised < 0.5 else "it gained nothing"
             raise Halt(Status.STAGNATION, f"a whole cycle left the residual where it was: {cause}")
         if not reduction < 1:
-            equations.residual(self.current.x, self._r)
-            self._estimates[-1] = self._size
-        self._look()
+            self._equations.measure(self._current.x, self._r)
 
-    def _weigh_rows(self) -> None:
-        """Only the scaled check still fails. Below the target, this one norm meets both checks."""
-        target = self.equations.target
-        self.run.best = Iterate(self.current.x.copy(), self.current.norms)
-        ratio = target.plain / target.scaled if target.scaled else 1.0
-        self._weights = np.maximum(1.0, self.equations.row_scale * ratio)
-        self.method.weigh(self._weights)
-        self._measure_from(weighted_norm(self._r, self._weights), target.plain if target.scaled else 0.0)
-
-    def _advance(self) -> int:
-        history, rules = self.run.history, self.rules
+    def _advance(self, rules: Rules, history: list[float]) -> int:
+        method = self._method
         steps = min(
-            self._look_every - len(history) % self._look_every,
+            1 if rules.on_step or rules.on_iterate else self._look_every - self._steps % self._look_every,
             rules.max_steps - len(history),
-            max(1, int(SLICE_WORK / self.method.step_work)),
+            max(1, int(SLICE_WORK / method.step_work)),
         )
-        taken, outcome = self.method.advance(self._buffer[:steps])
+        buffer = np.empty(steps)
+        taken, outcome = method.advance(buffer)
         raise_pending()
-        estimates = self._buffer[:taken].tolist()
+        estimates = buffer[:taken].tolist()
         self._estimates += estimates
-        history += [estimate / self.equations.size.plain for estimate in estimates]
-        rules.budget.work += taken * self.method.step_work
-        if rules.on_iterate and taken and not self.method.monotone:
-            self.method.finish(self.current.x, self._spare)
-            rules.on_iterate(self._spare)
+        self._steps += taken
+        history += [estimate / self._equations.size.plain for estimate in estimates]
+        rules.budget.work += taken * method.step_work
+        if rules.on_iterate and taken and not method.monotone:
+            rules.on_iterate(self.glimpse())
         if rules.on_step and taken and rules.on_step(history[-1]) is True:
             raise Halt(Status.STOPPED, "the callback asked to stop")
-        if outcome == GOING and len(history) % self._look_every == 0:
-            self._look()
+        if outcome == GOING and self._steps % self._look_every == 0:
+            self._look(rules)
         return outcome
 
-    def _check_limits(self) -> None:
-        if len(self.run.history) >= self.rules.max_steps:
-            raise Halt(Status.ITERATION_LIMIT, f"all {self.rules.max_steps:,} steps were taken")
-        self.rules.budget.spend(0)
-
-    def _look(self) -> None:
-        steps = len(self.run.history)
+    def _look(self, rules: Rules) -> None:
         # CG's residual may climb for long while its error falls, so a short recurrence gets as long again.
-        patience = max(self.method.patience, 0 if self.method.monotone else self._mark_step)
+        patience = max(self._method.patience, 0 if self._method.monotone else self._mark_step)
         if (least := min(self._estimates[-self._look_every :])) < _PROGRESS * self._mark_size:
-            self._mark_size, self._mark_step = least, steps
-        elif (idle := steps - self._mark_step) >= patience:
+            self._mark_size, self._mark_step = least, self._steps
+        elif (idle := self._steps - self._mark_step) >= patience:
             raise Halt(Status.STAGNATION, f"the residual fell by less than 1% in {idle:,} steps")
-        if self.rules.watch:
-            self.rules.watch(self._estimates, self._target)
+        if rules.watch:
+            rules.watch(self._estimates, self._aim)
+
+
+def _check_limits(rules: Rules, history: list[float]) -> None:
+    if len(history) >= rules.max_steps:
+        raise Halt(Status.ITERATION_LIMIT, f"all {rules.max_steps:,} steps were taken")
+    rules.budget.spend(0)

@@ -51,6 +51,10 @@ class Method(Protocol):
     monotone: bool  # whether its residual never rises, so that its recent rate foretells the rest
     breakdowns: tuple[str, ...]
 
+    @property
+    def memory(self) -> float:
+        """Bytes that it holds."""
+
     def start(self, residual: Array, target: float) -> None:
         """Begins a round that ends when the residual's norm is thought to be below `target`."""
 
@@ -58,7 +62,7 @@ class Method(Protocol):
         """Takes up to len(estimates) steps, noting each one's residual norm. Returns how many, and how they ended."""
 
     def finish(self, x: Array, improved: Array) -> None:
-        """Writes x plus the round's correction to `improved`."""
+        """Writes x plus the round's correction to `improved`. The round may go on afterwards."""
 
     def weigh(self, weights: Array | None) -> None:
         """From the next round on, measures a residual r by ‖weights · r‖."""

@@ -28,7 +28,8 @@ class ShortRecurrence:
 
     def __init__(self, system: Preconditioned, budget: Budget, name: str, vectors: int, sweeps: int) -> None:
         n, dtype = system.n, system.matrix.dtype
-        budget.require((vectors + 2) * (n + 300) * dtype.itemsize, name)
+        self.memory = (vectors + 2) * (n + 300) * dtype.itemsize
+        budget.require(self.memory, name)
         self._system, self.team = system, system.team
         self._state = Recurrence._make(
             [

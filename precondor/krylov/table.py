@@ -21,6 +21,7 @@ class KrylovMethod:
     petsc_differs: str = ""
     parameters: tuple[Parameter, ...] = ()  # named as the fields of Plan that they set
     block_form: bool = False
+    monotone: bool = False
 
 
 METHODS = {
@@ -29,6 +30,7 @@ METHODS = {
         33,
         "-ksp_type gmres -ksp_gmres_restart 30 -ksp_pc_side right",
         parameters=(RESTART,),
+        monotone=Gmres.monotone,
     ),
     "cg": KrylovMethod(Cg, 4, "-ksp_type cg -ksp_norm_type unpreconditioned", symmetric=True),
     "bicgstab": KrylovMethod(Bicgstab, 7, "-ksp_type bcgs -ksp_pc_side right"),

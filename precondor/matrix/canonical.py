@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from precondor.compiled.hints import opaque
-from precondor.compiled.jit import Array, kernel, signed, sparse_kernel, unsigned
+from precondor.compiled.jit import Array, signed, sparse_kernel, unsigned
 from precondor.compiled.sparse import Rows, csr_of, rows_of
 from precondor.errors import InputError, TooLargeError
 from precondor.matrix.traits import NO_ENTRY, Traits, traits_of
@@ -23,12 +23,15 @@ class Matrix:
     """A square, finite float64 or complex128 matrix in sorted CSR, without repeats; stored zeros are kept.
 
     It equals the caller's matrix times 2^-exponent. It may share the caller's arrays, and never writes to them.
+    `given` is the caller's matrix, if its product with a vector adds the terms in another order than ours.
     """
 
     def __init__(
         self, rows: Rows, diagonal_at: Array, diagonal: Array, row_max: Array, exponent: int, copied_bytes: int
     ) -> None:
         self.copied_bytes = copied_bytes
+        self.given: Any = None
+        self.sorted_here = False
         self.rows = rows
         self.diagonal_at = diagonal_at
         self.diagonal = diagonal
@@ -54,22 +57,28 @@ class Matrix:
             return 1 / self.row_max
         return 1 / np.where(self.row_max > 0, np.maximum(self.row_max, 1e-140 * largest), largest)
 
-    def magnitudes(self, x: Array) -> Array:
-        """|A|·x."""
-        y = np.empty(self.n)
-        _multiply_magnitudes(self.rows, x, y)
-        return y
-
     def as_complex(self) -> "Matrix":
         rows = self.rows._replace(values=self.rows.values.astype(np.complex128))
         copied = self.copied_bytes + rows.values.nbytes
-        return Matrix(rows, self.diagonal_at, self.diagonal + 0j, self.row_max, self.exponent, copied)
+        matrix = Matrix(rows, self.diagonal_at, self.diagonal + 0j, self.row_max, self.exponent, copied)
+        matrix.given = self.given
+        return matrix
 
 
 def as_matrix(A: Any, *, copy: bool = False) -> Matrix:
     """Checks any SciPy sparse matrix or dense array, and brings it to the canonical form."""
     if isinstance(A, Matrix):
         return A
+    matrix = _canonical(A, copy)
+    layout = getattr(A, "format", "")
+    reordered = matrix.sorted_here if layout == "csr" else layout in ("coo", "bsr", "dia")
+    if not matrix.exponent and (reordered or (layout == "csc" and matrix.nnz < A.nnz)):
+        matrix.given = A.copy() if copy else A
+        matrix.copied_bytes += copy * 2 * A.data.nbytes
+    return matrix
+
+
+def _canonical(A: Any, copy: bool) -> Matrix:
     csr = _as_csr(A)
     rows = rows_of(csr)
     rows = rows._replace(values=rows.values.astype(working_dtype(csr.dtype, "A"), copy=False))
@@ -87,8 +96,9 @@ def as_matrix(A: Any, *, copy: bool = False) -> Matrix:
     if state == _UNSORTED:
         tidy = matrix.csr.copy()
         tidy.sum_duplicates()
-        matrix = as_matrix(tidy)
+        matrix = _canonical(tidy, copy=False)
         matrix.copied_bytes += size
+        matrix.sorted_here = True
         return matrix
     largest = float(row_max.max())
     if not math.isfinite(largest):
@@ -165,14 +175,6 @@ def _as_csr(A: Any) -> Any:
     except ValueError as error:
         raise InputError(f"A's arrays are corrupt: {error}") from error
     return A.tocsr()
-
-
-@kernel
-def _multiply_magnitudes(rows: Rows, x: Array, y: Array) -> None:
-    for i in range(len(y)):
-        y[i] = 0
-        for k in range(rows.starts[i], rows.starts[i + 1]):
-            y[i] += abs(rows.values[k]) * x[rows.columns[k]]
 
 
 @sparse_kernel

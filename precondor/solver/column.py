@@ -1,7 +1,6 @@
-"""Solves for one right-hand side, in units near 1, and says how it went."""
+"""Solves for one right-hand side, in units near 1, and brings x back to the caller's."""
 
 import math
-import warnings
 from collections.abc import Callable
 
 import numpy as np
@@ -9,13 +8,20 @@ import numpy as np
 from precondor.compiled.jit import Array
 from precondor.compiled.vectors import norm
 from precondor.cost.budget import Budget
-from precondor.errors import PrecondorWarning, Status
-from precondor.krylov.equations import Iterate, MatrixEquations, Norms, satisfies
+from precondor.errors import Status
+from precondor.krylov.equations import MatrixEquations
 from precondor.matrix.canonical import times_power_of_two
+from precondor.solver.course import Task
 from precondor.solver.driver import Driver
-from precondor.solver.singular import empty_lines, known_obstacle
+from precondor.solver.report import report, unworked
+from precondor.solver.singular import known_obstacle
 from precondor.solver.solution import Solution
 from precondor.solver.story import Story
+from precondor.solver.verdict import Answer, demands_for
+
+_WORST_GUESS = 1e4  # times b: the rounding errors of a guess that leaves more would swamp the answer
+_NOTHING_LEFT = 1e-14  # of b
+_SAFE_EXPONENT = 900
 
 
 def solve_column(
@@ -24,56 +30,55 @@ def solve_column(
     return Column(driver, b, x0, budget, on_iterate).solve()
 
 
+def task_for(driver: Driver, b: Array, atol: float) -> Task:
+    options, equations = driver.options, MatrixEquations(driver.matrix, b)
+    demands = demands_for(equations.size, options.rtol, atol, options.automatic, options.error_limit)
+    demands = demands._replace(thorough=options.policy == "accuracy")
+    equations.target = demands.stopping_target
+    return Task(equations, demands, bool(driver.null_space or driver.empty_lines))
+
+
 class Column:
     """`story` is None if b is zero."""
 
     def __init__(
         self, driver: Driver, b: Array, x0: Array | None, budget: Budget, on_iterate: Callable[[Array], object] | None
     ) -> None:
-        matrix, options = driver.matrix, driver.options
-        self._driver, self._start = driver, Iterate(np.zeros_like(b), Norms(0.0, 0.0))
+        options, self._driver, self._b = driver.options, driver, b
         self.story: Story | None = None
         largest = float(np.abs(b.view(np.float64)).max())
         if largest == 0:
             return
         exponent = math.frexp(largest)[1]
-        self._shift = shift = exponent - matrix.exponent
+        self._shift = shift = exponent - driver.matrix.exponent
         atol = float(times_power_of_two(np.array([options.atol]), -exponent)[0]) if options.atol else 0.0
-        equations = MatrixEquations(matrix, times_power_of_two(b, -exponent), options.rtol, atol, options.automatic)
-        self._start.norms = equations.size
-        if x0 is not None:
-            guess = _measured(equations, times_power_of_two(x0, -shift))
-            # A guess so far off that its rounding errors would swamp the answer is no help.
-            self._start = guess if guess.norms.plain < 1e4 * equations.size.plain else self._start
-        self.story = Story(equations, self._start, budget, driver.first)
+        task = task_for(driver, times_power_of_two(b, -exponent), atol)
+        guess = None if x0 is None else task.equations.measure(times_power_of_two(x0, -shift))
+        if guess is None or not guess.norms.plain < _WORST_GUESS * task.equations.size.plain:
+            guess = task.equations.at_zero()
+        self._first_residual = guess.norms.plain
+        self.story = Story(task, Answer(guess), budget, driver.first, options.max_iterations)
         if on_iterate:
             self.story.on_iterate = lambda x: on_iterate(times_power_of_two(x, shift))
 
     def solve(self) -> Solution:
         driver, story = self._driver, self.story
         if story is None:
-            x, names = self._start.x, (driver.first.preconditioner_name, driver.first.method_name)
-            return Solution(
-                x, True, Status.CONVERGED, 0, 0.0, 0.0, *names, np.zeros(1), [], driver.advice, "b is zero."
-            )
-        if not satisfies(story.best.norms, story.equations.target) and story.status != Status.STOPPED:
-            _run(driver, story)
+            return unworked(driver, np.zeros_like(self._b), Status.CONVERGED, "b is zero.")
+        _run(driver, story)
         if driver.null_space:
             _remove_null_part(driver, story)
-        x = times_power_of_two(story.best.x, self._shift)
-        if abs(self._shift) > 400:
+        x = times_power_of_two(story.best.found.x, self._shift)
+        if abs(math.frexp(story.best.found.largest)[1] + self._shift) > _SAFE_EXPONENT:
             x = _within_range(story, x, -self._shift)
-        return _conclude(driver, story, x, self._start)
-
-
-def _measured(equations: MatrixEquations, x: Array) -> Iterate:
-    return Iterate(x, equations.residual(x, np.empty_like(x)))
+        return report(driver, story, x, self._first_residual)
 
 
 def _run(driver: Driver, story: Story) -> None:
-    equations, start = story.equations, story.best
+    task, start = story.task, story.best.found
+    equations = task.equations
     obstacle = known_obstacle(driver.matrix, equations.b, driver.null_space)
-    if obstacle and norm(obstacle.part) > equations.target.plain:
+    if obstacle and norm(obstacle.part) > equations.target.plain and start.norms.plain > equations.target.plain:
         story.obstacle = obstacle
     else:
         driver.run(story)
@@ -81,20 +86,22 @@ def _run(driver: Driver, story: Story) -> None:
         return
     # What remains of b can be solved for, which gives a least-squares solution.
     x, rest = start.x if obstacle.x is None else obstacle.x, equations.b - obstacle.part
-    if obstacle.x is None and norm(rest) > 1e-14 * equations.size.plain:
-        story.equations = MatrixEquations(driver.matrix, rest, driver.options.rtol, 0.0, False)
-        story.best = _measured(story.equations, x)
+    if obstacle.x is None and norm(rest) > _NOTHING_LEFT * equations.size.plain:
+        remainder = MatrixEquations(driver.matrix, rest)
+        demands = demands_for(remainder.size, driver.options.rtol, 0.0, automatic=False, error_limit=None)
+        remainder.target = demands.stopping_target
+        story.task, story.best = Task(remainder, demands, singular=True), Answer(remainder.measure(x))
         driver.run(story)
-        x, story.equations = story.best.x, equations
-    story.best, story.status, story.detail = _measured(equations, x), Status.INCONSISTENT, obstacle.why
+        x, story.task = story.best.found.x, task
+    story.best, story.status, story.detail = Answer(equations.measure(x)), Status.INCONSISTENT, obstacle.why
 
 
 def _remove_null_part(driver: Driver, story: Story) -> None:
     assert driver.null_space
     for _ in range(2):
-        solved = satisfies(story.best.norms, story.equations.target)
-        story.best = _measured(story.equations, story.best.x - driver.null_space.part_of(story.best.x))
-        if not solved or satisfies(story.best.norms, story.equations.target):
+        solved, x = story.task.is_final(story.best), story.best.found.x
+        story.best = story.best._replace(found=story.task.equations.measure(x - driver.null_space.part_of(x)))
+        if not solved or story.task.is_final(story.best):
             return
         driver.run(story)
 
@@ -102,39 +109,8 @@ def _remove_null_part(driver: Driver, story: Story) -> None:
 def _within_range(story: Story, x: Array, exponent: int) -> Array:
     """The answer may overflow or underflow in the caller's units, and it is that x which counts."""
     x = x if np.isfinite(x).all() else np.zeros_like(x)
-    solved = story.best.norms.plain <= story.equations.target.plain
-    story.best = _measured(story.equations, times_power_of_two(x, exponent))
-    if solved and not story.best.norms.plain <= story.equations.target.plain:
+    solved, equations = story.task.verdict(story.best), story.task.equations
+    story.best = story.best._replace(found=equations.measure(times_power_of_two(x, exponent)))
+    if solved and not story.task.verdict(story.best):
         story.status, story.detail = Status.BREAKDOWN, "x lies outside the range of double precision"
     return x
-
-
-def _conclude(driver: Driver, story: Story, x: Array, start: Iterate) -> Solution:
-    size, target, norms = story.equations.size, story.equations.target, story.best.norms
-    residual, scaled = norms.plain / size.plain, norms.scaled / size.scaled if size.scaled else 0.0
-    converged, status, steps = bool(norms.plain <= target.plain), story.status, len(story.history)
-    if converged:
-        status = Status.CONVERGED if norms.scaled <= target.scaled else Status.INACCURATE
-    elif status == Status.CONVERGED:
-        status = Status.STAGNATION
-    empty = empty_lines(driver.matrix)
-    if status == Status.CONVERGED:
-        message = f"Converged with {story.winner.name} in {steps:,} steps, to a residual of {residual:.1e}."
-    elif status == Status.INACCURATE:
-        message = f"The residual is {residual:.1e}, but {scaled:.1e} with the rows scaled, so x may be far off."
-    else:
-        message = f"Not solved ({status}): {story.detail}. The residual is {residual:.1e}."
-        if status in (Status.STAGNATION, Status.BREAKDOWN) and any(
-            a.candidate == "lu" and a.iterations for a in story.attempts
-        ):
-            message += (
-                " A complete factorisation failed too, so A is singular or too ill-conditioned for this tolerance."
-            )
-    message = " ".join(filter(None, (message, empty and f"A is singular: {empty}.", status.remedy)))
-    if status == Status.INACCURATE or (converged and empty):
-        warnings.warn(message, PrecondorWarning, stacklevel=6)
-    history = np.array([start.norms.plain / size.plain, *story.history])
-    names = story.winner.preconditioner_name, story.winner.method_name
-    return Solution(
-        x, converged, status, steps, residual, scaled, *names, history, story.attempts, driver.advice, message
-    )

@@ -1,6 +1,7 @@
 """A preconditioner for other people's solvers."""
 
 import functools
+import math
 import threading
 import warnings
 from typing import Any
@@ -17,7 +18,6 @@ from precondor.matrix.canonical import Matrix, as_matrix, times_power_of_two
 from precondor.solver.column import solve_column
 from precondor.solver.driver import Driver
 from precondor.solver.options import Options, checked_options
-from precondor.solver.pool import Entry, Pool
 from precondor.solver.solution import SolveError
 
 
@@ -28,7 +28,9 @@ def preconditioner(A: Any, name: str = "auto", method: str = "gmres", **options:
     those of `solve`. A named preconditioner that cannot be built for A raises `InputError`.
     """
     checked = checked_options(
-        options | {"preconditioner": name, "method": "auto" if "+" in str(name) else method, "threads": 1}
+        {"error_limit": math.inf}
+        | options
+        | {"preconditioner": name, "method": "auto" if "+" in str(name) else method, "threads": 1}
     )
     matrix = as_matrix(A, copy=True)
     driver = Driver(matrix, checked, 1)
@@ -36,7 +38,7 @@ def preconditioner(A: Any, name: str = "auto", method: str = "gmres", **options:
         trial = matrix.csr @ np.random.default_rng(0).uniform(0.5, 1.5, matrix.n)
         with warnings.catch_warnings(action="ignore", category=PrecondorWarning):
             solution = solve_column(driver, trial, None, Budget.starting_now(checked.time_limit))
-        if not solution.converged:
+        if not solution.solved:
             raise SolveError(solution)
     return _Inverse(driver)
 
@@ -49,8 +51,8 @@ class _Inverse(LinearOperator):  # type: ignore[misc]
         self._options: Options = driver.options
         self._lock = threading.Lock()
         try:
-            entry = Entry(driver.first, 0.0, 1.0)
-            self._inverse: Operator = driver.prepare(entry, Pool([], 1), Budget()).system.inverse
+            prepared = driver.prepared or driver.executor.set_up(driver.first, Budget())
+            self._inverse: Operator = prepared.system.inverse
         except Halt as halt:
             raise InputError(f"{self.name} cannot be built for this matrix: {halt.detail}.") from None
 

@@ -45,13 +45,14 @@ class Options:
     token: str | None = None
     callback: Callable[[int, float], object] | None = None
     raise_on_failure: bool = True
+    error_limit: float | None = None
 
     def __post_init__(self) -> None:
         self.rtol, self.atol = amount("rtol", self.rtol), amount("atol", self.atol)
         for name, least in (("restart", 1), ("max_iterations", 0), ("threads", 1), ("block_size", 1)):
             if getattr(self, name) is not None:
                 setattr(self, name, whole_number(name, getattr(self, name), least))
-        for name in ("time_limit", "memory_limit"):
+        for name in ("time_limit", "memory_limit", "error_limit"):
             if getattr(self, name) is not None:
                 setattr(self, name, amount(name, getattr(self, name), infinite=True))
         for name in ("preconditioner", "method", "policy"):

@@ -18,7 +18,7 @@ from precondor.compiled.vectors import norm
 from precondor.cost.budget import Budget
 from precondor.errors import InputError, Status
 from precondor.krylov.equations import Iterate, Norms
-from precondor.krylov.iteration import Rules, iterate
+from precondor.krylov.iteration import Iteration, Rules
 from precondor.krylov.method import Plan, Preconditioned
 from precondor.krylov.table import METHODS
 from precondor.matrix.canonical import as_array, as_matrix, times_power_of_two
@@ -26,9 +26,11 @@ from precondor.preconditioners.none import identity
 from precondor.solver.column import solve_column
 from precondor.solver.driver import Driver
 from precondor.solver.options import Options
+from precondor.solver.verdict import ERROR_SLACK
 
 Callback = Callable[[Any], object] | None
 _BREAKDOWN = -10
+_SINGLE_SHARE = 0.7  # of the tolerance; the rest is left for rounding x to single precision
 
 
 def gmres(
@@ -98,10 +100,11 @@ class _OperatorEquations:
         self._A, self.b, self.row_scale = A, b, np.empty(0)
         self.size, self.target = Norms(norm(b), 0.0), Norms(target, math.inf)
 
-    def residual(self, x: Array, r: Array) -> Norms:
+    def measure(self, x: Array, r: Array) -> Iterate:
         np.subtract(self.b, self._A(x), out=r)
         raise_pending()
-        return Norms(norm(r), 0.0)
+        size = norm(r)
+        return Iterate(x, Norms(size if math.isfinite(size) and np.isfinite(x).all() else math.inf, 0.0))
 
 
 class _Call:
@@ -141,6 +144,7 @@ class _Call:
             float, *(1j for each in parts if np.dtype(getattr(each, "dtype", float)).kind == "c")
         )
         single = given in (np.float32, np.complex64)
+        self._share = _SINGLE_SHARE if single else 1.0
         self.result_dtype = (np.complex64 if self.dtype.kind == "c" else np.float32) if single else self.dtype
 
     def _vector(self, values: Any, name: str) -> Array:
@@ -155,13 +159,23 @@ class _Call:
         selects = self.M is None and self.matrix and (self.method != "cg" or self.matrix.traits.hermitian)
         b, x0 = self.b.astype(self.dtype), None if self.x0 is None else self.x0.astype(self.dtype)
         x, status, steps = self._selecting(b, x0, most * cycle) if selects else self._as_given(b, x0, most, cycle)
-        if status in (Status.CONVERGED, Status.INACCURATE):
+        with np.errstate(over="ignore"):
+            x = x.astype(self.result_dtype, copy=False)
+        met = status in (Status.CONVERGED, Status.INACCURATE)
+        if met if x.dtype == self.dtype else self._still_solves(x, b):
             info = 0
         elif status == Status.BREAKDOWN and self.method == "bicgstab":
             info = _BREAKDOWN
         else:
             info = max(1, most if status == Status.ITERATION_LIMIT else -(-steps // cycle))
-        return x.astype(self.result_dtype, copy=False), info
+        return x, info
+
+    def _still_solves(self, rounded: Array, b: Array) -> bool:
+        """Rounding x to single precision can cost more than the tolerance, and it is that x which counts."""
+        x, size = rounded.astype(self.dtype), np.linalg.norm(b)
+        with np.errstate(all="ignore"):
+            r = b - (times_power_of_two(self.matrix.csr @ x, self.matrix.exponent) if self.matrix else self.A @ x)
+        return bool(np.linalg.norm(r) <= max(self.rtol * size, self.atol))
 
     def _hear(self, residual: float) -> None:
         if self.on_residual:
@@ -170,11 +184,12 @@ class _Call:
     def _selecting(self, b: Array, x0: Array | None, steps: int) -> tuple[Array, Status, int]:
         assert self.matrix
         options = Options(
-            self.rtol,
-            self.atol,
+            self._share * self.rtol,
+            self._share * self.atol,
             method=self.method,
             restart=self.restart or (20 if self.maxiter is not None and self.counts_cycles else None),
             max_iterations=None if self.maxiter is None else steps,
+            error_limit=ERROR_SLACK * self.rtol if self._share < 1 else None,
             callback=(lambda _, residual: self._hear(residual)) if self.on_residual else None,
         )
         driver = Driver(self.matrix, options, 1)
@@ -193,19 +208,22 @@ class _Call:
             A, to_caller = self._wrapped(self.A), exponent
         inverse = identity(n, self.dtype) if self.M is None else self._wrapped(self.M)
         b, atol = times_power_of_two(b, -exponent), times_power_of_two(np.array([self.atol]), -exponent)[0]
-        equations = _OperatorEquations(A, b, max(self.rtol * norm(b), float(atol)))
+        equations = _OperatorEquations(A, b, self._share * max(self.rtol * norm(b), float(atol)))
         start = Iterate(np.zeros_like(b), equations.size)
         if x0 is not None and x0.any():
-            start.x = times_power_of_two(x0, -to_caller)
-            start.norms = equations.residual(start.x, np.empty_like(b))
+            start = equations.measure(times_power_of_two(x0, -to_caller), np.empty_like(b))
         hook = self.on_iterate
-        rules = Rules(most * cycle, Budget(), max_rounds=most if self.counts_cycles else math.inf)
-        rules.on_step = self._hear if self.on_residual else None
-        rules.on_iterate = (lambda x: hook(times_power_of_two(x, to_caller))) if hook else None
+        rules = Rules(
+            most * cycle,
+            Budget(),
+            on_step=self._hear if self.on_residual else None,
+            on_iterate=(lambda x: hook(times_power_of_two(x, to_caller))) if hook else None,
+            max_rounds=most if self.counts_cycles else math.inf,
+        )
         system = Preconditioned(n, A, inverse, chain(A, inverse, n))
         method = METHODS[self.method].make(system, Plan(self.restart or 20, compress=False), rules.budget)
         method.patience = rules.max_steps + 1  # SciPy goes on for as long as it is told to
-        run = iterate(equations, method, start, rules)
+        run = Iteration(equations, method, start).run(rules)
         return times_power_of_two(run.best.x, to_caller), run.status, len(run.history)
 
     def _wrapped(self, operator: Any) -> Operator:

@@ -18,6 +18,7 @@ from precondor.factor.arrangement import equilibrated
 from precondor.factor.complete import Analysis
 from precondor.matrix.canonical import Matrix, as_columns, as_matrix
 from precondor.preconditioners import lu
+from precondor.solver.signs import sum_columns
 
 _NULL = 1e-13
 _GIVEN_NULL = 1e-6  # a caller's vectors may come from an eigensolver
@@ -74,7 +75,7 @@ def known_obstacle(matrix: Matrix, b: Array, null_space: NullSpace | None) -> Ob
 def unbalanced_sums(matrix: Matrix, b: Array) -> Obstacle | None:
     """Where the columns of a connected piece sum to zero, as with pure Neumann boundaries, so must b."""
     sums, magnitudes = np.zeros(matrix.n, matrix.dtype), np.zeros(matrix.n)
-    _sum_columns(matrix.rows, sums, magnitudes)
+    sum_columns(matrix.rows, sums, magnitudes)
     leaking = np.abs(sums) > _NULL * magnitudes
     if not _may_hold_a_closed_piece(matrix.rows, leaking):
         return None
@@ -87,13 +88,6 @@ def unbalanced_sums(matrix: Matrix, b: Array) -> Obstacle | None:
     members = sp.csr_array((np.ones(matrix.n), (piece, np.arange(matrix.n))), shape=(count, matrix.n))
     part = (closed * (members @ b) / np.bincount(piece))[piece]
     return Obstacle(part, "the columns of A sum to zero, but b does not") if closed.any() else None
-
-
-@kernel
-def _sum_columns(rows: Rows, sums: Array, magnitudes: Array) -> None:
-    for k, j in enumerate(rows.columns):
-        sums[j] += rows.values[k]
-        magnitudes[j] += abs(rows.values[k])
 
 
 @kernel

@@ -1,5 +1,6 @@
 """What a solve returns."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -32,8 +33,11 @@ class Solution:
     the Krylov steps of all attempts, and `history` holds the relative residual before them and after each.
     `recommendation` is None where a preconditioner was named.
 
+    `backward_error` is the largest |b - Ax| / (|A||x| + |b|) of any row. `error_estimate` estimates
+    max|x - x*| / max|x*|. It is None for a singular A, a named preconditioner, or a system that was not solved.
+
     For b of shape (n, k), `columns` holds each column's own Solution; the other fields then describe the
-    worst column, except that `iterations` is the total.
+    worst column, except that `iterations` is the total, and the two errors are the largest.
     """
 
     x: Array = field(repr=False)
@@ -49,6 +53,13 @@ class Solution:
     recommendation: Recommendation | None = field(repr=False)
     message: str = field(repr=False)
     columns: list["Solution"] = field(repr=False, default_factory=list)
+    backward_error: float = field(repr=False, default=math.nan)
+    error_estimate: float | None = None
+
+    @property
+    def solved(self) -> bool:
+        """x can be used: it has converged, or is as good as double precision allows."""
+        return self.converged or self.status == Status.ROUNDING_LIMIT
 
 
 class SolveError(RuntimeError):

@@ -7,11 +7,11 @@ from typing import Any
 from precondor.advisor.model import ModelName
 from precondor.cost.budget import Budget
 from precondor.matrix.canonical import as_matrix
+from precondor.solver.columns import checked_vectors, solve_columns
 from precondor.solver.driver import Driver
 from precondor.solver.options import Options
 from precondor.solver.settings import Settings
 from precondor.solver.solution import Solution
-from precondor.solver.solver import checked_vectors, solve_columns
 
 
 def solve(
@@ -39,8 +39,9 @@ def solve(
     token: str | None = None,
     callback: Callable[[int, float], object] | None = None,
     raise_on_failure: bool = True,
+    error_limit: float | None = None,
 ) -> Solution:
-    """Solves Ax = b until ‖b - Ax‖₂ ≤ max(rtol·‖b‖₂, atol), recomputed from A and b.
+    """Solves Ax = b until ‖b - Ax‖₂ ≤ max(rtol·‖b‖₂, atol), recomputed from A and b, and x's error is small too.
 
     A is any square SciPy sparse matrix or dense array; b has shape (n,) or (n, k), and x is shaped like it.
     The caller's arrays are never changed. Bad input raises `InputError`, and an unsolved system `SolveError`.
@@ -54,7 +55,7 @@ def solve(
         max_iterations: Krylov steps for each right-hand side, over all attempts.
         time_limit: seconds for the whole call.
         memory_limit: bytes beside the caller's arrays; by default half of the machine's memory.
-        policy: "time", "accuracy" (goes on to rounding level), "memory", or "stable" (no run-time tuning).
+        policy: "time", "accuracy" (every digit that can be had), "memory", or "stable" (no run-time tuning).
         threads: the most to use. Small systems use one.
         block_size: the number of unknowns at each node, where they are numbered node by node.
         near_null: vectors that A nearly annihilates, such as rigid-body modes, as columns, for multigrid.
@@ -63,6 +64,7 @@ def solve(
         model, service, token: where the advice comes from; see `recommend`.
         callback: called with the step's number and relative residual. Returning True stops the solve.
         raise_on_failure: if False, an unsolved system's best `Solution` is returned.
+        error_limit: the automatic solver goes on until `error_estimate` is below it; by default 1e5·rtol.
     """
     options = Options(**{name: value for name, value in locals().items() if name not in ("A", "b", "x0")})
     budget = Budget.starting_now(options.time_limit)

@@ -6,29 +6,46 @@ from dataclasses import dataclass, field
 from precondor.compiled.jit import Array
 from precondor.cost.budget import Budget
 from precondor.errors import Status
-from precondor.krylov.equations import Iterate, MatrixEquations
-from precondor.krylov.iteration import Run
 from precondor.preconditioners.candidates import Candidate
+from precondor.solver.course import Outcome, Task
 from precondor.solver.singular import Obstacle
 from precondor.solver.solution import Attempt
+from precondor.solver.verdict import Answer, is_better
+
+_ENDING = (Status.TIME_LIMIT, Status.STOPPED)
 
 
 @dataclass
 class Story:
-    equations: MatrixEquations
-    best: Iterate
+    """`status` and `detail` say why the best answer is no better. They count only if the verdict leaves them to."""
+
+    task: Task
+    best: Answer
     budget: Budget
     winner: Candidate
-    status: Status = Status.CONVERGED
+    max_steps: int | None = None
+    status: Status = Status.ABANDONED
     detail: str = ""
     attempts: list[Attempt] = field(default_factory=list)
     history: list[float] = field(default_factory=list)
     obstacle: Obstacle | None = None
     on_iterate: Callable[[Array], object] | None = None
 
-    def record(self, tried: Candidate, run: Run) -> None:
-        if run.status == Status.CONVERGED or run.best.beats(self.best, self.equations.target):
-            self.best, self.winner = run.best, tried
-        self.history += run.history
-        residual = run.best.norms.plain / self.equations.size.plain
-        self.attempts.append(Attempt(tried.name, run.status, len(run.history), residual, run.detail))
+    @property
+    def is_cut_short(self) -> bool:
+        return self.status in _ENDING or (bool(self.attempts) and len(self.history) == self.max_steps)
+
+    @property
+    def is_over(self) -> bool:
+        return self.is_cut_short or self.task.is_final(self.best)
+
+    def record(self, tried: Candidate, outcome: Outcome) -> None:
+        equations, demands, _ = self.task
+        better = is_better(outcome.answer, self.best, demands, equations.size)
+        if better:
+            self.best, self.winner = outcome.answer, tried
+        self.history += outcome.history
+        residual = outcome.answer.found.norms.plain / equations.size.plain
+        self.attempts.append(Attempt(tried.name, outcome.status, len(outcome.history), residual, outcome.detail))
+        if better or self.status == Status.ABANDONED or outcome.status in _ENDING or self.is_cut_short:
+            self.status, self.detail = outcome.status, outcome.detail

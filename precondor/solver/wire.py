@@ -20,6 +20,7 @@ class SolutionMessage(BaseModel):
     model_config = ConfigDict(from_attributes=True)
 
     converged: bool
+    solved: bool
     status: Status
     message: str
     preconditioner: str
@@ -27,5 +28,7 @@ class SolutionMessage(BaseModel):
     iterations: int
     residual: float | None
     scaled_residual: float | None
+    backward_error: float | None
+    error_estimate: float | None
     attempts: list[AttemptMessage]
     recommendation: RecommendationMessage | None

@@ -12,7 +12,7 @@ from precondor.errors import Status
 from precondor.krylov.parameter import Parameter
 from precondor.matrix.canonical import as_matrix
 from precondor.preconditioners.candidates import candidate
-from precondor.solver.driver import useful_threads
+from precondor.solver.executor import useful_threads
 from precondor.solver.options import Options
 from precondor.solver.settings import THREADS, Settings
 from precondor.solver.solution import SolveError
@@ -63,7 +63,7 @@ class Tuner:
         self._trials: list[tuple[float, Settings]] = []
         self.searches: dict[str, tuple[Sequence[Parameter], Search]] = {}
         self.spent, solution = timed_solve(A, b, time_limit=self._time_limit, **self._options)
-        if not solution.converged:
+        if not solution.solved:
             raise SolveError(solution)
         self._wanted = (Status.CONVERGED, solution.status)
         self.default_seconds = self._best = self.spent

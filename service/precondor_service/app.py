@@ -103,9 +103,11 @@ def create_app(model: str | None, limits: Limits, token: str | None = None) -> F
         files: Files,
         preconditioner: str = "auto",
         rtol: Annotated[float, Query(ge=0, le=1)] = 1e-8,
+        error_limit: Annotated[float | None, Query(ge=0)] = None,
     ) -> Response:
         """Solves for `rhs`, else the file's own b, else A times ones. Not converging is a 200 with its status."""
         options = {"candidates": candidates, "preconditioner": _unescaped(preconditioner), "rtol": rtol, "model": model}
+        options["error_limit"] = error_limit
         return Response(await workers.run(request, jobs.solve, *files, limits, options), media_type=_JSON)
 
     @api.post(

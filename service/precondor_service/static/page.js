@@ -121,10 +121,10 @@ async function solve() {
   report("outcome", "Solving…");
   try {
     const solution = await (await post("v1/solve", { matrix, rhs: $("rhs").files[0] }, signal)).json();
-    report("outcome", solution.message, solution.status !== "converged");
+    report("outcome", solution.message, !solution.solved || solution.status === "inaccurate");
     plot(solution.history);
-    point($("download"), "href", asMatrixMarket(solution));
-    $("download").hidden = false;
+    if (solution.solved) point($("download"), "href", asMatrixMarket(solution));
+    $("download").hidden = !solution.solved;
   } catch (error) {
     if (!signal.aborted) report("outcome", error.message, true);
   }

@@ -1,7 +1,6 @@
 """Times one candidate on one matrix, with the code that the solver itself runs."""
 
 import functools
-import math
 import time
 import warnings
 
@@ -11,17 +10,20 @@ import scipy.sparse as sp
 from precondor.compiled.jit import Array
 from precondor.cost.budget import DEFAULT_STEPS, Budget
 from precondor.errors import Halt, Status
-from precondor.krylov.equations import Iterate, MatrixEquations
-from precondor.krylov.iteration import Rules, iterate, solve_directly
-from precondor.krylov.method import Plan
+from precondor.krylov.equations import MatrixEquations
+from precondor.krylov.iteration import Rules
 from precondor.matrix.canonical import Matrix, as_matrix
-from precondor.preconditioners.base import Setup
 from precondor.preconditioners.candidates import candidate
+from precondor.solver.course import Course, Task
+from precondor.solver.executor import Executor
+from precondor.solver.options import Options
 from precondor.solver.solve import solve
+from precondor.solver.verdict import demands_for
 from precondor_training.labelling.table import Timing
 
 RTOL = 1e-8
 _MEMORY = 8 * 2**30
+_SOLVED = (Status.CONVERGED, Status.INACCURATE, Status.ROUNDING_LIMIT)
 _LIMITS = (Status.TIME_LIMIT, Status.ITERATION_LIMIT, Status.MEMORY_LIMIT)
 
 
@@ -32,14 +34,14 @@ def standard_rhs(A: sp.csr_array) -> Array:
 
 
 def time_candidate(matrix: Matrix, b: Array, name: str, limit: float, steps: int = DEFAULT_STEPS) -> Timing:
-    equations = MatrixEquations(matrix, b, RTOL, 0.0, check_scaled=False)
-    start = Iterate(np.zeros_like(b), equations.size)
-    budget = Budget.starting_now(limit, _MEMORY)
-    began = time.perf_counter()
+    """As a named preconditioner; and from there on until the scaled check holds, as the automatic solver goes on."""
+    executor = Executor(matrix, Options(RTOL, preconditioner=name, threads=1, memory_limit=_MEMORY, service=""))
+    equations = MatrixEquations(matrix, b)
+    demands = demands_for(equations.size, RTOL, 0.0, automatic=False, error_limit=None)
+    task, budget = Task(equations.aiming_at(demands.stopping_target), demands), Budget.starting_now(limit)
+    start, began = equations.at_zero(), time.perf_counter()
     try:
-        chosen = candidate(name)
-        system = chosen.build(Setup(matrix, budget))
-        method = chosen.method.make(system, Plan(), budget)
+        prepared = executor.set_up(candidate(name), budget)
     except Halt as halt:
         return Timing(
             candidate=name,
@@ -49,28 +51,24 @@ def time_candidate(matrix: Matrix, b: Array, name: str, limit: float, steps: int
             limit_seconds=limit,
         )
     ready = time.perf_counter()
-    run = solve_directly(equations, system.inverse, start) if system.exact else None
-    run = run or iterate(equations, method, start, Rules(steps, budget))
-    ended = time.perf_counter()
-
-    verified = math.nan
-    if run.status == Status.CONVERGED:
-        strict = MatrixEquations(matrix, b, RTOL, 0.0, check_scaled=True)
-        resumed = time.perf_counter()
-        if run.best.norms.scaled <= strict.target.scaled:
-            verified = ended - began
-        elif iterate(strict, method, run.best, Rules(steps, budget)).status == Status.CONVERGED:
-            verified = ended - began + time.perf_counter() - resumed
+    outcome = verified = Course(executor, prepared, task, start).advance(Rules(steps, budget))
+    ended, found = time.perf_counter(), outcome.answer.found
+    if outcome.status == Status.INACCURATE:
+        strict = task._replace(equations=equations.aiming_at(demands.target))
+        verified = Course(executor, prepared, strict, found).advance(Rules(steps, budget))
     return Timing(
         candidate=name,
-        status=run.status,
-        lower_bound=run.status in _LIMITS,
+        # A label's status speaks of the plain residual alone, and `verified_seconds` of the scaled check.
+        status=Status.CONVERGED if outcome.status in _SOLVED else outcome.status,
+        lower_bound=outcome.status in _LIMITS,
         setup_seconds=ready - began,
         iteration_seconds=ended - ready,
-        steps=len(run.history),
-        residual=run.best.norms.plain / equations.size.plain,
-        scaled_residual=run.best.norms.scaled / equations.size.scaled,
-        verified_seconds=None if math.isnan(verified) else verified,
+        steps=len(outcome.history),
+        residual=found.norms.plain / equations.size.plain,
+        scaled_residual=found.norms.scaled / equations.size.scaled,
+        verified_seconds=(ended if verified is outcome else time.perf_counter()) - began
+        if verified.status in (Status.CONVERGED, Status.ROUNDING_LIMIT)
+        else None,
         limit_seconds=limit,
     )
 

@@ -1,0 +1,87 @@
+"""b - Ax, once as the caller would compute it and once without its rounding errors."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from precondor.compiled.jit import Array, strict_kernel, unsigned
+from precondor.compiled.sparse import Rows
+
+_SPLITTER = 2.0**27 + 1
+
+
+class Sizes(NamedTuple):
+    """Of r, and of the terms |A||x| + |b| that it is summed from. `scaled` has each row times its scale."""
+
+    plain: float
+    scaled: float
+    terms_plain: float
+    terms_scaled: float
+    backward_error: float
+    largest_x: float  # infinite if x holds a NaN
+
+
+@strict_kernel
+def _magnitude(value: Any) -> Any:
+    return abs(value.real) if value.imag == 0 else math.sqrt(value.real**2 + value.imag**2)
+
+
+@strict_kernel
+def plain_residual(rows: Rows, row_scale: Array, b: Array, x: Array, r: Array) -> Sizes:
+    """Rounds as SciPy's `b - A @ x` does, so that a caller who checks our answer finds the same."""
+    starts, columns, values = rows
+    plain = scaled = terms_plain = terms_scaled = backward_error = largest_x = 0.0
+    for i in range(len(r)):
+        total, terms = x.dtype.type(0), _magnitude(b[i])
+        for k in range(unsigned(starts[i]), unsigned(starts[i + 1])):
+            term = values[k] * x[columns[k]]
+            total += term
+            terms += _magnitude(term)
+        r[i] = b[i] - total
+        size, size_of_x = _magnitude(r[i]), abs(x[i])
+        plain += size**2
+        scaled += (row_scale[i] * size) ** 2
+        terms_plain += terms**2
+        terms_scaled += (row_scale[i] * terms) ** 2
+        if size > backward_error * terms and terms > 0:
+            backward_error = size / terms
+        if not size_of_x <= largest_x:
+            largest_x = size_of_x if size_of_x == size_of_x else math.inf
+    return Sizes(
+        math.sqrt(plain), math.sqrt(scaled), math.sqrt(terms_plain), math.sqrt(terms_scaled), backward_error, largest_x
+    )
+
+
+def exact_residual(rows: Rows, b: Array, x: Array) -> Array:
+    """As if computed in twice the precision, and then rounded (Ogita, Rump and Oishi, 2005)."""
+    r, lost, values = b.copy(), np.zeros_like(b), rows.values
+    pattern = rows.starts, rows.columns
+    if b.dtype.kind == "c":
+        _subtract_exactly(*pattern, values.real, x.real, 1.0, r.real, lost.real)
+        _subtract_exactly(*pattern, values.imag, x.imag, -1.0, r.real, lost.real)
+        _subtract_exactly(*pattern, values.real, x.imag, 1.0, r.imag, lost.imag)
+        _subtract_exactly(*pattern, values.imag, x.real, 1.0, r.imag, lost.imag)
+    else:
+        _subtract_exactly(*pattern, values, x, 1.0, r, lost)
+    with np.errstate(all="ignore"):
+        r += lost
+    return r
+
+
+@strict_kernel
+def _subtract_exactly(
+    starts: Array, columns: Array, values: Array, x: Array, sign: float, r: Array, lost: Array
+) -> None:
+    """r + lost -= sign·A·x. Dekker's product and Knuth's sum each yield what rounding dropped."""
+    for i in range(len(r)):
+        total, dropped = r[i], lost[i]
+        for k in range(unsigned(starts[i]), unsigned(starts[i + 1])):
+            a, c = -sign * values[k], x[columns[k]]
+            a_high, c_high = _SPLITTER * a - (_SPLITTER * a - a), _SPLITTER * c - (_SPLITTER * c - c)
+            a_low, c_low, product = a - a_high, c - c_high, a * c
+            before, total = total, total + product
+            added = total - before
+            from_product = a_high * c_high - product + a_high * c_low + a_low * c_high + a_low * c_low
+            dropped += from_product + ((before - (total - added)) + (product - added))
+        r[i], lost[i] = total, dropped

@@ -1,0 +1,173 @@
+"""Estimates the error of an x whose residual is as small as asked or as can be, and corrects x until that is small too.
+
+Corrections are solved for from a residual without rounding errors, so they gain digits even at the floor.
+"""
+
+import dataclasses
+import math
+
+import numpy as np
+
+from precondor.compiled.callback import raise_pending
+from precondor.compiled.jit import Array
+from precondor.compiled.vectors import EPSILON
+from precondor.errors import Halt, Status
+from precondor.krylov.equations import Iterate, MatrixEquations, Norms
+from precondor.krylov.iteration import Iteration, Rules
+from precondor.solver.executor import Prepared
+from precondor.solver.probe import Probe, Sensitivity, Singular, probe_directly, scaled_residual
+from precondor.solver.signs import Signs, plausible_condition
+from precondor.solver.verdict import Answer, Demands, Knowledge
+
+_NO_DIGIT = 1.0  # a limit from here up asks for nothing that a probe could give
+_HIDDEN_MARGIN = 1e4  # the signs allow for the worst; an error is seldom nearer to that than this
+_SPARE_DIGITS = 1e-4  # with a factorisation digits are cheap, so it goes this far below the limit
+_AMPLIFYING = 10.0  # a null vector this large came from amplified rounding errors, and not from a dropped pivot
+_MOST_CORRECTIONS, _MOST_DIRECT_CORRECTIONS = 4, 40
+_LEAST_CORRECTION = 0.01  # of its residual
+_DIRECT_CONTRACTION = 0.7
+_PROBE_STEPS = 3  # times the steps allowed for x
+
+
+def at_a_glance(found: Iterate, size: Norms, demands: Demands, signs: Signs) -> Answer:
+    """What the signs alone say of an x that meets the tolerance."""
+    if signs.annihilates_constants:
+        return Answer(found, Knowledge.NULL_SPACE)
+    if not found.largest:
+        return Answer(found, Knowledge.ESTIMATED if demands.error_aim >= _NO_DIGIT else Knowledge.UNFINISHED, 1.0)
+    residual = scaled_residual(found)
+    backward = residual / (found.largest * math.sqrt(signs.n))
+    worst = plausible_condition(signs) * backward
+    likely = max(math.sqrt(residual / size.scaled * backward), min(worst / _HIDDEN_MARGIN, 1.0), EPSILON)
+    harmless = not demands.thorough and (max(worst, likely) <= demands.error_aim or demands.error_aim >= _NO_DIGIT)
+    return Answer(found, Knowledge.ESTIMATED if harmless else Knowledge.UNFINISHED, min(likely, 1.0))
+
+
+class Check:
+    """`answer` is the best knowledge so far. After a run that was abandoned, the next goes on from that step."""
+
+    def __init__(self, prepared: Prepared, equations: MatrixEquations, demands: Demands, answer: Answer) -> None:
+        self._prepared, self._equations, self._demands, self.answer = prepared, equations, demands, answer
+        self._probe: Probe | None = None
+        self._correction: Iteration | None = None
+        self._residual = scaled_residual(answer.found)  # what x leaves, before it is rounded
+        self._corrected_from = self._residual
+        self._corrections = 0
+
+    def run(self, rules: Rules, history: list[float]) -> None:
+        """Adds its steps on x to `history`. Raises Halt if it cannot finish."""
+        sensitivity = self._sensitivity(rules)
+        if isinstance(sensitivity, Singular):
+            self.answer = Answer(self.answer.found, Knowledge.SINGULAR)
+        elif sensitivity.direct:
+            self._refine(sensitivity, rules, history)
+        else:
+            self._correct(sensitivity, rules, history)
+
+    def _sensitivity(self, rules: Rules) -> Sensitivity | Singular:
+        """Probes once for each set-up, however many right-hand sides follow."""
+        prepared, matrix, found = self._prepared, self._equations.matrix, self.answer.found
+        if prepared.sensitivity is None and prepared.is_exact and self._probe is None:
+            prepared.sensitivity = probe_directly(matrix, prepared.system.inverse, rules.budget)
+        if prepared.sensitivity is None:
+            self._probe = probe = self._probe or Probe(matrix, prepared.method)
+            try:
+                prepared.sensitivity = probe.run(dataclasses.replace(rules, max_steps=_PROBE_STEPS * rules.max_steps))
+            finally:
+                self._note(Knowledge.UNFINISHED, max(self._relative(probe.seen.typical), self.answer.error))
+            self._probe = None
+        known = prepared.sensitivity
+        # Where x spans many magnitudes, it can be well determined though a random vector is not.
+        off_target = found.norms.plain > self._demands.target.plain
+        if isinstance(known, Singular) and prepared.is_exact and (off_target or known.largest > _AMPLIFYING):
+            profile = np.abs(found.x) / found.largest
+            around_x = probe_directly(matrix, prepared.system.inverse, rules.budget, profile)
+            return around_x._replace(worst=math.inf) if isinstance(around_x, Sensitivity) else known
+        return known
+
+    def _relative(self, amplification: float) -> float:
+        largest = self.answer.found.largest
+        return amplification * self._residual / largest if largest else math.inf
+
+    def _note(self, knowledge: Knowledge, error: float) -> None:
+        self.answer = Answer(self.answer.found, knowledge, max(error, EPSILON))
+
+    def _needs_polish(self) -> bool:
+        """At the floor, one correction brings the residual down to that of the rounded solution."""
+        return not self._corrections and not self.answer.found.meets(self._demands.stopping_target)
+
+    def _add(self, correction: Array) -> None:
+        with np.errstate(all="ignore"):
+            found = self._equations.measure(self.answer.found.x + correction)
+        if found.norms.plain == math.inf:
+            raise Halt(Status.BREAKDOWN, "a correction overflowed or was not a number")
+        self.answer = self.answer._replace(found=found)
+        self._corrections += 1
+
+    def _refine(self, sensitivity: Sensitivity, rules: Rules, history: list[float]) -> None:
+        """Each correction from a factorisation is the error of the x before it."""
+        aim, inverse = self._demands.error_aim, self._prepared.system.inverse
+        self._note(Knowledge.ESTIMATED, self._relative(sensitivity.typical))
+        if self._relative(sensitivity.worst) <= aim and not self._needs_polish():
+            return
+        before = math.inf
+        while True:
+            rules.budget.spend(inverse.work)
+            found = self.answer.found
+            correction = inverse(self._equations.exact_residual(found.x))
+            raise_pending()
+            error = float(np.abs(correction).max()) / found.largest if found.largest else math.inf
+            self._note(Knowledge.ESTIMATED if error == error else Knowledge.UNFINISHED, error)
+            enough = error <= max(_SPARE_DIGITS * min(aim, 1.0), EPSILON) and not self._needs_polish()
+            # A lucky residual is not given up for digits that nobody asked for.
+            lucky = found.rounding.plain > self._demands.target.plain >= found.norms.plain and error <= aim
+            stuck = before < math.inf and not error < _DIRECT_CONTRACTION * before
+            if enough or lucky or stuck or self._corrections >= _MOST_DIRECT_CORRECTIONS:
+                return
+            if len(history) >= rules.max_steps:
+                raise Halt(Status.ITERATION_LIMIT, f"all {rules.max_steps:,} steps were taken")
+            self._add(correction)
+            before = error
+            history.append(self.answer.found.norms.plain / self._equations.size.plain)
+            if rules.on_iterate:
+                rules.on_iterate(self.answer.found.x)
+            if rules.on_step and rules.on_step(history[-1]) is True:
+                raise Halt(Status.STOPPED, "the callback asked to stop")
+
+    def _correct(self, sensitivity: Sensitivity, rules: Rules, history: list[float]) -> None:
+        """Solves for the error until the worst that its residual could hide is within the aim."""
+        aim, typical = min(self._demands.error_aim, _NO_DIGIT / 100), sensitivity.typical
+        while self._correction or self._relative(sensitivity.worst) > aim or self._needs_polish():
+            if not self._correction:
+                if self._corrections >= _MOST_CORRECTIONS:
+                    raise Halt(Status.STAGNATION, "its corrections did not settle")
+                self._note(Knowledge.UNFINISHED, self._relative(typical))
+                self._correction = self._begin_correction(aim * self.answer.found.largest / (2 * sensitivity.worst))
+            run = self._correction.run(self._rules_for_correction(rules, len(history)))
+            history += run.history
+            if run.status != Status.ABANDONED:
+                self._correction = None
+                if run.best.largest:
+                    self._add(run.best.x)
+                    self._residual = scaled_residual(run.best)
+                    typical = run.best.largest / self._corrected_from
+                    self._note(Knowledge.UNFINISHED, self._relative(typical))
+                else:
+                    self._corrections, self._residual = self._corrections + 1, run.best.norms.scaled
+            if not run.arrived:
+                raise Halt(run.status, f"it could not correct the error in x: {run.detail}")
+        self._note(Knowledge.ESTIMATED, self._relative(typical))
+
+    def _begin_correction(self, scaled_target: float) -> Iteration:
+        equations = MatrixEquations(self._equations.matrix, self._equations.exact_residual(self.answer.found.x))
+        start = equations.at_zero()
+        self._corrected_from = start.norms.scaled
+        gain = min(scaled_target / start.norms.scaled, _LEAST_CORRECTION) if start.norms.scaled else 0.0
+        equations.target = Norms(gain * start.norms.plain / 2, gain * start.norms.scaled)
+        equations.size = self._equations.size
+        return Iteration(equations, self._prepared.method, start)
+
+    def _rules_for_correction(self, rules: Rules, taken: int) -> Rules:
+        hear, x = rules.on_iterate, self.answer.found.x
+        on_iterate = (lambda correction: hear(x + correction)) if hear else None
+        return dataclasses.replace(rules, max_steps=rules.max_steps - taken, on_iterate=on_iterate)

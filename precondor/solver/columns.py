@@ -1,0 +1,100 @@
+"""Any number of right-hand sides, within one time limit and one memory limit."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from precondor.compiled.jit import Array
+from precondor.cost.budget import Budget
+from precondor.errors import InputError, Status
+from precondor.matrix.canonical import Matrix, as_columns
+from precondor.solver.block import WIDEST_BLOCK, run_together
+from precondor.solver.column import Column, solve_column
+from precondor.solver.driver import Driver
+from precondor.solver.report import unworked
+from precondor.solver.solution import Solution, SolveError
+
+_RECORD_BYTES = 2000  # for each column's Solution
+
+
+def checked_vectors(b: Any, x0: Any, matrix: Matrix) -> tuple[Array, Array | None]:
+    """b and x0, in the type that they and A need together."""
+    b = as_columns(b, "b", matrix.n)
+    if x0 is None:
+        return b.astype(np.result_type(b, matrix.dtype), copy=False), None
+    x0 = as_columns(x0, "x0", matrix.n)
+    if x0.size != b.size:
+        raise InputError(f"x0 has shape {x0.shape}, but b has shape {b.shape}.")
+    dtype = np.result_type(b, x0, matrix.dtype)
+    return b.astype(dtype, copy=False), x0.astype(dtype, copy=False).reshape(b.shape)
+
+
+def solve_columns(driver: Driver, b: Array, x0: Array | None, budget: Budget) -> Solution:
+    if b.ndim == 1:
+        solution = solve_column(driver, np.ascontiguousarray(b), x0, budget)
+    else:
+        solution = _solve_many(driver, b, x0, budget)
+    if driver.options.raise_on_failure and not solution.solved:
+        raise SolveError(solution)
+    return solution
+
+
+def _solve_many(driver: Driver, b: Array, x0: Array | None, budget: Budget) -> Solution:
+    """Each column's x is a view of the whole, which counts against the memory limit."""
+    executor, count = driver.executor, b.shape[1]
+    needed = b.nbytes + count * _RECORD_BYTES if count > 1 else 0
+    if needed > max(executor.memory, 0):
+        zeros = np.broadcast_to(np.zeros((), b.dtype), b.shape)
+        why = f"x alone would need about {needed / 2**20:,.2f} MiB"
+        return _together(zeros, list(_given_up(driver, b, zeros, 0, Status.MEMORY_LIMIT, why)))
+    x, columns = np.zeros(b.shape, b.dtype), list[Solution]()
+    executor.memory -= needed
+    try:
+        if driver.prepared and driver.prepared.memory + driver.prepared.method.memory > executor.memory:
+            driver.prepared = None
+        while len(columns) < count and not (columns and budget.is_overdue):
+            for solution in _solve_block(driver, b, x0, len(columns), budget):
+                x[:, len(columns)] = solution.x
+                columns.append(dataclasses.replace(solution, x=x[:, len(columns)]))
+    finally:
+        executor.memory += needed
+    return _together(x, [*columns, *_given_up(driver, b, x, len(columns), Status.TIME_LIMIT, "the time limit passed")])
+
+
+def _solve_block(driver: Driver, b: Array, x0: Array | None, first: int, budget: Budget) -> Iterator[Solution]:
+    width = WIDEST_BLOCK if driver.first.method.block_form else 1
+    block = [
+        Column(driver, np.ascontiguousarray(b[:, k]), None if x0 is None else x0[:, k], budget, None)
+        for k in range(first, min(first + width, b.shape[1]))
+    ]
+    run_together(driver, [column.story for column in block if column.story])
+    return map(Column.solve, block)
+
+
+def _given_up(driver: Driver, b: Array, zeros: Array, first: int, status: Status, why: str) -> Iterator[Solution]:
+    for k in range(first, b.shape[1]):
+        if b[0, k] or b[:, k].any():
+            yield unworked(driver, zeros[:, k], status, f"Not solved ({status}): {why}. {status.remedy}")
+        else:
+            yield unworked(driver, zeros[:, k], Status.CONVERGED, "b is zero.")
+
+
+def _together(x: Array, columns: list[Solution]) -> Solution:
+    k = max(range(len(columns)), key=lambda k: _badness(columns[k]))
+    errors = [column.error_estimate for column in columns if column.error_estimate is not None]
+    return dataclasses.replace(
+        columns[k],
+        x=x,
+        converged=all(column.converged for column in columns),
+        iterations=sum(column.iterations for column in columns),
+        message=f"Column {k}: {columns[k].message}" if len(columns) > 1 else columns[k].message,
+        columns=columns,
+        backward_error=max(column.backward_error for column in columns),
+        error_estimate=max(errors) if len(errors) == len(columns) else None,
+    )
+
+
+def _badness(solution: Solution) -> tuple[bool, bool, bool, float]:
+    return not solution.solved, not solution.converged, solution.status != Status.CONVERGED, solution.residual

@@ -1,0 +1,197 @@
+"""Carries out the scheduler's actions for one right-hand side, and tells it how each went."""
+
+import dataclasses
+import logging
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from precondor.compiled.vectors import norm
+from precondor.cost.budget import DEFAULT_STEPS, WORK_SECONDS, Budget
+from precondor.cost.scaling import team_speed
+from precondor.errors import Halt, Status
+from precondor.krylov.equations import FLOOR
+from precondor.krylov.iteration import Rules, Watch
+from precondor.preconditioners.candidates import Candidate, candidate
+from precondor.solver import scheduler
+from precondor.solver.course import Course, Outcome
+from precondor.solver.executor import Executor, Prepared
+from precondor.solver.pace import Pace
+from precondor.solver.scheduler import Action, Outlook, Situation, Turn
+from precondor.solver.singular import Obstacle, least_squares, unbalanced_sums
+from precondor.solver.story import Story
+from precondor.solver.verdict import Answer, Knowledge
+
+_MOST_WAITING, _WAITING_SHARE = 2, 0.25  # courses that are kept to be resumed, and their share of the memory
+_COURSE_VECTORS = 7
+_TUNED_PATIENCE, _TUNED_GRACE = 10, 50  # settings have failed after this multiple of their usual steps, and these more
+_LEAST_SQUARES_CEILINGS = 20
+_NEAR_ENOUGH = 1e-11  # of b: a residual at which a singular system needs no other candidate
+_HOPELESS_AFTER, _HOPELESS_STEPS = 1000, 30 * DEFAULT_STEPS
+_LONG_WAIT = 20 / WORK_SECONDS
+_LOGGER = logging.getLogger("precondor")
+
+
+def rules_for(story: Story, executor: Executor, watch: Watch | None = None, taken: int = 0) -> Rules:
+    """For a candidate that has `taken` steps in earlier turns."""
+    callback, settings, done = executor.options.callback, executor.settings, len(story.history)
+    steps = DEFAULT_STEPS - taken if story.max_steps is None else story.max_steps - done
+    if settings and settings.iterations is not None:
+        steps = min(steps, _TUNED_PATIENCE * settings.iterations + _TUNED_GRACE)
+
+    def on_step(residual: float) -> bool:
+        nonlocal done
+        done += 1
+        answer = callback and callback(done, residual)
+        return isinstance(answer, bool | np.bool_) and bool(answer)
+
+    return Rules(steps, story.budget, watch, on_step if callback else None, story.on_iterate)
+
+
+class Contest:
+    """`prepared` is the latest set-up: one that was given at the start, and at the end the one to keep."""
+
+    def __init__(
+        self, executor: Executor, story: Story, outlooks: Sequence[Outlook], solves: int, prepared: Prepared | None
+    ) -> None:
+        self._executor, self._story, self.prepared = executor, story, prepared
+        self._origin = story.best.found
+        self._turns: list[Turn] = []
+        self._waiting: dict[str, Course] = {}
+        self._situation = Situation(outlooks, solves, self._turns, self._waiting)
+        self._steps: Counter[str] = Counter()
+        self._needs = math.inf
+        self._searched = self._announced = False
+
+    def run(self) -> None:
+        story = self._story
+        while action := scheduler.next_action(self._situation):
+            chosen = candidate(action.name)
+            outcome = self._take(chosen, action)
+            story.record(chosen, outcome)
+            if story.is_cut_short or self._is_unbalanced() or story.is_over or self._is_hopeless(chosen, outcome):
+                break
+        if story.status == Status.ABANDONED:
+            story.status, story.detail = Status.STAGNATION, "no candidate converged at a useful rate"
+
+    @property
+    def last_iteration_work(self) -> float:
+        return self._turns[-1].iteration * self._speed(self.prepared) if self.prepared else 0.0
+
+    def _take(self, chosen: Candidate, action: Action) -> Outcome:
+        budget, name = self._story.budget, action.name
+        began, resumed = budget.work, name in self._waiting
+        try:
+            course = self._waiting.pop(name) if resumed else self._begin(chosen, action)
+        except Halt as halt:
+            failed = halt.status != Status.ABANDONED
+            self._turns.append(Turn(name, budget.work - began, needs=halt.needs, built=False, failed=failed))
+            return Outcome(Answer(self._story.best.found), halt.status, halt.detail, [])
+        self.prepared, ready = course.prepared, budget.work
+        progress = Turn(name, ready - began)
+        watch = self._watch(course.prepared, action, progress)
+        outcome = course.advance(rules_for(self._story, self._executor, watch, self._steps[name]))
+        self._steps[name] += len(outcome.history)
+        failed, work = outcome.status != Status.ABANDONED, (budget.work - ready) / self._speed(course.prepared)
+        self._turns.append(progress._replace(iteration=work, needs=self._needs, failed=failed))
+        if not failed:
+            self._set_aside(name, course)
+        return outcome._replace(detail="; ".join(filter(None, ("resumed" * resumed, outcome.detail))))
+
+    def _begin(self, chosen: Candidate, action: Action) -> Course:
+        story, executor = self._story, self._executor
+        if not (self.prepared and self.prepared.candidate.name == chosen.name):
+            self.prepared = None
+            self.prepared = self._set_up(chosen, action)
+        best = story.best.found
+        # A huge iterate, as a singular matrix can give, would bury the next one in its rounding errors.
+        spoiled = FLOOR * best.rounding.plain > story.task.demands.target.plain
+        afresh = bool(self._turns) and (spoiled or self.prepared.is_exact)
+        return Course(executor, self.prepared, story.task, self._origin if afresh else best)
+
+    def _set_up(self, chosen: Candidate, action: Action) -> Prepared:
+        budget, held = self._story.budget, sum(map(self._bytes, self._waiting.values()))
+        try:
+            return self._executor.set_up(chosen, budget, action.setup_limit, held)
+        except Halt as halt:
+            if not (held and halt.status == Status.MEMORY_LIMIT):
+                raise
+        self._waiting.clear()
+        return self._executor.set_up(chosen, budget, action.setup_limit)
+
+    def _set_aside(self, name: str, course: Course) -> None:
+        """Keeps the courses that are nearest to their end, as far as memory allows."""
+        if self._executor.options.policy == "memory":
+            return
+        self._waiting[name] = course
+        needs = {turn.name: turn.needs for turn in self._turns}
+        room = _WAITING_SHARE * self._executor.memory
+        while len(self._waiting) > _MOST_WAITING or sum(map(self._bytes, self._waiting.values())) > room:
+            del self._waiting[max(self._waiting, key=needs.__getitem__)]
+
+    def _bytes(self, course: Course) -> float:
+        matrix, prepared = self._executor.matrix, course.prepared
+        return prepared.memory + prepared.method.memory + _COURSE_VECTORS * matrix.n * matrix.dtype.itemsize
+
+    def _speed(self, prepared: Prepared) -> float:
+        return 1.0 if prepared.system.exact else team_speed(self._executor.team.size)
+
+    def _watch(self, prepared: Prepared, action: Action, progress: Turn) -> Watch | None:
+        options, budget, pace = self._executor.options, self._story.budget, Pace()
+        if not options.automatic:
+            return None
+        method, speed, began = prepared.method, self._speed(prepared), budget.work
+        may_leave = action.rival < math.inf and (options.policy != "stable" or self._situation.ceiling is not None)
+
+        def watch(estimates: list[float], target: float) -> None:
+            if (steps := pace.steps_needed(estimates, target)) is None:
+                return
+            self._needs = steps * method.step_work / speed
+            now = progress._replace(iteration=(budget.work - began) / speed, needs=self._needs)
+            outlook = f"about {steps:,.0f} more steps" if steps < _HOPELESS_STEPS else "far longer"
+            if may_leave and scheduler.should_leave(self._situation, action, now):
+                raise Halt(Status.ABANDONED, f"at its rate it needed {outlook}")
+            if may_leave and method.monotone and len(estimates) > _HOPELESS_AFTER and steps > _HOPELESS_STEPS:
+                raise Halt(Status.STAGNATION, f"at its rate it needed over {_HOPELESS_STEPS:,} steps")
+            if not self._announced and min(budget.work, self._needs) > _LONG_WAIT:
+                self._announced = True
+                message = "Precondor is still solving a hard system: at its rate, %s needs %s. time_limit bounds that."
+                _LOGGER.warning(message, action.name, outlook)
+
+        return watch
+
+    def _is_unbalanced(self) -> bool:
+        equations = self._story.task.equations
+        due = len(self._turns) == 1 and self._story.best.found.norms.plain > equations.target.plain
+        return due and self._blocks(unbalanced_sums(equations.matrix, equations.b))
+
+    def _is_hopeless(self, chosen: Candidate, outcome: Outcome) -> bool:
+        """Looks for the cause of a turn that fell short. True if no other candidate can do better."""
+        story, situation = self._story, self._situation
+        task, best = story.task, story.best
+        if task.verdict(best):
+            if situation.ceiling is None and not task.demands.thorough:
+                self._situation = dataclasses.replace(situation, ceiling=scheduler.doubt_ceiling(situation))
+            return False
+        singular = outcome.answer.knowledge in (Knowledge.SINGULAR, Knowledge.NULL_SPACE)
+        if singular and FLOOR * outcome.answer.found.rounding.plain <= _NEAR_ENOUGH * task.equations.size.plain:
+            story.status, story.detail = Status.STAGNATION, "the tolerance is below what double precision allows"
+            return True
+        # Only a singular or nearly singular matrix defeats a pivoted LU.
+        defeated = chosen.preconditioner_name == "lu" and outcome.history and outcome.status != Status.ABANDONED
+        if self._searched or story.obstacle or not (defeated or (singular and chosen.preconditioner.exact)):
+            return False
+        self._searched, ceiling = True, scheduler.singular_ceiling(self._turns)
+        self._situation, self.prepared = dataclasses.replace(situation, ceiling=ceiling), None
+        self._waiting.clear()
+        budget = Budget(story.budget.deadline, self._executor.memory, _LEAST_SQUARES_CEILINGS * ceiling.work)
+        return self._blocks(least_squares(self._executor.matrix, task.equations.b, budget))
+
+    def _blocks(self, obstacle: Obstacle | None) -> bool:
+        story = self._story
+        if story.obstacle is None and obstacle and norm(obstacle.part) > story.task.demands.target.plain:
+            story.obstacle = obstacle
+            return True
+        return False

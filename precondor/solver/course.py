@@ -1,0 +1,144 @@
+"""Runs one candidate from a start to a checked x. Every solve, label, race and tuning run goes this way."""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+
+from precondor.compiled.callback import raise_pending
+from precondor.compiled.vectors import EPSILON
+from precondor.errors import Halt, Status
+from precondor.krylov.equations import Iterate, MatrixEquations, Norms
+from precondor.krylov.iteration import Iteration, Rules, Run, arrival
+from precondor.solver.check import Check, at_a_glance
+from precondor.solver.executor import Executor, Prepared
+from precondor.solver.verdict import Answer, Demands, Knowledge, is_final, verdict
+
+_USEFUL_START = 0.01  # of the residual: what one substitution must gain for refinement to go on from it
+_FURTHER_STEPS, _FURTHER_GRACE = 2, 10  # to rounding level: a multiple of the steps to the tolerance, and these more
+
+
+class Task(NamedTuple):
+    """`singular` says that A is known to be."""
+
+    equations: MatrixEquations
+    demands: Demands
+    singular: bool = False
+
+    def verdict(self, answer: Answer) -> Status | None:
+        return verdict(answer, self.demands, self.equations.size)
+
+    def is_final(self, answer: Answer) -> bool:
+        return is_final(answer, self.demands, self.equations.size)
+
+
+class Outcome(NamedTuple):
+    """`status` is the verdict if there is nothing left to ask, and otherwise why the steps ended."""
+
+    answer: Answer
+    status: Status
+    detail: str
+    history: list[float]
+
+
+def first_look(executor: Executor, task: Task, found: Iterate) -> Answer:
+    """What can be said without a preconditioner, of an x that meets the tolerance or lies at the floor."""
+    if task.singular:
+        return Answer(found, Knowledge.NULL_SPACE)
+    if found.norms.plain > task.demands.target.plain:
+        return Answer(found, Knowledge.NULL_SPACE if executor.signs.annihilates_constants else Knowledge.NONE)
+    if task.demands.error_limit is None:
+        return Answer(found)
+    return at_a_glance(found, task.equations.size, task.demands, executor.signs)
+
+
+class Course:
+    """After an outcome that was abandoned, `advance` goes on from that very step."""
+
+    def __init__(self, executor: Executor, prepared: Prepared, task: Task, start: Iterate) -> None:
+        self.prepared, self._executor, self._task, self._start = prepared, executor, task, start
+        self._iteration: Iteration | None = None
+        self._check: Check | None = None
+
+    def advance(self, rules: Rules) -> Outcome:
+        history: list[float] = []
+        if self._check is None:
+            run = self._iterate(rules)
+            history = run.history
+            if not run.arrived:
+                return Outcome(Answer(run.best), run.status, run.detail, history)
+            self._iteration = None
+            answer = self._first_look(run.best)
+            if answer.knowledge == Knowledge.NULL_SPACE or self._task.is_final(answer):
+                return self._judged(answer, history)
+            self._check = Check(self.prepared, self._task.equations, self._task.demands, answer)
+        try:
+            self._check.run(rules, history)
+        except Halt as halt:
+            if not self._task.is_final(self._check.answer):
+                return Outcome(self._check.answer, halt.status, halt.detail, history)
+        answer = self._check.answer
+        if answer.knowledge == Knowledge.SINGULAR and self._executor.signs.annihilates_constants:
+            answer = answer._replace(knowledge=Knowledge.NULL_SPACE)
+        return self._judged(answer, history)
+
+    def _first_look(self, found: Iterate) -> Answer:
+        task = self._task
+        # A factorisation's probe costs no more than the signs do, and tells more.
+        if self.prepared.is_exact and not task.singular and found.norms.plain <= task.demands.target.plain:
+            return Answer(found) if task.demands.error_limit is None else Answer(found, Knowledge.UNFINISHED, EPSILON)
+        return first_look(self._executor, task, found)
+
+    def _judged(self, answer: Answer, history: list[float]) -> Outcome:
+        if status := self._task.verdict(answer):
+            return Outcome(answer, status, "", history)
+        singular = answer.knowledge in (Knowledge.SINGULAR, Knowledge.NULL_SPACE)
+        cause = "A is singular to working precision" if singular else "x has no correct digit"
+        return Outcome(answer, Status.STAGNATION, f"the residual is down to its rounding errors, and {cause}", history)
+
+    def _iterate(self, rules: Rules) -> Run:
+        equations, start, history = self._task.equations, self._start, []
+        if self._iteration is None:
+            if start.meets(equations.target):
+                return Run(start)
+            if self.prepared.is_exact and rules.max_steps and not (rules.on_step or rules.on_iterate):
+                found = self._substitute(rules)
+                run = arrival(found, equations.target)
+                if run or found.norms.plain < _USEFUL_START * start.norms.plain:
+                    start, history = found, [found.norms.plain / equations.size.plain]
+                if run:
+                    return self._further(dataclasses.replace(run, history=history), rules)
+            self._iteration = Iteration(equations, self.prepared.method, start)
+        run = self._iteration.run(dataclasses.replace(rules, max_steps=rules.max_steps - len(history)))
+        run.history = history + run.history
+        return self._further(run, rules)
+
+    def _substitute(self, rules: Rules) -> Iterate:
+        """One application of an exact inverse. A step of GMRES would apply it twice."""
+        equations, start, system = self._task.equations, self._start, self.prepared.system
+        r = equations.b.copy()
+        if start.largest:
+            equations.measure(start.x, r)
+        rules.budget.work += system.product.work
+        x = system.inverse(r)
+        raise_pending()
+        if start.largest:
+            with np.errstate(all="ignore"):
+                x += start.x
+        return equations.measure(x, r)
+
+    def _further(self, run: Run, rules: Rules) -> Run:
+        """Goes on to rounding level, where all accuracy is asked for and no estimate will lead there."""
+        task = self._task
+        if not (task.demands.thorough and run.status == Status.CONVERGED):
+            return run
+        if task.demands.error_limit is not None and not (task.singular or self._executor.signs.annihilates_constants):
+            return run
+        self._iteration = None
+        steps = min(rules.max_steps - len(run.history), _FURTHER_STEPS * len(run.history) + _FURTHER_GRACE)
+        equations = task.equations.aiming_at(Norms(0.0, task.equations.target.scaled))
+        further = Iteration(equations, self.prepared.method, run.best)
+        last = further.run(dataclasses.replace(rules, watch=None, max_steps=steps))
+        return Run(
+            last.best if last.best.meets(task.equations.target) else run.best, history=run.history + last.history
+        )

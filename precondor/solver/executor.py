@@ -1,0 +1,121 @@
+"""Sets candidates up for one matrix, within its memory, on its threads, and by its plan."""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from precondor.compiled.operator import chain
+from precondor.compiled.sparse import product_operator, work_of
+from precondor.compiled.team import SOLO, Team, allowed_threads
+from precondor.cost.budget import Budget
+from precondor.errors import Halt, InputError, Status
+from precondor.krylov.method import Method, Plan, Preconditioned
+from precondor.matrix.canonical import Matrix, as_columns
+from precondor.preconditioners.base import Setup
+from precondor.preconditioners.candidates import Candidate
+from precondor.solver.options import Options
+from precondor.solver.probe import Sensitivity, Singular
+from precondor.solver.scheduler import SETUP_OVERRUN
+from precondor.solver.settings import THREADS, Settings
+from precondor.solver.signs import Signs, signs_of
+
+_TEAM_FROM = 400_000  # work in a product; below it a second thread costs more than it gives
+_OWN_VECTORS = 15
+_REFINING_RESTART = 20
+
+
+def useful_threads(matrix: Matrix, requested: int | None) -> int:
+    return allowed_threads(requested) if work_of(matrix.rows) >= _TEAM_FROM else 1
+
+
+@dataclass
+class Prepared:
+    """A candidate that has been set up. If `stale`, its preconditioner was built for an earlier matrix."""
+
+    candidate: Candidate
+    system: Preconditioned
+    method: Method
+    setup_work: float
+    memory: float  # bytes that the preconditioner holds
+    memory_left: float
+    stale: bool = False
+    work_per_digit: float = 0.0  # when it was fresh
+    wasted: float = 0.0  # the work that staleness has added since
+    sensitivity: Sensitivity | Singular | None = None
+
+    @property
+    def is_exact(self) -> bool:
+        return self.system.exact and not self.stale
+
+
+class Executor:
+    def __init__(self, matrix: Matrix, options: Options) -> None:
+        self.matrix, self.options = matrix, options
+        if options.block_size and matrix.n % options.block_size:
+            raise InputError(f"block_size={options.block_size} does not divide the {matrix.n:,} rows of A.")
+        self._near_null = None
+        if options.near_null is not None:
+            self._near_null = as_columns(options.near_null, "near_null", matrix.n).reshape(matrix.n, -1)
+        threads, tuned = useful_threads(matrix, options.threads), options.tuned
+        threads = min(threads, int(tuned.parameters.get(THREADS, threads))) if tuned else threads
+        self.team = Team(threads) if threads > 1 else SOLO
+        self.settings: Settings | None = None  # tuned parameters, while they are in force
+        self.analyses: dict[str, Any] = {}  # of the pattern; they outlive an attempt, and the matrix too
+        self.memory = options.memory - _OWN_VECTORS * matrix.n * matrix.dtype.itemsize - matrix.copied_bytes
+
+    @cached_property
+    def signs(self) -> Signs:
+        return signs_of(self.matrix)
+
+    def set_up(self, candidate: Candidate, budget: Budget, limit: float = math.inf, held: float = 0.0) -> Prepared:
+        """Raises Halt if that fails, needs more work than `limit`, or does not fit beside the bytes `held`."""
+        began, room = budget.work, self.memory - held
+        budget.memory, budget.rival, budget.work_limit = room, limit, began + SETUP_OVERRUN * limit
+        if self.options.memory_limit is not None:
+            own = candidate.preconditioner_name
+            self.analyses = {name: analysis for name, analysis in self.analyses.items() if name == own}
+        choices = self.settings.parameters if self.settings else {}
+        setup = Setup(self.matrix, budget, self.team, self.options.block_size, self._near_null, choices, self.analyses)
+        try:
+            budget.spend(0)
+            budget.require(0, "the solver's own vectors")
+            system = candidate.build(setup)
+            method = self._method(candidate, system, budget)
+        except MemoryError:
+            raise Halt(Status.MEMORY_LIMIT, "the machine ran out of memory") from None
+        finally:
+            budget.rival = budget.work_limit = math.inf
+        return Prepared(candidate, system, method, budget.work - began, room - budget.memory, budget.memory)
+
+    def adopt(self, earlier: Prepared) -> Prepared | None:
+        """Puts an earlier matrix's preconditioner beside this matrix, if it is worth keeping."""
+        n, system = self.matrix.n, earlier.system
+        if earlier.setup_work < earlier.method.step_work or system.team.size != self.team.size:
+            return None
+        if earlier.candidate.method.symmetric and not self.matrix.traits.hermitian:
+            return None
+        self.team = system.team
+        A = product_operator(self.matrix.rows, self.team)
+        system = dataclasses.replace(system, matrix=A, product=chain(A, system.inverse, n))
+        try:
+            method = self._method(earlier.candidate, system, Budget(memory=earlier.memory_left))
+        except Halt:
+            return None
+        return dataclasses.replace(earlier, system=system, method=method, stale=True, sensitivity=None)
+
+    def plan_for(self, candidate: Candidate) -> Plan:
+        plan = self.options.plan
+        if self.settings is None:
+            return plan
+        choices = self.settings.parameters
+        tuned: Any = {p.name: choices[p.name] for p in candidate.method.parameters if p.name in choices}
+        return dataclasses.replace(plan, longest_restart=0, **tuned) if tuned else plan
+
+    def _method(self, candidate: Candidate, system: Preconditioned, budget: Budget) -> Method:
+        plan = self.plan_for(candidate)
+        if system.exact and not self.options.restart:
+            restart = min(plan.restart, _REFINING_RESTART)
+            plan = dataclasses.replace(plan, restart=restart, longest_restart=0, may_shorten=True)
+        return candidate.method.make(system, plan, budget)

@@ -1,0 +1,32 @@
+"""Turns advice into the scheduler's forecasts, for this tolerance, these threads and this policy."""
+
+from precondor.advisor.recommendation import Recommendation
+from precondor.cost.budget import WORK_SECONDS
+from precondor.cost.scaling import team_speed, tolerance_factor
+from precondor.matrix.traits import Traits
+from precondor.preconditioners.candidates import candidate
+from precondor.solver.scheduler import Outlook
+
+_MEMORY_POWER = 4  # under the memory policy, twice the memory must be made up for by sixteen times the speed
+_LEAN_VECTORS, _COMMON_VECTORS = 13, 6
+
+
+def outlooks_of(advice: Recommendation, rtol: float, threads: int) -> list[Outlook]:
+    factor, outlooks = tolerance_factor(rtol) / team_speed(threads), []
+    for name in advice.ranking:
+        forecast, chosen = advice.forecasts[name], candidate(name)
+        exact = chosen.preconditioner.exact
+        iteration = forecast.iteration_seconds * (1.0 if exact else factor) / WORK_SECONDS
+        setup = forecast.setup_seconds / WORK_SECONDS
+        outlooks.append(Outlook(name, setup, iteration, forecast.risk, exact, chosen.method.monotone))
+    return outlooks
+
+
+def favouring_small(outlooks: list[Outlook], traits: Traits, solves: int) -> list[Outlook]:
+    def weighed(outlook: Outlook) -> Outlook:
+        chosen, matrix, vector = candidate(outlook.name), 12 * traits.nnz, 8 * traits.n
+        vectors = vector * (min(chosen.method.vectors, _LEAN_VECTORS) + _COMMON_VECTORS)
+        size = (chosen.preconditioner.memory * matrix + vectors) / (matrix + vector)
+        return outlook._replace(risk=outlook.risk * size**_MEMORY_POWER)
+
+    return sorted(map(weighed, outlooks), key=lambda each: (each.setup + solves * each.iteration) * each.risk)

@@ -1,0 +1,131 @@
+"""Measures how much error a residual can hide, on a system whose answer is known: A·e = 0, from a random e.
+
+Every mode starts with about unit weight, and the iterate is itself the error. If it vanishes, no mode is out of
+the candidate's reach, and on the way it has shown how large an error goes with a given residual. If instead the
+residual falls to rounding level, what is left is a null vector.
+"""
+
+import dataclasses
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from precondor.compiled.callback import raise_pending
+from precondor.compiled.jit import Array
+from precondor.compiled.operator import Operator
+from precondor.compiled.vectors import norm
+from precondor.cost.budget import Budget
+from precondor.errors import Halt, Status
+from precondor.krylov.equations import ROUNDED_SOLUTION, Iterate, MatrixEquations, Norms
+from precondor.krylov.iteration import Iteration, Rules
+from precondor.krylov.method import Method
+from precondor.matrix.canonical import Matrix
+
+# ‖e‖₂ at which a probe ends. It is also about the chance of overlooking a single mode.
+_VANISHED, _VANISHED_DIRECTLY = 0.02, 1e-4
+_CONTRACTION = 1 / 3  # of each refinement, by a factorisation that has a correct digit
+_GLIMPSE_GAIN = 0.25  # of the residual, between two looks at e
+_UNEVEN_ROWS = 100
+# The worst residual does more harm than any that was seen: a factorisation's is only noise, spread over all modes.
+_SAFETY, _DIRECT_SAFETY = 10.0, 1e4
+
+
+class Sensitivity(NamedTuple):
+    """max|error| for each unit of the scaled residual. `direct` says that plain refinement converges."""
+
+    typical: float
+    worst: float
+    direct: bool = False
+
+
+class Singular(NamedTuple):
+    """`largest` is the null vector's largest entry, from a start of about 1."""
+
+    largest: float
+
+
+def scaled_residual(found: Iterate) -> float:
+    """As large as it may truly be."""
+    return max(found.norms.scaled, ROUNDED_SOLUTION * found.rounding.scaled)
+
+
+def probe_directly(
+    matrix: Matrix, inverse: Operator, budget: Budget, profile: Array | None = None
+) -> Sensitivity | Singular | None:
+    """By refinement with a factorisation, from an e shaped like `profile`. None if that settles nothing."""
+    equations, r = _homogeneous(matrix), np.empty(matrix.n, matrix.dtype)
+    left = equations.measure(_random(matrix) if profile is None else profile * _random(matrix), r)
+    size = math.inf
+    while True:
+        budget.spend(inverse.work)
+        e = inverse(r)
+        raise_pending()
+        with np.errstate(all="ignore"):
+            e += left.x
+        before, size, left = size, norm(e), equations.measure(e, r)
+        if size <= _VANISHED_DIRECTLY:
+            typical = _amplification(left)
+            return Sensitivity(typical, _DIRECT_SAFETY * typical, direct=True)
+        if not size < _CONTRACTION * before:
+            return Singular(left.largest) if left.at_floor(equations.target) else None
+
+
+class Probe:
+    """By the candidate's own iteration. Like that, it can be abandoned and run again."""
+
+    def __init__(self, matrix: Matrix, method: Method) -> None:
+        equations = _homogeneous(matrix)
+        start = equations.measure(_random(matrix))
+        equations.size = start.norms if start.norms.plain else Norms(1.0, 1.0)
+        uneven = matrix.row_scale.max() > _UNEVEN_ROWS * matrix.row_scale.min()
+        self._iteration = Iteration(equations, method, start, matrix.row_scale if uneven else None)
+        self._to_scaled = 1.0 if uneven else equations.size.scaled / equations.size.plain
+        self._next_glimpse = self._aim = _VANISHED / self._to_scaled
+        self._vanished = False
+        self.seen = Sensitivity(0.0, 0.0)
+
+    def run(self, rules: Rules) -> Sensitivity | Singular:
+        """Raises Halt if it ends with neither."""
+
+        def watch(estimates: list[float], _: float) -> None:
+            if estimates[-1] <= self._next_glimpse:
+                self._inspect(self._iteration.glimpse(), estimates[-1])
+            if self._vanished:
+                raise Halt(Status.STOPPED, "")
+            if rules.watch:
+                rules.watch(estimates, self._aim)
+
+        run = self._iteration.run(dataclasses.replace(rules, watch=watch, on_step=None, on_iterate=None))
+        if not self._vanished and run.status != Status.ABANDONED:
+            self._inspect(run.best.x, scaled_residual(run.best) / self._to_scaled)
+        if self._vanished:
+            return self.seen
+        if run.arrived and run.best.at_floor(Norms(0.0, 0.0)):
+            return Singular(run.best.largest)
+        status = Status.STAGNATION if run.arrived else run.status
+        raise Halt(status, f"it could not resolve the slowest modes of a test system: {run.detail}")
+
+    def _inspect(self, e: Array, residual: float) -> None:
+        size = norm(e)
+        self._vanished = size <= _VANISHED
+        if residual > 0 and math.isfinite(size):
+            typical = float(np.abs(e).max()) / (residual * self._to_scaled)
+            self.seen = Sensitivity(typical, max(self.seen.worst, _SAFETY * typical))
+            self._next_glimpse = _GLIMPSE_GAIN * residual
+            self._aim = residual * _VANISHED / max(size, _VANISHED)
+
+
+def _homogeneous(matrix: Matrix) -> MatrixEquations:
+    return MatrixEquations(matrix, np.zeros(matrix.n, matrix.dtype))
+
+
+def _random(matrix: Matrix) -> Array:
+    """Of unit variance, and the same each time."""
+    start: Array = np.random.default_rng(0).uniform(-math.sqrt(3), math.sqrt(3), matrix.n)
+    return start.astype(matrix.dtype, copy=False)
+
+
+def _amplification(left: Iterate) -> float:
+    residual = scaled_residual(left)
+    return left.largest / residual if residual else 0.0

@@ -1,0 +1,101 @@
+"""Puts the verdict on a story into a Solution, and into words."""
+
+import math
+import warnings
+
+import numpy as np
+
+from precondor.compiled.jit import Array
+from precondor.errors import PrecondorWarning, Status
+from precondor.preconditioners.candidates import candidate
+from precondor.solver.driver import Driver
+from precondor.solver.solution import Solution
+from precondor.solver.story import Story
+from precondor.solver.verdict import Knowledge
+
+_SUCCESSES = (Status.CONVERGED, Status.INACCURATE, Status.ROUNDING_LIMIT)
+_CALLER = 6  # frames from the warning to the call of `solve`
+
+
+def report(driver: Driver, story: Story, x: Array, first_residual: float) -> Solution:
+    (found, knowledge, error), (equations, demands, _) = story.best, story.task
+    status = story.task.verdict(story.best) or (Status.STAGNATION if story.status in _SUCCESSES else story.status)
+    solved, size = status in _SUCCESSES, equations.size
+    estimated = solved and knowledge in (Knowledge.ESTIMATED, Knowledge.UNFINISHED) and demands.error_limit is not None
+    singular = f"A is singular: {driver.empty_lines}." if driver.empty_lines else ""
+    if solved and knowledge == Knowledge.SINGULAR:
+        singular = "A is singular to working precision, so x is one of many that fit; null_space can pin it down."
+    message = " ".join(filter(None, (_account(story, status), singular, status.remedy)))
+    short_of_digits = estimated and error > (demands.error_limit or 0)
+    if status == Status.INACCURATE or short_of_digits or (solved and singular):
+        warnings.warn(message, PrecondorWarning, stacklevel=_CALLER)
+    return Solution(
+        x=x,
+        converged=bool(found.norms.plain <= demands.target.plain),
+        status=status,
+        iterations=len(story.history),
+        residual=found.norms.plain / size.plain,
+        scaled_residual=found.norms.scaled / size.scaled if size.scaled else 0.0,
+        preconditioner=story.winner.preconditioner_name,
+        method=story.winner.method_name,
+        history=np.array([first_residual / size.plain, *story.history]),
+        attempts=story.attempts,
+        recommendation=driver.advice,
+        message=message,
+        backward_error=found.backward_error,
+        error_estimate=error if estimated else None,
+    )
+
+
+def unworked(driver: Driver, zeros: Array, status: Status, message: str) -> Solution:
+    """x = 0: the answer if b is zero, and otherwise a column that was never begun."""
+    converged = status == Status.CONVERGED
+    residual = 0.0 if converged else 1.0
+    return Solution(
+        x=zeros,
+        converged=converged,
+        status=status,
+        iterations=0,
+        residual=residual,
+        scaled_residual=residual,
+        preconditioner=driver.first.preconditioner_name,
+        method=driver.first.method_name,
+        history=np.array([residual]),
+        attempts=[],
+        recommendation=driver.advice,
+        message=message,
+        backward_error=residual,
+        error_estimate=0.0 if converged and driver.options.automatic else None,
+    )
+
+
+def _account(story: Story, status: Status) -> str:
+    (found, knowledge, error), (equations, demands, _) = story.best, story.task
+    residual, how = found.norms.plain / equations.size.plain, f"{story.winner.name} in {len(story.history):,} steps"
+    digits = _digits(error) if knowledge == Knowledge.ESTIMATED else ""
+    if status == Status.CONVERGED:
+        return f"Converged with {how}, to a residual of {residual:.1e}. {digits}".rstrip()
+    if status == Status.ROUNDING_LIMIT:
+        limit = f"The residual, {residual:.1e}, is as small as double precision allows."
+        return f"Solved with {how}. {limit} {digits}".rstrip()
+    if status == Status.INACCURATE:
+        if not found.meets(demands.target):
+            scaled = found.norms.scaled / equations.size.scaled
+            doubt = f"{scaled:.1e} with the rows scaled, so x may be far off"
+        elif knowledge == Knowledge.ESTIMATED:
+            doubt = f"A is so ill-conditioned that the error in x is about {error:.0e}"
+        else:
+            doubt = f"A may be so ill-conditioned that x is far off, and that was not ruled out ({story.detail})"
+        return f"The residual is {residual:.1e}, but {doubt}. {digits or 'No digit of x is certain.'}"
+    account = f"Not solved ({status}): {story.detail}. The residual is {residual:.1e}."
+    defeated = any(candidate(each.candidate).preconditioner_name == "lu" and each.iterations for each in story.attempts)
+    if defeated and status in (Status.STAGNATION, Status.BREAKDOWN):
+        account += " A complete factorisation failed too, so A is singular or too ill-conditioned for this tolerance."
+    return account
+
+
+def _digits(error: float) -> str:
+    digits = math.floor(-math.log10(error)) if 0 < error < 1 else 0
+    if digits < 1:
+        return "No digit of x can be trusted."
+    return f"About {digits} digit{'s' * (digits > 1)} of x can be trusted."
