@@ -13,6 +13,8 @@ from precondor.factor import complete
 from precondor.factor.matching import has_full_matching, match
 from precondor.factor.ordering import MinimumDegree
 from precondor.matrix.canonical import as_matrix
+from precondor.preconditioners.base import Setup
+from precondor.preconditioners.candidates import candidate
 from tests import systems
 from tests.systems import assert_solves, rhs
 
@@ -98,3 +100,18 @@ def test_lu_checks_the_structure_of_a_saddle_point_in_linear_work(monkeypatch):
     A = sp.block_array([[P, P], [P, None]], format="csr")
     assert_solves(A, precondor.solve(A, rhs(A), preconditioner="lu"), rhs(A))
     assert 0 < own.work < 100 * A.nnz
+
+
+@pytest.mark.parametrize("name", ["lu", "lu_symmetric", "ilu_robust"])
+@pytest.mark.parametrize("border", ["ones", "masses", "unlike", "three"])
+def test_a_dense_border_adds_little_fill(name, border):
+    def built(A):
+        return candidate(name).build(Setup(as_matrix(A), Budget()))
+
+    K, ones = systems.neumann(70), np.ones((1, 4900))
+    masses = np.random.default_rng(0).uniform(1e-4, 2e-4, (3, 4900))
+    borders = {"ones": (ones, ones), "masses": (masses[:1],) * 2, "unlike": (masses[:1], ones), "three": (masses,) * 2}
+    below, beside = map(sp.csr_array, borders[border])
+    A = sp.block_array([[K, beside.T], [below, None]], format="csr")
+    assert built(A).inverse.work < 1.5 * built(systems.poisson(70)).inverse.work
+    assert_solves(A, precondor.solve(A, rhs(A), preconditioner=name), rhs(A))

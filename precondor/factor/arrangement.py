@@ -7,8 +7,11 @@ import numpy as np
 from precondor.compiled.jit import Array, kernel
 from precondor.compiled.operator import Operator, apply, bind
 from precondor.compiled.sparse import Rows, bytes_of, empty_rows, trimmed
+from precondor.cost import work
 from precondor.cost.budget import Budget
+from precondor.factor.adjoint import TwoWay
 from precondor.factor.matching import match
+from precondor.factor.ordering import dense_above
 from precondor.matrix.canonical import Matrix
 
 _WEAK_DIAGONAL = 1e-3  # of the largest entry in its row
@@ -22,6 +25,15 @@ class Arrangement(NamedTuple):
     row_scale: Array
     column_scale: Array
 
+    @property
+    def moves_columns(self) -> bool:
+        return self.columns is not self.rows
+
+    def transposed(self) -> "Arrangement":
+        return Arrangement(
+            rows=self.columns, columns=self.rows, row_scale=self.column_scale, column_scale=self.row_scale
+        )
+
     def reordered(self, order: Array) -> "Arrangement":
         return self._replace(rows=self.rows[order], columns=self.columns[order])
 
@@ -31,6 +43,21 @@ def equilibrated(matrix: Matrix) -> Arrangement:
     natural, scales = np.arange(matrix.n, dtype=np.int32), np.zeros((2, matrix.n))
     _equilibrate(matrix.rows, matrix.row_max, scales[0], scales[1])
     return Arrangement(natural, natural, scales[0], scales[1])
+
+
+def sparing_dense_columns(arrangement: Arrangement, rows: Rows) -> Arrangement:
+    """Shrinks dense columns, so that one holds a pivot only when no other will do.
+
+    The order on A·Aᵀ leaves them out. After a pivot in one, every later row would take on that row's pattern.
+    Elimination sums a column's entries, so it shrinks by their number, as a power of two.
+    """
+    n = len(arrangement.columns)
+    counts = np.bincount(rows.columns.view(np.int32), minlength=n)
+    dense = counts > dense_above(n)
+    if not dense.any() or 2 * dense.sum() > n:
+        return arrangement
+    octaves = np.where(dense, np.frexp(counts)[1], 0)
+    return arrangement._replace(column_scale=np.ldexp(arrangement.column_scale, -octaves))
 
 
 def with_strong_diagonal(matrix: Matrix, budget: Budget) -> Arrangement:
@@ -49,7 +76,7 @@ def arranged(rows: Rows, arrangement: Arrangement, budget: Budget) -> Rows:
     """B, without stored zeros, and with its rows unsorted."""
     n, nnz = len(arrangement.rows), len(rows.values)
     budget.reserve(bytes_of(nnz + 5 * n, n, rows.values.dtype), "the reordered matrix")
-    budget.spend(4 * nnz + 20 * n)
+    budget.spend(work.arranging(nnz, n))
     result = empty_rows(n, nnz, rows.values.dtype)
     _arrange(rows, arrangement, np.empty(n, np.uint32), result)
     return trimmed(result)
@@ -61,11 +88,15 @@ class _Undone(NamedTuple):
     between: Array
 
 
-def undone(arrangement: Arrangement, inverse: Operator) -> Operator:
+def undone(arrangement: Arrangement, inverse: TwoWay) -> TwoWay:
     """From an inverse of B, one of A."""
+    return TwoWay(_around(arrangement, inverse.forward), lambda: _around(arrangement.transposed(), inverse.adjoint()))
+
+
+def _around(arrangement: Arrangement, inverse: Operator) -> Operator:
     n = len(arrangement.rows)
     state = _Undone(arrangement, inverse, np.empty(n, inverse.dtype))
-    return Operator(_bind, state, inverse.dtype, inverse.work + 4 * n)
+    return Operator(_bind, state, inverse.dtype, inverse.work + work.permuting_there_and_back(n))
 
 
 @kernel

@@ -13,6 +13,7 @@ from precondor.compiled.heap import pop, push
 from precondor.compiled.jit import Array, kernel, signed
 from precondor.compiled.sparse import Rows
 from precondor.cost.budget import SLICE_WORK, Budget
+from precondor.cost.work import greedy_matching
 from precondor.matrix.canonical import Matrix
 
 _STEPS_PER_OCTAVE = 16
@@ -48,16 +49,23 @@ def _searched(rows: Rows, row_max: Array, budget: Budget) -> _Search:
     n, (starts, columns, values) = len(row_max), rows
     budget.require(24 * len(values) + 80 * n, "the matching")
     search = _Search(
-        starts,
-        columns,
-        np.empty(len(values), np.int32),
-        np.empty(len(values), np.int32),
-        np.empty(len(values) + 1, np.int64),
-        *np.zeros((3, n), np.int64),
-        *np.full((6, n), _FREE, np.int32),
+        starts=starts,
+        columns=columns,
+        costs=np.empty(len(values), np.int32),
+        queue=np.empty(len(values), np.int32),
+        heap=np.empty(len(values) + 1, np.int64),
+        row_price=np.zeros(n, np.int64),
+        column_price=np.zeros(n, np.int64),
+        distance=np.zeros(n, np.int64),
+        column_of=np.full(n, _FREE, np.int32),
+        row_of=np.full(n, _FREE, np.int32),
+        came_from=np.full(n, _FREE, np.int32),
+        reached_in=np.full(n, _FREE, np.int32),
+        settled_in=np.full(n, _FREE, np.int32),
+        settled=np.full(n, _FREE, np.int32),
     )
     _match_greedily(search, values, row_max)
-    budget.spend(25 * len(values))
+    budget.spend(greedy_matching(len(values)))
     row = 0
     while row < n:
         row, work = _augment(search, row, SLICE_WORK)

@@ -13,11 +13,25 @@ import numpy as np
 
 from precondor.compiled.jit import Array, kernel, signed
 from precondor.compiled.sparse import Rows
+from precondor.cost import work
 from precondor.cost.budget import SLICE_WORK, Budget
 
 _NONE = -1
-_DONE, _PIVOTS, _LEAST, _FREE, _LIMIT, _STAMP, _LIVE = range(7)
-_VISIT_WORK = 5
+_PROGRESS = np.dtype(
+    [
+        ("live", np.int64),  # variables that were not set aside
+        ("done", np.int64),  # of those
+        ("pivots", np.int64),
+        ("least", np.int64),  # no degree is smaller
+        ("free", np.int64),  # the first unused place in the pool
+        ("limit", np.int64),  # the end of the half in use
+        ("stamp", np.int64),
+        ("entries", np.float64),  # of L
+        ("multiplications", np.float64),
+        ("last", np.float64),  # the size of the last element
+    ]
+)
+_SLICE_VISITS = SLICE_WORK // (10 * work.VISIT)  # short, so that too much fill is noticed early
 
 
 class _Graph(NamedTuple):
@@ -37,14 +51,18 @@ class _Graph(NamedTuple):
     bucket: Array
     after: Array
     before: Array
-    counters: Array
-    totals: Array  # entries of L, multiplications, and the size of the last element
+    progress: Array  # one record of _PROGRESS
 
 
 @dataclass
 class Estimate:
     entries: float  # in L and U together
     multiplications: float
+
+
+def dense_above(n: int) -> int:
+    """A row or column with more entries than this is set aside."""
+    return int(max(16, 10 * math.sqrt(n)))
 
 
 class MinimumDegree:
@@ -54,39 +72,57 @@ class MinimumDegree:
         self.n = n = len(rows.starts) - 1
         nodes, half = n if symmetric else 2 * n, 3 * len(rows.columns) + 2 * n
         budget.require(8 * half + 80 * nodes, "the fill-reducing order")
-        small = np.zeros((12, nodes + 1), np.int32)
-        self._graph = _Graph._make(
-            [
-                np.empty(2 * half, np.int32),
-                *np.zeros((3, nodes + 1), np.int64),
-                *small,
-                np.zeros(7, np.int64),
-                np.zeros(3),
-            ]
-        )
-        _build(rows.starts, rows.columns, symmetric, int(max(16, 10 * math.sqrt(n))), self._graph)
-        budget.spend(_VISIT_WORK * (3 * len(rows.columns) + 10 * n))
+        self._graph = _empty_graph(nodes, half)
+        _build(rows.starts, rows.columns, symmetric, dense_above(n), self._graph)
+        budget.spend(work.elimination_graph(len(rows.columns), n))
 
     @property
     def finished(self) -> bool:
-        return bool(self._graph.counters[_DONE] == self._graph.counters[_LIVE])
+        progress = self._graph.progress[0]
+        return bool(progress["done"] == progress["live"])
 
     @property
     def estimate(self) -> Estimate:
         """A lower bound until it is finished: the last element is a dense block still to be factorised."""
-        entries, multiplications, last = self._graph.totals.tolist()
-        aside = self.n - int(self._graph.counters[_LIVE])
+        progress = self._graph.progress[0]
+        entries, multiplications, last = (float(progress[name]) for name in ("entries", "multiplications", "last"))
+        aside = self.n - int(progress["live"])
         entries += last**2 / 2 + aside * self.n / 2
         return Estimate(2 * entries + self.n, multiplications + last**3 / 3 + aside * (entries + aside**2 / 3))
 
     def advance(self, budget: Budget) -> None:
-        budget.spend(_VISIT_WORK * _eliminate(self._graph, self.n, SLICE_WORK // (10 * _VISIT_WORK)))
+        budget.spend(work.VISIT * _eliminate(self._graph, self.n, _SLICE_VISITS))
 
     @cached_property
     def order_found(self) -> Array:
         order = np.empty(self.n, np.int32)
         _postorder(self._graph, order)
         return order
+
+
+def _empty_graph(nodes: int, half: int) -> _Graph:
+    def zeros(dtype: type = np.int32) -> Array:
+        return np.zeros(nodes + 1, dtype)
+
+    return _Graph(
+        pool=np.empty(2 * half, np.int32),
+        start=zeros(np.int64),
+        outside=zeros(np.int64),
+        seen=zeros(np.int64),
+        length=zeros(),
+        elements=zeros(),
+        weight=zeros(),
+        degree=zeros(),
+        parent=zeros(),
+        leader=zeros(),
+        own=zeros(),
+        pivots=zeros(),
+        head=zeros(),
+        bucket=zeros(),
+        after=zeros(),
+        before=zeros(),
+        progress=np.zeros(1, _PROGRESS),
+    )
 
 
 @kernel
@@ -111,7 +147,7 @@ def _unlink(g: _Graph, i: int) -> None:
 def _build(starts: Array, columns: Array, symmetric: bool, dense: int, g: _Graph) -> None:
     """Nodes with more than `dense` neighbours are set aside; such variables come last."""
     n, nodes = len(starts) - 1, len(g.start) - 1
-    offset = 0 if symmetric else n
+    progress, offset = g.progress[0], 0 if symmetric else n
     for i in range(n):
         g.start[i + 1] += starts[i + 1] - starts[i]
         for k in range(starts[i], starts[i + 1]):
@@ -143,29 +179,29 @@ def _build(starts: Array, columns: Array, symmetric: bool, dense: int, g: _Graph
                 degree += g.length[g.pool[at]] - 1
             g.degree[i] = min(degree, n - 1)
         if g.weight[i]:
-            g.counters[_LIVE] += 1
+            progress.live += 1
             _link(g, i)
-    g.counters[_FREE], g.counters[_LIMIT], g.counters[_STAMP] = g.start[nodes], len(g.pool) // 2, 1
+    progress.free, progress.limit, progress.stamp = g.start[nodes], len(g.pool) // 2, 1
 
 
 @kernel
 def _move_to_other_half(g: _Graph) -> None:
-    half = len(g.pool) // 2
-    free = half if g.counters[_LIMIT] == half else 0
-    g.counters[_LIMIT] = free + half
+    progress, half = g.progress[0], len(g.pool) // 2
+    free = half if progress.limit == half else 0
+    progress.limit = free + half
     for i in range(len(g.start) - 1):
         for k in range(g.length[i]):
             g.pool[free + k] = g.pool[g.start[i] + k]
         g.start[i] = free
         free += g.length[i]
-    g.counters[_FREE] = free
+    progress.free = free
 
 
 @kernel
 def _form_element(g: _Graph, p: int) -> int:
     """Turns the pivot into the union of its elements and neighbours. Returns that element's weight."""
     pool, size = g.pool, 0
-    first = free = g.counters[_FREE]
+    first = free = g.progress[0].free
     for k in range(g.elements[p] + 1):
         begin, end = g.start[p] + k, g.start[p] + g.length[p]
         if k < g.elements[p]:
@@ -248,50 +284,51 @@ def _merge_twins(g: _Graph, members: Array, stamp: int) -> None:
 @kernel
 def _eliminate(g: _Graph, n: int, allowed: int) -> int:
     """Eliminates variables of least degree, until `allowed` list entries were visited. Returns the visits."""
-    counters, visits = g.counters, 0
-    while counters[_DONE] < counters[_LIVE] and visits < allowed:
-        while g.head[counters[_LEAST]] == _NONE:
-            counters[_LEAST] += 1
-        p = signed(g.head[counters[_LEAST]])
+    progress, visits = g.progress[0], 0
+    while progress.done < progress.live and visits < allowed:
+        while g.head[progress.least] == _NONE:
+            progress.least += 1
+        p = signed(g.head[progress.least])
         _unlink(g, p)
-        if counters[_FREE] + n > counters[_LIMIT]:
+        if progress.free + n > progress.limit:
             _move_to_other_half(g)
         own, g.weight[p] = g.weight[p], 0
         size = _form_element(g, p)
         members = g.pool[g.start[p] : g.start[p] + g.length[p]]
-        gone, looked = _update_lists(g, p, members, counters[_STAMP])
-        _merge_twins(g, members, counters[_STAMP])
+        gone, looked = _update_lists(g, p, members, progress.stamp)
+        _merge_twins(g, members, progress.stamp)
         own, size, visits = own + gone, size - gone, visits + looked + 10
-        counters[_STAMP] += n + 1
-        counters[_DONE] += own
+        progress.stamp += n + 1
+        progress.done += own
         kept = 0
         for i in members:
             if g.weight[i] != 0:
                 g.weight[i], members[kept] = -g.weight[i], i
                 kept += 1
-                g.degree[i] = min(g.degree[i] + size, counters[_LIVE] - counters[_DONE]) - g.weight[i]
-                counters[_LEAST] = min(counters[_LEAST], g.degree[i])
+                g.degree[i] = min(g.degree[i] + size, progress.live - progress.done) - g.weight[i]
+                progress.least = min(progress.least, g.degree[i])
                 _link(g, signed(i))
-        g.length[p], g.degree[p], g.own[p], g.pivots[counters[_PIVOTS]] = kept, size, own, p
-        counters[_FREE] += kept
-        counters[_PIVOTS] += 1
+        g.length[p], g.degree[p], g.own[p], g.pivots[progress.pivots] = kept, size, own, p
+        progress.free += kept
+        progress.pivots += 1
         width, below = float(own), float(size)
-        g.totals[0] += width * below + width * (width - 1) / 2
-        g.totals[1] += width * below * (below + width - 1) + (width - 1) * width * (2 * width - 1) / 6
-        g.totals[2] = below
+        progress.entries += width * below + width * (width - 1) / 2
+        progress.multiplications += width * below * (below + width - 1) + (width - 1) * width * (2 * width - 1) / 6
+        progress.last = below
     return visits
 
 
 @kernel
 def _postorder(g: _Graph, order: Array) -> None:
     """Gives each subtree of pivots consecutive places, which keeps supernodes together."""
-    pivots, subtree, cursor, place = g.pivots[: g.counters[_PIVOTS]], g.outside, g.start, g.seen
+    progress = g.progress[0]
+    pivots, subtree, cursor, place = g.pivots[: progress.pivots], g.outside, g.start, g.seen
     for p in pivots:
         subtree[p] = g.own[p]
     for p in pivots:
         if g.parent[p] != _NONE:
             subtree[g.parent[p]] += subtree[p]
-    aside = root = g.counters[_LIVE]
+    aside = root = progress.live
     for p in pivots[::-1]:
         if g.parent[p] == _NONE:
             end, root = root, root - subtree[p]

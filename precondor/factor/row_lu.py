@@ -9,15 +9,25 @@ from typing import NamedTuple
 import numpy as np
 
 from precondor.compiled.jit import Array, kernel, signed, sparse_kernel, unsigned
-from precondor.compiled.operator import Operator
 from precondor.compiled.sparse import Rows, bytes_of, empty_rows, trimmed
 from precondor.compiled.team import SOLO
 from precondor.cost.budget import SLICE_WORK, Budget
+from precondor.cost.work import ROW_LU_ENTRY, ROW_LU_MULTIPLICATION
 from precondor.errors import Halt, Status
-from precondor.factor.triangular import Factors, inverse_operator, triangle_of
+from precondor.factor.adjoint import TwoWay
+from precondor.factor.triangular import Factors, inverse_of, triangle_of
 
 _NONE = -1
-ENTRY_WORK, MULTIPLICATION_WORK = 14.0, 0.8
+
+
+class _Rates(NamedTuple):
+    """An argument, because a cached kernel would keep the old value of another file's constant."""
+
+    entry: float
+    multiplication: float
+
+
+_RATES = _Rates(entry=ROW_LU_ENTRY, multiplication=ROW_LU_MULTIPLICATION)
 
 
 class _State(NamedTuple):
@@ -37,18 +47,27 @@ class _State(NamedTuple):
     pruned: Array
 
 
-def factorise(
-    rows: Rows, entries: float, threshold: float, negligible: float, budget: Budget
-) -> tuple[Operator, Array]:
+def factorise(rows: Rows, entries: float, threshold: float, negligible: float, budget: Budget) -> tuple[TwoWay, Array]:
     """The inverse of the matrix with its columns permuted, and that permutation.
 
     The diagonal is the pivot while it is above `threshold` times the best. A row whose best is at most
     `negligible` counts as dependent, and its unknown is set to zero. `entries` is a guess at the factors' size.
     """
     n, dtype = len(rows.starts) - 1, rows.values.dtype
-    indices = np.full((7, n), _NONE, np.int32)
-    indices[2:4] = np.arange(n)
-    state = _State._make([*np.zeros((2, n), dtype), *indices, *np.zeros((2, n), np.uint32), np.zeros(n, np.bool_)])
+    state = _State(
+        w=np.zeros(n, dtype),
+        inverse_pivots=np.zeros(n, dtype),
+        step_of=np.full(n, _NONE, np.int32),
+        column_of=np.full(n, _NONE, np.int32),
+        wanted=np.arange(n, dtype=np.int32),
+        wanted_by=np.arange(n, dtype=np.int32),
+        seen=np.full(n, _NONE, np.int32),
+        stack=np.empty(n, np.int32),
+        finished=np.empty(n, np.int32),
+        search_end=np.zeros(n, np.uint32),
+        cursor=np.zeros(n, np.uint32),
+        pruned=np.zeros(n, np.bool_),
+    )
     lower = upper = empty_rows(n, 0, dtype)
     row, capacity, full = 0, int(0.55 * entries) + n, True
     while row < n:
@@ -58,7 +77,7 @@ def factorise(
             budget.require(3 * bytes_of(capacity + 3 * n, n, dtype), "the factors")
             lower, upper = _widened(lower, row, capacity), _widened(upper, row, capacity)
             capacity = 3 * capacity // 2 + n
-        row, work, full = _eliminate(rows, lower, upper, state, threshold, negligible, row, SLICE_WORK)
+        row, work, full = _eliminate(rows, lower, upper, state, threshold, negligible, _RATES, row, SLICE_WORK)
         budget.spend(work)
     _renumber(upper, state)
     factors = Factors(
@@ -66,7 +85,7 @@ def factorise(
         triangle_of(trimmed(upper), np.ones(n, dtype), True, SOLO, budget),
         state.inverse_pivots,
     )
-    return inverse_operator(factors), state.column_of
+    return inverse_of(factors, SOLO), state.column_of
 
 
 def _widened(rows: Rows, done: int, capacity: int) -> Rows:
@@ -133,7 +152,15 @@ def _prune(upper: Rows, s: _State, step: int, pivot_column: int) -> None:
 
 @sparse_kernel
 def _eliminate(
-    rows: Rows, lower: Rows, upper: Rows, s: _State, threshold: float, negligible: float, first: int, allowed: int
+    rows: Rows,
+    lower: Rows,
+    upper: Rows,
+    s: _State,
+    threshold: float,
+    negligible: float,
+    rates: _Rates,
+    first: int,
+    allowed: int,
 ) -> tuple[int, float, bool]:
     """Returns the next row, the work done, and whether the factors need more room."""
     w, n, work = s.w, len(s.w), 0.0
@@ -147,12 +174,12 @@ def _eliminate(
             factor, w[s.column_of[step]] = w[s.column_of[step]], 0
             lower.columns[place], lower.values[place] = step, factor
             place += unsigned(1)
-            work += MULTIPLICATION_WORK * (upper.starts[step + 1] - upper.starts[step])
+            work += rates.multiplication * (upper.starts[step + 1] - upper.starts[step])
             for at in range(unsigned(upper.starts[step]), unsigned(upper.starts[step + 1])):
                 w[upper.columns[at]] -= factor * upper.values[at]
         lower.starts[i + 1] = place
         free = upper.columns[upper.starts[i] : end]
-        work += ENTRY_WORK * (n - top + len(free) + 4)
+        work += rates.entry * (n - top + len(free) + 4)
 
         pivot_column, largest = _NONE, negligible
         for j in free:

@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 
 from precondor.compiled.callback import python_operator
-from precondor.compiled.operator import Operator
 from precondor.compiled.sparse import Rows, bytes_of, csr_of
+from precondor.cost import work
 from precondor.cost.budget import Budget
 from precondor.errors import Halt, Status
+from precondor.factor.adjoint import TwoWay
 from precondor.factor.ordering import Estimate
 
-ENTRY_WORK, MULTIPLICATION_WORK = 35.0, 0.25
 _JITTER = 1 + 4e-15 * np.sin(np.arange(1009.0) ** 2)
 
 
-def factorise(rows: Rows, estimate: Estimate, threshold: float, symmetric: bool, budget: Budget) -> Operator:
+def factorise(rows: Rows, estimate: Estimate, threshold: float, symmetric: bool, budget: Budget) -> TwoWay:
     """Uses up a scaled and ordered matrix. SuperLU sees its transpose, and so pivots over its columns."""
     from scipy.sparse.linalg import splu
 
@@ -24,7 +24,7 @@ def factorise(rows: Rows, estimate: Estimate, threshold: float, symmetric: bool,
     if estimate.entries >= 2**31:
         raise Halt(Status.MEMORY_LIMIT, "the factors would have more than 2³¹ entries")
     budget.reserve(1.5 * bytes_of(estimate.entries + 40 * n, n, dtype), "the factors")
-    budget.commit(work_for(estimate, dtype), "the factorisation")
+    budget.commit(work.superlu(estimate.entries, estimate.multiplications, dtype.kind == "c"), "the factorisation")
     # After a pivot of exactly zero SuperLU may write to the terminal. A change at rounding level avoids one.
     np.multiply(rows.values, np.resize(_JITTER, len(rows.values)), out=rows.values)
     matrix = csr_of(rows, n).T
@@ -35,12 +35,11 @@ def factorise(rows: Rows, estimate: Estimate, threshold: float, symmetric: bool,
         raise Halt(Status.MEMORY_LIMIT, "SuperLU ran out of memory") from None
     except RuntimeError as error:
         raise Halt(Status.SETUP_FAILED, f"SuperLU gave up: {str(error).strip().lower()}") from None
-    return python_operator(lambda x: lu.solve(x, "T"), n, dtype, 1.5 * lu.nnz + 40 * n)
-
-
-def work_for(estimate: Estimate, dtype: Any) -> float:
-    factor = 2.5 if np.dtype(dtype).kind == "c" else 1
-    return ENTRY_WORK * estimate.entries + factor * MULTIPLICATION_WORK * estimate.multiplications + 1e6
+    cost = work.superlu_solve(lu.nnz, n)
+    return TwoWay(
+        python_operator(lambda x: lu.solve(x, "T"), n, dtype, cost),
+        lambda: python_operator(lambda x: lu.solve(x.conj()).conj(), n, dtype, cost),
+    )
 
 
 @functools.cache

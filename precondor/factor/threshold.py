@@ -36,7 +36,14 @@ def factorise(rows: Rows, fill: Array, threshold: float, least_pivot: float, tea
     budget.require(3 * bytes_of(capacity + 2 * n, n, dtype), "the factors")
     lower, upper = empty_rows(n, capacity, dtype), empty_rows(n, capacity, dtype)
     inverse_pivots = np.empty(n, dtype)
-    scratch = _Row._make([np.empty(n, dtype), np.full(n, -1, np.int32), *np.empty((3, n), np.uint32), np.empty(n)])
+    scratch = _Row(
+        values=np.empty(n, dtype),
+        owner=np.full(n, -1, np.int32),
+        waiting=np.empty(n, np.uint32),
+        left=np.empty(n, np.uint32),
+        right=np.empty(n, np.uint32),
+        sizes=np.empty(n),
+    )
     row = 0
     while row < n:
         row, work = _eliminate(rows, lower, upper, inverse_pivots, scratch, fill, threshold, least_pivot, row)

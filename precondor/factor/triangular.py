@@ -3,19 +3,20 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 from precondor.compiled.hints import opaque
 from precondor.compiled.jit import Array, kernel, signed, sparse_kernel, unsigned
-from precondor.compiled.operator import Operator, bind
-from precondor.compiled.sparse import ROW_WORK, Rows, bytes_of, has_long_rows
+from precondor.compiled.operator import Operator, bind, chain
+from precondor.compiled.sparse import ROW_WORK, Rows, bytes_of, csr_of, has_long_rows, rows_of
 from precondor.compiled.team import Team, share, span
 from precondor.compiled.triangle import Triangle, row_product, substitute
+from precondor.compiled.vectors import diagonal_operator
+from precondor.cost import work
 from precondor.cost.budget import Budget
 from precondor.errors import Halt, Status
+from precondor.factor.adjoint import TwoWay
 from precondor.factor.levels import NO_CHUNKS, scheduled
-
-_ENTRY_WORK = 1.2  # a substitution waits on its own results, where a product does not
-_SPLIT_WORK = 5
 
 
 class Factors(NamedTuple):
@@ -26,7 +27,7 @@ class Factors(NamedTuple):
     @property
     def work(self) -> float:
         entries = len(self.lower.values) + len(self.upper.values)
-        return _ENTRY_WORK * (entries + 2 * (ROW_WORK + 1) * len(self.inverse_pivots))
+        return work.substitutions(entries, len(self.inverse_pivots), ROW_WORK)
 
 
 def split(rows: Rows, pivots: Array, team: Team, budget: Budget) -> Factors:
@@ -46,7 +47,7 @@ def triangle_of(rows: Rows, scale: Array, upper: bool, team: Team, budget: Budge
 def _reserve(rows: Rows, budget: Budget) -> None:
     entries, n = len(rows.values) + 1, len(rows.starts)
     budget.reserve(bytes_of(entries + 3 * n, n, rows.values.dtype), "the factors")
-    budget.spend(_SPLIT_WORK * (entries + 2 * n))
+    budget.spend(work.splitting_into_triangles(entries, n))
 
 
 def _triangle(rows: Rows, scale: Array, upper: bool, ordered: bool, team: Team) -> Triangle:
@@ -62,7 +63,29 @@ def _triangle(rows: Rows, scale: Array, upper: bool, ordered: bool, team: Team) 
     return scheduled(triangle) if team.size > 1 else triangle
 
 
-def inverse_operator(factors: Factors) -> Operator:
+def adjoint_triangle(triangle: Triangle, team: Team, pivots: Array | None = None) -> Triangle:
+    """Tᴴ; or with `pivots` E, E⁻ᴴ·(E·T)ᴴ, which is to Aᴴ what T is to A in a relaxation."""
+    n, upper = len(triangle.near), triangle.upper
+    far = csr_of(Rows(triangle.starts, triangle.columns, triangle.values), n)
+    near = triangle.near[:0:-1] if upper else triangle.near[1:]
+    whole = (far[::-1] if upper else far) + sp.diags_array(near, offsets=1 if upper else -1, shape=(n, n), format="csr")
+    if pivots is not None:
+        whole = sp.diags_array(pivots, format="csr") @ whole
+    scale = np.ones(n, whole.dtype) if pivots is None else 1 / pivots.conj()
+    return _triangle(rows_of(whole.conj().T.tocsr()), scale, not upper, True, team)
+
+
+def inverse_of(factors: Factors, team: Team) -> TwoWay:
+    def adjoint() -> Operator:
+        # E⁻ᴴ comes last, by itself: it cannot be moved to the front, since a dependent row has a zero in it.
+        lower, upper, scale = factors
+        unit = Factors(adjoint_triangle(upper, team), adjoint_triangle(lower, team), np.ones_like(scale))
+        return chain(diagonal_operator(scale.conj(), scale.dtype, team), _substitutions(unit), len(scale))
+
+    return TwoWay(_substitutions(factors), adjoint)
+
+
+def _substitutions(factors: Factors) -> Operator:
     return Operator(_bind_inverse, factors, factors.inverse_pivots.dtype, factors.work)
 
 
@@ -80,8 +103,8 @@ def eisenstat_product(factors: Factors, pivots: Array, diagonal: Array) -> Opera
     With t = (I + L)⁻¹E⁻¹v and z = (I + U)⁻¹t, it is Az = E·(t - z + Lz) + Dz.
     """
     state = _Eisenstat(factors, pivots, diagonal, np.empty_like(pivots), np.empty_like(pivots))
-    work = factors.work + len(factors.lower.values) + (ROW_WORK + 2) * len(pivots)
-    return Operator(_bind_eisenstat, state, pivots.dtype, work)
+    cost = factors.work + work.eisenstat_combination(len(factors.lower.values), len(pivots), ROW_WORK)
+    return Operator(_bind_eisenstat, state, pivots.dtype, cost)
 
 
 @sparse_kernel

@@ -6,6 +6,7 @@ import numpy as np
 
 from precondor.compiled.jit import Array, kernel
 from precondor.compiled.sparse import Rows, csr_of, empty_rows, rows_of, trimmed
+from precondor.cost import work
 from precondor.krylov.method import Preconditioned
 from precondor.krylov.parameter import Parameter
 from precondor.preconditioners.base import Setup, failure, require_nonzero_diagonal
@@ -15,7 +16,7 @@ from precondor.preconditioners.strength import strong_part
 STRENGTH = Parameter("strength", 0.3, (0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9))
 
 
-def build(setup: Setup) -> Preconditioned:
+def set_up(setup: Setup) -> Preconditioned:
     from pyamg.classical.split import RS
 
     require_nonzero_diagonal(setup.matrix)
@@ -26,7 +27,8 @@ def build(setup: Setup) -> Preconditioned:
         n = A.shape[0]
         strong, lumped = strong_part(A, diagonal, STRENGTH.chosen(setup.choices), np.ones(n), signed=True)
         # Splitting and interpolation both visit the neighbours of neighbours, which beside a hub is most of A.
-        setup.budget.commit(5 * product_size(rows_of(strong), rows_of(strong).starts, n)[0], "coarsening")
+        paths = product_size(rows_of(strong), rows_of(strong).starts, n)[0]
+        setup.budget.commit(work.classical_coarsening(paths), "coarsening")
         is_coarse = RS(strong) == 1
         P = empty_rows(n, strong.nnz + n, A.dtype)
         number = np.where(is_coarse, np.cumsum(is_coarse) - 1, -1)

@@ -6,7 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from precondor.compiled.jit import Array
-from precondor.compiled.operator import Operator
+from precondor.cost import work
+from precondor.factor.adjoint import TwoWay
 from precondor.krylov.method import Preconditioned
 from precondor.krylov.parameter import Parameter
 from precondor.preconditioners.base import Setup, require_nonzero_diagonal
@@ -17,12 +18,12 @@ STRENGTH = Parameter("strength", 0.3, (0.0, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4
 _POWER_STEPS = 8
 
 
-def build(setup: Setup) -> Preconditioned:
+def set_up(setup: Setup) -> Preconditioned:
     require_nonzero_diagonal(setup.matrix)
     return setup.system(aggregation_cycle(setup.matrix.csr, setup, setup.blocks, setup.near_null))
 
 
-def aggregation_cycle(A: Any, setup: Setup, block_size: int = 1, near_null: Array | None = None) -> Operator:
+def aggregation_cycle(A: Any, setup: Setup, block_size: int = 1, near_null: Array | None = None) -> TwoWay:
     """Without `near_null`, each of a block's unknowns is taken to vary smoothly by itself."""
     from pyamg.aggregation import fit_candidates
     from pyamg.aggregation.aggregate import standard_aggregation
@@ -52,7 +53,7 @@ def aggregation_cycle(A: Any, setup: Setup, block_size: int = 1, near_null: Arra
         tentative = tentative.tocsr()
         tentative.eliminate_zeros()
         smoother.data /= np.repeat(diagonal, np.diff(smoother.indptr))
-        setup.budget.spend(25 * smoother.nnz + 100 * A.shape[0])
+        setup.budget.spend(work.aggregation(smoother.nnz, A.shape[0]))
         return tentative - 4 / (3 * _spectral_radius(smoother)) * multiply(smoother, tentative, setup.budget)
 
     return cycle(A, coarsen, setup)

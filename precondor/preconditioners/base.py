@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +11,9 @@ from precondor.compiled.sparse import product_operator
 from precondor.compiled.team import SOLO, Team
 from precondor.cost.budget import Budget
 from precondor.errors import Halt, Status
-from precondor.factor.triangular import eisenstat_product, inverse_operator, split
+from precondor.factor.adjoint import TwoWay
+from precondor.factor.analysis import Analysis
+from precondor.factor.triangular import eisenstat_product, inverse_of, split
 from precondor.krylov.method import Preconditioned
 from precondor.matrix.canonical import Matrix
 from precondor.matrix.traits import NO_ENTRY, zero_diagonal
@@ -29,24 +30,26 @@ class Setup:
     block_size: int | None = None
     near_null: Array | None = None
     choices: Mapping[str, float] = field(default_factory=dict)
-    notes: dict[str, Any] = field(default_factory=dict)  # what one attempt leaves for a later one on this matrix
+    # The caller's, by preconditioner. It may come from an earlier attempt, or from any earlier matrix.
+    analyses: dict[str, Analysis] = field(default_factory=dict)
 
     @property
     def blocks(self) -> int:
         return self.block_size or self.matrix.traits.block_size
 
-    def system(self, inverse: Operator, product: Operator | None = None, exact: bool = False) -> Preconditioned:
+    def system(self, inverse: TwoWay, product: Operator | None = None, exact: bool = False) -> Preconditioned:
         A, n = product_operator(self.matrix.rows, self.team), self.matrix.n
-        return Preconditioned(n, A, inverse, product or chain(A, inverse, n), self.team, exact)
+        product = product or chain(A, inverse.forward, n)
+        return Preconditioned(n, A, inverse.forward, product, self.team, exact, inverse.adjoint)
 
     def relaxation(self, pivots: Array) -> Preconditioned:
         """M = (E + L)·E⁻¹·(E + U), with A's own L and U."""
         matrix = self.matrix
         factors = split(matrix.rows, pivots, self.team, self.budget)
         if matrix.nnz < _EISENSTAT_FROM * matrix.n or (np.abs(pivots) > _EISENSTAT_GROWTH * matrix.row_max).any():
-            return self.system(inverse_operator(factors))
+            return self.system(inverse_of(factors, self.team))
         self.budget.reserve(3 * pivots.nbytes, "the factors")
-        return self.system(inverse_operator(factors), eisenstat_product(factors, pivots, matrix.diagonal))
+        return self.system(inverse_of(factors, self.team), eisenstat_product(factors, pivots, matrix.diagonal))
 
 
 def failure(detail: str) -> Halt:

@@ -10,6 +10,8 @@ import numpy as np
 from precondor.compiled.jit import Array, kernel, signed, sparse_kernel, unsigned
 from precondor.compiled.operator import Operator, bind
 from precondor.cost.budget import SLICE_WORK
+from precondor.cost.work import block_substitution, gathering_blocks
+from precondor.factor.adjoint import TwoWay
 from precondor.krylov.method import Preconditioned
 from precondor.preconditioners.base import Setup, failure
 
@@ -25,18 +27,24 @@ class _Blocks(NamedTuple):
     size: tuple[int, ...]
 
 
-def build(setup: Setup) -> Preconditioned:
+def set_up(setup: Setup) -> Preconditioned:
     matrix, size = setup.matrix, setup.blocks
     count = matrix.n // size
     place = np.full(count, -1, np.int64)
     blocks = _count_blocks(matrix.rows.starts, matrix.rows.columns, size, place.copy())
     setup.budget.reserve(blocks * (size * size * matrix.dtype.itemsize + 4) + 24 * count, "the factors")
-    setup.budget.spend(8 * matrix.nnz + 2e5)
+    setup.budget.spend(gathering_blocks(matrix.nnz))
     bsr = matrix.csr.tobsr((size, size), copy=True)
     bsr.sort_indices()
     starts, columns = (part.astype(np.int32, copy=False).view(np.uint32) for part in (bsr.indptr, bsr.indices))
-    scratch = np.empty(2 * size * size, matrix.dtype)
-    state = _Blocks(starts, columns, bsr.data.ravel(), np.empty(count, np.uint32), scratch, (0,) * size)
+    state = _Blocks(
+        starts=starts,
+        columns=columns,
+        values=bsr.data.ravel(),
+        diagonal_at=np.empty(count, np.uint32),
+        scratch=np.empty(2 * size * size, matrix.dtype),
+        size=(0,) * size,
+    )
     row = 0
     while row < count:
         row, work, failed = _eliminate(state, place, row)
@@ -45,7 +53,12 @@ def build(setup: Setup) -> Preconditioned:
         setup.budget.spend(work)
     if not np.isfinite(state.values.sum()):
         raise failure("the factors overflowed")
-    return setup.system(Operator(_bind, state, matrix.dtype, 0.7 * len(state.values) + 5 * matrix.n))
+    dtype, cost = matrix.dtype, block_substitution(len(state.values), matrix.n)
+
+    def adjoint() -> Operator:
+        return Operator(_bind_adjoint, state._replace(scratch=np.empty(size, dtype)), dtype, cost)
+
+    return setup.system(TwoWay(Operator(_bind, state, dtype, cost), adjoint))
 
 
 @kernel
@@ -160,3 +173,38 @@ def _apply(state: _Blocks, x: Array, y: Array) -> None:
 @kernel
 def _bind(handle: Array, state: _Blocks, vector: Array) -> None:
     bind(handle, _apply, state, vector)
+
+
+@sparse_kernel
+def _subtract_column(state: _Blocks, first: int, end: int, y: Array, row: int) -> None:
+    """Part of a block row, read as a block column of the adjoint."""
+    size = len(state.size)
+    for k in range(first, end):
+        block, target = state.values[k * size * size :], y[state.columns[k] * size :]
+        for i in range(size):
+            for j in range(size):
+                target[j] -= block[i * size + j].conjugate() * y[row * size + i]
+
+
+@sparse_kernel
+def _apply_adjoint(state: _Blocks, x: Array, y: Array) -> None:
+    """By columns. A transposed copy would need the pivots themselves, and only their inverses are kept."""
+    starts, _, values, diagonal_at, scratch, _ = state
+    size = len(state.size)
+    for i in range(len(x)):
+        y[i] = x[i]
+    for row in range(len(diagonal_at)):
+        inverse, mine = values[diagonal_at[row] * size * size :], y[row * size :]
+        for j in range(size):
+            scratch[j], mine[j] = mine[j], 0
+        for i in range(size):
+            for j in range(size):
+                mine[j] += inverse[i * size + j].conjugate() * scratch[i]
+        _subtract_column(state, diagonal_at[row] + 1, signed(starts[row + 1]), y, row)
+    for row in range(len(diagonal_at) - 1, -1, -1):
+        _subtract_column(state, signed(starts[row]), signed(diagonal_at[row]), y, row)
+
+
+@kernel
+def _bind_adjoint(handle: Array, state: _Blocks, vector: Array) -> None:
+    bind(handle, _apply_adjoint, state, vector)

@@ -3,8 +3,10 @@
 import functools
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from precondor.errors import InputError
+from precondor.factor.analysis import Analysis
 from precondor.krylov.method import Preconditioned
 from precondor.krylov.parameter import Parameter
 from precondor.krylov.table import METHODS, KrylovMethod
@@ -32,10 +34,20 @@ class Candidate:
     def objection(self, traits: Traits) -> str:
         return self.preconditioner.objection(traits) or (needs_hermitian(traits) if self.method.symmetric else "")
 
-    def build(self, setup: Setup) -> Preconditioned:
+    def analyse(self, setup: Setup) -> Any:
+        """What `set_up` needs to know of the pattern. The order stays in `setup.analyses`, even on a Halt."""
         if self.method.symmetric and not setup.matrix.traits.hermitian:
             raise failure(needs_hermitian(setup.matrix.traits))
-        return self.preconditioner.build(setup)
+        if self.preconditioner.analyse is None:
+            return None
+        return self.preconditioner.analyse(setup, setup.analyses.setdefault(self.preconditioner_name, Analysis()))
+
+    def set_up(self, setup: Setup, analysed: Any) -> Preconditioned:
+        row = self.preconditioner
+        return row.set_up(setup) if row.analyse is None else row.set_up(setup, analysed)
+
+    def build(self, setup: Setup) -> Preconditioned:
+        return self.set_up(setup, self.analyse(setup))
 
 
 @functools.lru_cache(maxsize=256)
@@ -51,7 +63,7 @@ def candidate(name: str) -> Candidate:
     return Candidate(first, second, PRECONDITIONERS[first], METHODS[second])
 
 
-XABCLIB = ("none", "jacobi", "gauss_seidel", "ilu0_diagonal", "ilu0", "ilut")
+XABCLIB = tuple(name for name, row in PRECONDITIONERS.items() if row.xabclib)
 CANDIDATES = tuple(
     candidate(f"{name}+{method}").name for name, row in PRECONDITIONERS.items() for method in row.methods
 )

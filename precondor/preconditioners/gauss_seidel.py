@@ -7,6 +7,6 @@ from precondor.preconditioners.base import Setup, require_nonzero_diagonal
 WEIGHT = Parameter("weight", 1.0, (0.6, 0.7, 0.8, 0.9, 1.0, 1.1, 1.2, 1.3, 1.4, 1.5, 1.6, 1.7, 1.8, 1.9, 1.95))
 
 
-def build(setup: Setup) -> Preconditioned:
+def set_up(setup: Setup) -> Preconditioned:
     require_nonzero_diagonal(setup.matrix)
     return setup.relaxation(setup.matrix.diagonal / WEIGHT.chosen(setup.choices))

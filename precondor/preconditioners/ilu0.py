@@ -6,12 +6,12 @@ from precondor.compiled.hints import opaque
 from precondor.compiled.jit import Array, sparse_kernel, unsigned
 from precondor.compiled.sparse import Rows
 from precondor.cost.budget import SLICE_WORK
-from precondor.factor.triangular import inverse_operator, split
+from precondor.factor.triangular import inverse_of, split
 from precondor.krylov.method import Preconditioned
 from precondor.preconditioners.base import Setup, failure, require_stored_diagonal
 
 
-def build(setup: Setup) -> Preconditioned:
+def set_up(setup: Setup) -> Preconditioned:
     matrix = setup.matrix
     require_stored_diagonal(matrix)
     setup.budget.require(3 * matrix.rows.values.nbytes, "the factors")
@@ -26,7 +26,8 @@ def build(setup: Setup) -> Preconditioned:
     if not altered:
         del factors
         return setup.relaxation(pivots)
-    return setup.system(inverse_operator(split(matrix.rows._replace(values=factors), pivots, setup.team, setup.budget)))
+    triangles = split(matrix.rows._replace(values=factors), pivots, setup.team, setup.budget)
+    return setup.system(inverse_of(triangles, setup.team))
 
 
 @sparse_kernel

@@ -2,20 +2,21 @@
 
 from precondor.compiled.jit import Array, kernel
 from precondor.compiled.sparse import Rows
+from precondor.cost import work
 from precondor.krylov.method import Preconditioned
 from precondor.preconditioners.base import Setup, failure, require_stored_diagonal
 
 _LEAST_PIVOT = 1e-8  # relative to the diagonal entry that it replaces
 
 
-def build(setup: Setup) -> Preconditioned:
+def set_up(setup: Setup) -> Preconditioned:
     matrix = setup.matrix
     require_stored_diagonal(matrix)
     pivots = matrix.diagonal.copy()
     row = _eliminate(matrix.rows, matrix.diagonal_at, matrix.diagonal_at.copy(), pivots)
     if row < matrix.n:
         raise failure(f"the pivot of row {row} vanished")
-    setup.budget.spend(3 * matrix.nnz)
+    setup.budget.spend(work.diagonal_elimination(matrix.nnz))
     return setup.relaxation(pivots)
 
 

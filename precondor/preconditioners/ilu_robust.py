@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from precondor.factor.arrangement import arranged, undone, with_strong_diagonal
-from precondor.factor.ordering import MinimumDegree
+from precondor.factor.analysis import Analysis
+from precondor.factor.arrangement import Arrangement, arranged, undone
 from precondor.factor.threshold import factorise
-from precondor.factor.triangular import inverse_operator
+from precondor.factor.triangular import inverse_of
 from precondor.krylov.method import Preconditioned
 from precondor.krylov.parameter import Parameter
 from precondor.preconditioners.base import Setup
@@ -15,16 +15,16 @@ THRESHOLD = Parameter("threshold", 1e-3, (1e-7, 1e-6, 1e-5, 3e-5, 1e-4, 3e-4, 1e
 _LEAST_PIVOT = 1e-10
 
 
-def build(setup: Setup) -> Preconditioned:
+def analyse(setup: Setup, analysis: Analysis) -> Arrangement:
     matrix, budget = setup.matrix, setup.budget
-    arrangement = with_strong_diagonal(matrix, budget)
-    ordering = MinimumDegree(arranged(matrix.rows, arrangement, budget), True, budget)
-    while not ordering.finished:
-        ordering.advance(budget)
-    arrangement = arrangement.reordered(ordering.order_found)
-    del ordering
+    matched = analysis.strong_diagonal(matrix, budget)
+    return analysis.ordered(matrix.rows, matched, budget, symmetric=True, skip_zeros=True)[0]
+
+
+def set_up(setup: Setup, arrangement: Arrangement) -> Preconditioned:
+    matrix, budget = setup.matrix, setup.budget
     rows = arranged(matrix.rows, arrangement, budget)
     lengths = np.maximum(np.diff(rows.starts), matrix.nnz / matrix.n)
     fill = np.minimum(FILL_FACTOR.chosen(setup.choices) * (lengths + 4), matrix.n).astype(np.int32)
     factors = factorise(rows, fill, THRESHOLD.chosen(setup.choices), _LEAST_PIVOT, setup.team, budget)
-    return setup.system(undone(arrangement, inverse_operator(factors)))
+    return setup.system(undone(arrangement, inverse_of(factors, setup.team)))

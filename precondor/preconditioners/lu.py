@@ -1,18 +1,28 @@
 """Complete LU with partial pivoting. The Krylov method around it is its iterative refinement."""
 
-from precondor.factor.arrangement import equilibrated
-from precondor.factor.complete import Analysis, Pivoting
+from precondor.compiled.operator import Operator
+from precondor.cost.budget import Budget
+from precondor.factor import complete
+from precondor.factor.analysis import Analysis
+from precondor.factor.arrangement import equilibrated, sparing_dense_columns
+from precondor.factor.complete import Elimination, Pivoting
 from precondor.krylov.method import Preconditioned
+from precondor.matrix.canonical import Matrix
 from precondor.preconditioners.base import Setup
 
-PIVOTING = Pivoting(symmetric=False, threshold=0.5, negligible=0.0)
+_PIVOTING = Pivoting(symmetric=False, threshold=0.5, negligible=0.0)
 
 
-def build(setup: Setup) -> Preconditioned:
+def analyse(setup: Setup, analysis: Analysis) -> Elimination:
     matrix = setup.matrix
-    if __name__ not in setup.notes:
-        singular = not matrix.row_max.all()
-        setup.notes[__name__] = Analysis(matrix.rows, equilibrated(matrix), PIVOTING, setup.budget, singular)
-    inverse = setup.notes[__name__].factorise(setup.budget)
-    del setup.notes[__name__]
-    return setup.system(inverse, exact=True)
+    arrangement, singular = sparing_dense_columns(equilibrated(matrix), matrix.rows), not matrix.row_max.all()
+    return complete.analyse(matrix.rows, arrangement, _PIVOTING, analysis, setup.budget, singular)
+
+
+def set_up(setup: Setup, elimination: Elimination) -> Preconditioned:
+    return setup.system(complete.factorise(setup.matrix.rows, elimination, setup.budget), exact=True)
+
+
+def pivoted_inverse(matrix: Matrix, budget: Budget) -> Operator:
+    """Both stages at once, with nothing kept."""
+    return complete.factorise(matrix.rows, analyse(Setup(matrix, budget), Analysis()), budget).forward

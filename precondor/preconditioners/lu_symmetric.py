@@ -7,36 +7,46 @@ its zero block gets a small diagonal instead; refinement makes up for it.
 import numpy as np
 import scipy.sparse as sp
 
-from precondor.compiled.sparse import bytes_of, rows_of
-from precondor.factor.arrangement import Arrangement, with_strong_diagonal
-from precondor.factor.complete import Analysis, Pivoting
+from precondor.compiled.jit import Array
+from precondor.compiled.sparse import Rows, bytes_of, rows_of
+from precondor.cost import work
+from precondor.factor import complete
+from precondor.factor.analysis import Analysis
+from precondor.factor.arrangement import Arrangement
+from precondor.factor.complete import Elimination, Pivoting
 from precondor.krylov.method import Preconditioned
 from precondor.matrix.traits import zero_diagonal
 from precondor.preconditioners.base import Setup
 
 _PIVOTING = Pivoting(symmetric=True, threshold=1e-6, negligible=1e-14)
-_STATIC = Pivoting(symmetric=True, threshold=1e-13, negligible=1e-15)
+_STATIC = Pivoting(symmetric=True, threshold=1e-13, negligible=1e-15, skip_zeros=True)
 _REGULARISATION = 1e-9  # relative to the Schur complement's diagonal
 
 
-def build(setup: Setup) -> Preconditioned:
+def analyse(setup: Setup, analysis: Analysis) -> Elimination:
     matrix, budget = setup.matrix, setup.budget
-    if __name__ not in setup.notes:
-        if matrix.traits.saddle and matrix.traits.hermitian:
-            setup.notes[__name__] = _regularised(setup)
-        else:
-            arrangement, singular = with_strong_diagonal(matrix, budget), not matrix.row_max.all()
-            setup.notes[__name__] = Analysis(matrix.rows, arrangement, _PIVOTING, budget, singular)
-    inverse = setup.notes[__name__].factorise(budget)
-    del setup.notes[__name__]
-    return setup.system(inverse, exact=True)
+    if matrix.traits.saddle and matrix.traits.hermitian:
+        # The order ignores the diagonal, so the shift and its scaling can wait.
+        natural, ones = np.arange(matrix.n, dtype=np.int32), np.ones(matrix.n)
+        return complete.analyse(matrix.rows, Arrangement(natural, natural, ones, ones), _STATIC, analysis, budget)
+    arrangement, singular = analysis.strong_diagonal(matrix, budget), not matrix.row_max.all()
+    return complete.analyse(matrix.rows, arrangement, _PIVOTING, analysis, budget, singular)
 
 
-def _regularised(setup: Setup) -> Analysis:
-    """[[F, Bᴴ], [B, -δ·diag(B·diag(F)⁻¹·Bᴴ)]] has an LU in any symmetric order if F is definite."""
+def set_up(setup: Setup, elimination: Elimination) -> Preconditioned:
+    rows = setup.matrix.rows
+    if elimination.pivoting is _STATIC:
+        rows, scale = _regularised(setup)
+        scaled = elimination.arrangement._replace(row_scale=scale, column_scale=scale)
+        elimination = elimination._replace(arrangement=scaled)
+    return setup.system(complete.factorise(rows, elimination, setup.budget), exact=True)
+
+
+def _regularised(setup: Setup) -> tuple[Rows, Array]:
+    """[[F, Bᴴ], [B, -δ·diag(B·diag(F)⁻¹·Bᴴ)]] has an LU in any symmetric order if F is definite. Also its scaling."""
     matrix = setup.matrix
     setup.budget.reserve(2 * bytes_of(matrix.nnz + 3 * matrix.n, matrix.n, matrix.dtype), "the shifted matrix")
-    setup.budget.spend(10 * matrix.nnz + 3e5)
+    setup.budget.spend(work.regularising(matrix.nnz))
     zero, size = zero_diagonal(matrix.diagonal, matrix.row_max), np.abs(matrix.diagonal)
     squares = sp.csr_array((np.abs(matrix.rows.values) ** 2, matrix.csr.indices, matrix.csr.indptr), matrix.csr.shape)
     floor = np.maximum(size, 1e-8 * matrix.row_max)
@@ -44,5 +54,4 @@ def _regularised(setup: Setup) -> Analysis:
     sign = 1 if matrix.diagonal.real.sum() >= 0 else -1
     shifted = matrix.csr - sp.diags_array(sign * _REGULARISATION * schur, format="csr")
     size = np.where(zero, schur, floor)
-    natural, scale = np.arange(matrix.n, dtype=np.int32), np.where(size > 0, size, 1) ** -0.5
-    return Analysis(rows_of(shifted), Arrangement(natural, natural, scale, scale), _STATIC, setup.budget)
+    return rows_of(shifted), np.where(size > 0, size, 1) ** -0.5

@@ -15,8 +15,11 @@ from precondor.compiled.operator import Operator, apply, bind
 from precondor.compiled.sparse import Rows, bytes_of, product_operator, rows_of
 from precondor.compiled.team import SOLO, Team
 from precondor.compiled.triangle import remainder, substitute
+from precondor.cost import work
 from precondor.cost.budget import Budget
-from precondor.factor.triangular import Factors, inverse_operator, split
+from precondor.factor import adjoint
+from precondor.factor.adjoint import TwoWay
+from precondor.factor.triangular import Factors, adjoint_triangle, inverse_of, split
 from precondor.krylov.parameter import Parameter
 from precondor.preconditioners.base import Setup, failure
 
@@ -25,7 +28,6 @@ _COARSEST = 60
 _LEAST_COARSENING = 0.85
 _MOST_ENTRIES = 8  # in all levels, over the finest's
 _TEAM_FROM = 100_000  # entries
-_PRODUCT_WORK, _LEVEL_WORK = 5, 1.2e6
 Coarsening = Callable[[Any, Array], Any]  # (a level's matrix, its diagonal) -> the prolongation
 
 
@@ -41,13 +43,13 @@ class _Level(NamedTuple):
     coarse_x: Array
 
 
-def cycle(A: Any, coarsen: Coarsening, setup: Setup) -> Operator:
+def cycle(A: Any, coarsen: Coarsening, setup: Setup) -> TwoWay:
     """One V-cycle for the CSR matrix A."""
     with np.errstate(all="ignore"):
         return _level(A, coarsen, setup, _MOST_ENTRIES * A.nnz)
 
 
-def _level(A: Any, coarsen: Coarsening, setup: Setup, entries_left: float) -> Operator:
+def _level(A: Any, coarsen: Coarsening, setup: Setup, entries_left: float) -> TwoWay:
     n, budget, diagonal = A.shape[0], setup.budget, A.diagonal()
     if not np.isfinite(A.data.sum()):
         raise failure("a coarse matrix overflowed")
@@ -55,32 +57,57 @@ def _level(A: Any, coarsen: Coarsening, setup: Setup, entries_left: float) -> Op
     if n <= _COARSEST:
         scale = np.abs(diagonal) ** -0.5
         inverse = scale[:, None] * np.linalg.pinv(scale[:, None] * A.toarray() * scale, rtol=1e-11) * scale
-        return product_operator(rows_of(sp.csr_array(inverse)))
+        return adjoint.product(rows_of(sp.csr_array(inverse)), n)
     team: Team = setup.team if A.nnz >= _TEAM_FROM else SOLO
     A.sort_indices()
     smoother = split(rows_of(A), diagonal, team, budget)
     budget.require(6 * bytes_of(A.nnz + 2 * n, n, A.dtype), "coarsening")
-    budget.commit(_LEVEL_WORK + 15 * A.nnz + 100 * n, "coarsening")
+    budget.commit(work.multigrid_level(A.nnz, n), "coarsening")
     P = coarsen(A, diagonal) if entries_left > A.nnz else None
     if P is None or not P.nnz or P.shape[1] > _LEAST_COARSENING * n:
-        return inverse_operator(smoother)
+        return inverse_of(smoother, team)
     budget.reserve(2 * bytes_of(P.nnz + 2 * n, n, A.dtype), "the transfers between levels")
     R = P.T.conj(copy=False).tocsr()
     coarse_matrix = multiply(R, multiply(A, P, budget), budget)
     coarse = _level(coarse_matrix, coarsen, setup, entries_left - A.nnz)
     R.data *= diagonal[R.indices]
-    restrict, prolong = (product_operator(rows_of(transfer), team) for transfer in (R, P))
-    sweeps = int(SWEEPS.chosen(setup.choices))
-    vectors = np.empty(n, A.dtype), np.empty(n * (sweeps > 1), A.dtype), *np.empty((2, P.shape[1]), A.dtype)
-    work = 2 * sweeps * smoother.work + restrict.work + coarse.work + prolong.work
-    return Operator(_bind, _Level(smoother, restrict, coarse, prolong, sweeps, *vectors), A.dtype, work)
+    return _two_way(smoother, rows_of(R), coarse, rows_of(P), int(SWEEPS.chosen(setup.choices)), team)
+
+
+def _two_way(smoother: Factors, restrict: Rows, coarse: TwoWay, prolong: Rows, sweeps: int, team: Team) -> TwoWay:
+    """`restrict` is Pᴴ·D. The adjoint is the same cycle for Aᴴ, with the same P."""
+
+    def level(smoother: Factors, restrict: Rows, coarse: Operator) -> Operator:
+        n, coarse_n, dtype = len(prolong.starts) - 1, len(restrict.starts) - 1, coarse.dtype
+        state = _Level(
+            smoother=smoother,
+            restrict=product_operator(restrict, team),
+            coarse=coarse,
+            prolong=product_operator(prolong, team),
+            sweeps=sweeps,
+            r=np.empty(n, dtype),
+            change=np.empty(n * (sweeps > 1), dtype),
+            coarse_b=np.empty(coarse_n, dtype),
+            coarse_x=np.empty(coarse_n, dtype),
+        )
+        cost = 2 * sweeps * smoother.work + state.restrict.work + coarse.work + state.prolong.work
+        return Operator(_bind, state, dtype, cost)
+
+    def adjoint_level() -> Operator:
+        lower, upper, inverse = smoother
+        pivots = 1 / inverse
+        mirrored = Factors(adjoint_triangle(upper, team, pivots), adjoint_triangle(lower, team, pivots), inverse.conj())
+        values = restrict.values * (pivots.conj() * inverse)[restrict.columns]
+        return level(mirrored, restrict._replace(values=values), coarse.adjoint())
+
+    return TwoWay(level(smoother, restrict, coarse.forward), adjoint_level)
 
 
 def multiply(left: Any, right: Any, budget: Budget) -> Any:
     """SciPy's sparse product, unless it would pass the budget, as it can beside a dense row."""
     terms, entries = product_size(rows_of(left), rows_of(right).starts, right.shape[1])
     budget.require(bytes_of(entries, left.shape[0], left.dtype), "a coarse matrix")
-    budget.commit(_PRODUCT_WORK * (terms + 4 * left.nnz), "a coarse matrix")
+    budget.commit(work.matrix_product(terms, left.nnz), "a coarse matrix")
     return left @ right
 
 

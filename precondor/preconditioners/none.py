@@ -18,9 +18,10 @@ def identity(n: int, dtype: object) -> Operator:
     return Operator(_bind, _Identity(n), dtype, 2 * VECTOR_WORK * n)
 
 
-def build(setup: Setup) -> Preconditioned:
+def set_up(setup: Setup) -> Preconditioned:
     A, n = product_operator(setup.matrix.rows, setup.team), setup.matrix.n
-    return Preconditioned(n, A, identity(n, A.dtype), A, setup.team)
+    inverse = identity(n, A.dtype)
+    return Preconditioned(n, A, inverse, A, setup.team, adjoint=lambda: inverse)
 
 
 @kernel

@@ -11,9 +11,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from precondor.compiled.jit import Array, kernel
-from precondor.compiled.operator import Operator, apply, bind, chain
-from precondor.compiled.sparse import bytes_of, product_operator, rows_of
-from precondor.compiled.vectors import diagonal_operator
+from precondor.compiled.operator import Operator, apply, bind
+from precondor.compiled.sparse import bytes_of, rows_of
+from precondor.cost import work
+from precondor.factor import adjoint
+from precondor.factor.adjoint import TwoWay
 from precondor.krylov.method import Preconditioned
 from precondor.matrix.traits import zero_diagonal
 from precondor.preconditioners.amg_sa import aggregation_cycle
@@ -26,20 +28,20 @@ class _Blocks(NamedTuple):
     second: Array
     first_inverse: Any
     coupling: Any
-    negated_schur_inverse: Any
+    second_inverse: Any
     u: Array
     u_rhs: Array
     p: Array
     p_rhs: Array
 
 
-def build(setup: Setup) -> Preconditioned:
+def set_up(setup: Setup) -> Preconditioned:
     matrix, budget = setup.matrix, setup.budget
     zero = zero_diagonal(matrix.diagonal, matrix.row_max)
     if zero.all() or not zero.any():
         raise failure("there is no zero block on the diagonal")
     budget.reserve(4 * bytes_of(matrix.nnz + 2 * matrix.n, matrix.n, matrix.dtype), "the blocks")
-    budget.commit(30 * matrix.nnz + 2e6, "splitting the matrix")
+    budget.commit(work.splitting_a_saddle_point(matrix.nnz), "splitting the matrix")
     first, second = np.flatnonzero(~zero), np.flatnonzero(zero)
     upper = matrix.csr[first]
     F, G, B = upper[:, first], upper[:, second], matrix.csr[second][:, first]
@@ -49,23 +51,49 @@ def build(setup: Setup) -> Preconditioned:
     L.sort_indices()
     if matrix.traits.hermitian and np.median(np.abs(F.sum(axis=1) / F.diagonal())) < 0.01:
         sizes = L.diagonal()
-        negated = diagonal_operator(1 / np.where(sizes != 0, sizes, 1), matrix.dtype)
+        schur_inverse = adjoint.diagonal(-1 / np.where(sizes != 0, sizes, 1))
     else:
-        negated = inverse_L = aggregation_cycle(L, setup)
-        for factor in (scaled_G, F, B @ inverse_diagonal):
-            negated = chain(product_operator(rows_of(factor), setup.team), negated, factor.shape[1])
-        negated = chain(inverse_L, negated, len(second))
-    parts = aggregation_cycle(F, setup), product_operator(rows_of(G), setup.team), negated
-    vectors = *np.empty((2, len(first)), matrix.dtype), *np.empty((2, len(second)), matrix.dtype)
-    work = sum(part.work for part in parts) + 4 * matrix.n
-    return setup.system(Operator(_bind, _Blocks(first, second, *parts, *vectors), matrix.dtype, work))
+        schur_inverse = inverse_L = aggregation_cycle(L, setup)
+        for factor in (scaled_G, F, B @ -inverse_diagonal):
+            width = factor.shape[1]
+            schur_inverse = adjoint.composed(adjoint.product(rows_of(factor), width, setup.team), schur_inverse, width)
+        schur_inverse = adjoint.composed(inverse_L, schur_inverse, len(second))
+    inverse_F, coupling = aggregation_cycle(F, setup), adjoint.product(rows_of(G), len(second), setup.team)
+    forward = _substitution(first, second, inverse_F.forward, coupling.forward, schur_inverse.forward)
+    # The adjoint is block lower triangular, so the two sets of unknowns change places.
+    return setup.system(
+        TwoWay(
+            forward,
+            lambda: _substitution(second, first, schur_inverse.adjoint(), coupling.adjoint(), inverse_F.adjoint()),
+        )
+    )
+
+
+def _substitution(
+    first: Array, second: Array, first_inverse: Operator, coupling: Operator, second_inverse: Operator
+) -> Operator:
+    """Solves for the second set of unknowns, and then for the first."""
+    dtype = coupling.dtype
+    blocks = _Blocks(
+        first=first,
+        second=second,
+        first_inverse=first_inverse,
+        coupling=coupling,
+        second_inverse=second_inverse,
+        u=np.empty(len(first), dtype),
+        u_rhs=np.empty(len(first), dtype),
+        p=np.empty(len(second), dtype),
+        p_rhs=np.empty(len(second), dtype),
+    )
+    parts = first_inverse.work + coupling.work + second_inverse.work
+    return Operator(_bind, blocks, dtype, parts + work.permuting_there_and_back(len(first) + len(second)))
 
 
 @kernel
 def _apply(blocks: _Blocks, x: Array, y: Array) -> None:
     for k, i in enumerate(blocks.second):
-        blocks.p_rhs[k] = -x[i]
-    apply(blocks.negated_schur_inverse, blocks.p_rhs, blocks.p)
+        blocks.p_rhs[k] = x[i]
+    apply(blocks.second_inverse, blocks.p_rhs, blocks.p)
     apply(blocks.coupling, blocks.p, blocks.u_rhs)
     for k, i in enumerate(blocks.first):
         blocks.u_rhs[k] = x[i] - blocks.u_rhs[k]

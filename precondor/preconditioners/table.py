@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
+from precondor.factor.analysis import Analysis
 from precondor.krylov.method import Preconditioned
 from precondor.krylov.parameter import Parameter
 from precondor.matrix.traits import Traits
@@ -28,7 +30,12 @@ from precondor.preconditioners.base import Setup
 
 @dataclass(frozen=True)
 class Preconditioner:
-    build: Callable[[Setup], Preconditioned]
+    """Has three stages: `analyse` the pattern, `set_up` from the values, and apply what that returns.
+
+    `set_up` takes the Setup, and then the result of `analyse` if there is one.
+    """
+
+    set_up: Callable[..., Preconditioned]
     summary: str
     prior: tuple[float, float]  # set-up and iteration, in products with A, where no model knows better
     memory: float  # typically, in copies of A
@@ -39,49 +46,59 @@ class Preconditioner:
     exact: bool = False
     methods: tuple[str, ...] = ("gmres",)  # with which it is a candidate
     parameters: tuple[Parameter, ...] = ()
+    analyse: Callable[[Setup, Analysis], Any] | None = None  # is handed the Analysis that it last worked on
+    pivots_freely: bool = False  # so only a singular matrix defeats it
+    for_small_systems: bool = False  # which go straight to it
+    xabclib: bool = False  # one of Xabclib's six
 
 
 _NONZERO_SHIFT = "-pc_factor_shift_type nonzero"
 PRECONDITIONERS = {
-    "none": Preconditioner(none.build, "no preconditioner", (0, 1500), 0, "-pc_type none", methods=("gmres", "cg")),
+    "none": Preconditioner(
+        none.set_up, "no preconditioner", (0, 1500), 0, "-pc_type none", methods=("gmres", "cg"), xabclib=True
+    ),
     "jacobi": Preconditioner(
-        jacobi.build,
+        jacobi.set_up,
         "the diagonal",
         (1, 900),
         0.1,
         "-pc_type jacobi",
         objection=objections.needs_nonzero_diagonal,
         methods=("gmres", "cg"),
+        xabclib=True,
     ),
     "gauss_seidel": Preconditioner(
-        gauss_seidel.build,
+        gauss_seidel.set_up,
         "symmetric Gauss-Seidel",
         (6, 800),
         1,
         "-pc_type sor -pc_sor_symmetric -mat_no_inode",
         objection=objections.needs_nonzero_diagonal,
         parameters=(gauss_seidel.WEIGHT,),
+        xabclib=True,
     ),
     "ilu0_diagonal": Preconditioner(
-        ilu0_diagonal.build,
+        ilu0_diagonal.set_up,
         "incomplete LU that changes the diagonal only",
         (9, 700),
         1,
         "-pc_type ilu",
         "PETSc has no diagonal ILU, so this is ILU(0)",
         objection=objections.needs_stored_diagonal,
+        xabclib=True,
     ),
     "ilu0": Preconditioner(
-        ilu0.build,
+        ilu0.set_up,
         "incomplete LU with no fill",
         (15, 400),
         1,
         "-pc_type ilu",
         objection=objections.needs_stored_diagonal,
         methods=("gmres", "cg", "bicgstab"),
+        xabclib=True,
     ),
     "ilut": Preconditioner(
-        ilut.build,
+        ilut.set_up,
         "threshold incomplete LU",
         (80, 400),
         1.5,
@@ -90,9 +107,10 @@ PRECONDITIONERS = {
         objection=objections.needs_filled_rows,
         symmetric=False,
         parameters=(ilut.FILL, ilut.THRESHOLD),
+        xabclib=True,
     ),
     "amg_rs": Preconditioner(
-        amg_rs.build,
+        amg_rs.set_up,
         "classical multigrid",
         (200, 250),
         4,
@@ -102,7 +120,7 @@ PRECONDITIONERS = {
         parameters=(amg_rs.STRENGTH, multigrid.SWEEPS),
     ),
     "amg_sa": Preconditioner(
-        amg_sa.build,
+        amg_sa.set_up,
         "smoothed-aggregation multigrid",
         (200, 250),
         3,
@@ -113,7 +131,7 @@ PRECONDITIONERS = {
         parameters=(amg_sa.STRENGTH, multigrid.SWEEPS),
     ),
     "ilu_robust": Preconditioner(
-        ilu_robust.build,
+        ilu_robust.set_up,
         "threshold incomplete LU after matching, scaling and reordering",
         (350, 300),
         5,
@@ -121,9 +139,10 @@ PRECONDITIONERS = {
         "PETSc's own ILU has no matching and drops by level; store every diagonal entry, even if zero",
         symmetric=False,
         parameters=(ilu_robust.FILL_FACTOR, ilu_robust.THRESHOLD),
+        analyse=ilu_robust.analyse,
     ),
     "block_ilu0": Preconditioner(
-        block_ilu0.build,
+        block_ilu0.set_up,
         "incomplete LU on small dense blocks",
         (25, 400),
         1,
@@ -131,7 +150,7 @@ PRECONDITIONERS = {
         objection=objections.needs_blocks,
     ),
     "schur": Preconditioner(
-        schur.build,
+        schur.set_up,
         "block triangular, with an approximate Schur complement",
         (250, 500),
         5,
@@ -143,21 +162,25 @@ PRECONDITIONERS = {
         symmetric=False,
     ),
     "lu": Preconditioner(
-        lu.build,
+        lu.set_up,
         "complete LU with partial pivoting",
         (900, 30),
         40,
         "-pc_type lu -pc_factor_mat_solver_type superlu",
         "SuperLU orders differently, and must be installed",
         exact=True,
+        analyse=lu.analyse,
+        pivots_freely=True,
     ),
     "lu_symmetric": Preconditioner(
-        lu_symmetric.build,
+        lu_symmetric.set_up,
         "complete LU with diagonal pivots",
         (250, 20),
         20,
         "-pc_type lu -pc_factor_mat_solver_type mumps",
         "MUMPS orders and pivots differently, and must be installed",
         exact=True,
+        analyse=lu_symmetric.analyse,
+        for_small_systems=True,
     ),
 }

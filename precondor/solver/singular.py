@@ -14,8 +14,6 @@ from precondor.compiled.sparse import Rows
 from precondor.compiled.vectors import norm
 from precondor.cost.budget import Budget
 from precondor.errors import Halt, InputError
-from precondor.factor.arrangement import equilibrated
-from precondor.factor.complete import Analysis
 from precondor.matrix.canonical import Matrix, as_columns, as_matrix
 from precondor.preconditioners import lu
 from precondor.solver.signs import sum_columns
@@ -108,7 +106,7 @@ def least_squares(matrix: Matrix, b: Array, budget: Budget) -> Obstacle | None:
     shift = damping * sp.eye_array(n)
     try:
         augmented = as_matrix(sp.block_array([[shift, A], [A.conj().T, -shift]], format="csr"))
-        inverse = Analysis(augmented.rows, equilibrated(augmented), lu.PIVOTING, budget).factorise(budget)
+        inverse = lu.pivoted_inverse(augmented, budget)
     except Halt:
         return None
     x, y = np.zeros_like(b), b

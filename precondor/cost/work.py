@@ -1,0 +1,102 @@
+"""What setting a preconditioner up and applying it cost, in work: about one matrix entry read by a product.
+
+The rates are measured, and the models are trained on the counts that they give. A kernel whose cost depends on
+what it finds counts its own work as it goes.
+"""
+
+VISIT = 5  # of a list entry, in the search for a fill-reducing order
+ROW_LU_ENTRY, ROW_LU_MULTIPLICATION = 14.0, 0.8
+SUBSTITUTION = 1.2  # of a product's work; a substitution waits on its own results, where a product does not
+
+_PRODUCT_TERM = 5
+_ROW_LU_SPLIT = 8  # an entry, for putting the finished factors in the order of use
+_SUPERLU_ENTRY, _SUPERLU_MULTIPLICATION, _SUPERLU_CALL = 35.0, 0.25, 1e6
+_ROW_LU_COMPLEX, _SUPERLU_COMPLEX = 2.0, 2.5  # a complex multiplication, in real ones
+
+
+# Analysing
+
+
+def greedy_matching(entries: int) -> float:
+    return 25 * entries
+
+
+def arranging(entries: int, n: int) -> float:
+    return 4 * entries + 20 * n
+
+
+def elimination_graph(entries: int, n: int) -> float:
+    return VISIT * (3 * entries + 10 * n)
+
+
+# Setting up
+
+
+def row_lu(entries: float, multiplications: float, is_complex: bool) -> float:
+    rate = (_ROW_LU_COMPLEX if is_complex else 1.0) * ROW_LU_MULTIPLICATION
+    return (ROW_LU_ENTRY + _ROW_LU_SPLIT) * entries + rate * multiplications
+
+
+def superlu(entries: float, multiplications: float, is_complex: bool) -> float:
+    rate = (_SUPERLU_COMPLEX if is_complex else 1.0) * _SUPERLU_MULTIPLICATION
+    return _SUPERLU_ENTRY * entries + rate * multiplications + _SUPERLU_CALL
+
+
+def regularising(entries: int) -> float:
+    return 10 * entries + 3e5
+
+
+def splitting_into_triangles(entries: int, n: int) -> float:
+    return 5 * (entries + 2 * n)
+
+
+def diagonal_elimination(entries: int) -> float:
+    return 3 * entries
+
+
+def gathering_blocks(entries: int) -> float:
+    return 8 * entries + 2e5
+
+
+def splitting_a_saddle_point(entries: int) -> float:
+    return 30 * entries + 2e6
+
+
+def multigrid_level(entries: int, n: int) -> float:
+    return 1.2e6 + 15 * entries + 100 * n
+
+
+def classical_coarsening(two_step_paths: int) -> float:
+    return 5 * two_step_paths
+
+
+def aggregation(entries: int, n: int) -> float:
+    return 25 * entries + 100 * n
+
+
+def matrix_product(terms: int, left_entries: int) -> float:
+    return _PRODUCT_TERM * (terms + 4 * left_entries)
+
+
+# Applying
+
+
+def permuting_there_and_back(n: int) -> float:
+    return 4 * n
+
+
+def superlu_solve(entries: int, n: int) -> float:
+    return 1.5 * entries + 40 * n
+
+
+def block_substitution(entries: int, n: int) -> float:
+    return 0.7 * entries + 5 * n
+
+
+def substitutions(entries: int, n: int, row_work: float) -> float:
+    """With both triangles. `row_work` is what a row costs a product, beside its entries."""
+    return SUBSTITUTION * (entries + 2 * (row_work + 1) * n)
+
+
+def eisenstat_combination(lower_entries: int, n: int, row_work: float) -> float:
+    return lower_entries + (row_work + 2) * n
