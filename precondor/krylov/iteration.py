@@ -14,6 +14,7 @@ from precondor.cost.budget import SLICE_WORK, Budget
 from precondor.errors import Halt, Status
 from precondor.krylov.equations import FLOOR, ROUNDED_SOLUTION, WIDE_FLOOR, Equations, Iterate, Norms
 from precondor.krylov.method import FIRST_BREAKDOWN, GOING, Method
+from precondor.krylov.pace import Pace
 
 _LOOK_WORK = 1_000_000  # between two looks at the progress, so that looking costs little
 _FEWEST_UNSEEN, _MOST_UNSEEN = 5, 30  # steps between two looks
@@ -23,14 +24,15 @@ _RESTART_PROGRESS = 0.1  # a short recurrence that broke down starts afresh only
 _OUT_OF_REACH = 0.03  # of the rounding error: no luck brings a residual this low
 _FLOOR_PROGRESS = 0.5
 _FLOOR_DETAIL = "the tolerance is below what double precision allows"
-Watch = Callable[[list[float], float], None]
+Watch = Callable[[float], None]
 
 
 @dataclass(frozen=True)
 class Rules:
-    """`watch(estimates, target)` may raise Halt. `on_step(relative residual)` stops the run by returning True.
+    """`watch(steps still needed)` may raise Halt. `on_step(relative residual)` stops the run by returning True.
 
     `on_iterate(x)` hears of each cycle of GMRES, and of each step of the other methods.
+    `steer(residual)` is for a run whose end is not known beforehand: it names the residual to project to, or halts.
     """
 
     max_steps: int
@@ -39,6 +41,7 @@ class Rules:
     on_step: Callable[[float], object] | None = None
     on_iterate: Callable[[Array], object] | None = None
     max_rounds: float = math.inf
+    steer: Callable[[float], float] | None = None
 
 
 @dataclass
@@ -77,7 +80,7 @@ class Iteration:
         self._spare, self._r = np.empty_like(start.x), equations.b.copy()
         if start.x.any():
             equations.measure(start.x, self._r)
-        self._steps = self._rounds = 0
+        self.steps = self._rounds = 0
         self._in_round, self._reduction, self._aim = False, 0.0, 0.0
         self._look_every = int(min(max(_LOOK_WORK / method.step_work, _FEWEST_UNSEEN), _MOST_UNSEEN))
         self._weigh(weights, equations.target.plain if weights is None else equations.target.scaled)
@@ -122,8 +125,8 @@ class Iteration:
         self._weights, self._target = weights, target
         self._method.weigh(weights)
         self._size = self._current.norms.plain if weights is None else weighted_norm(self._r, weights)
-        self._estimates = [self._size]
-        self._mark_size, self._mark_step = self._size, self._steps
+        self._pace = Pace(self._size)
+        self._mark_size, self._mark_step = self._size, self.steps
 
     def _weigh_rows_if_due(self) -> None:
         """Once only the scaled check still fails, one weighted norm can meet both."""
@@ -156,7 +159,7 @@ class Iteration:
             if halt.status != Status.ABANDONED:
                 self._end_round(rules)
             raise
-        promised = self._estimates[-1] / self._size
+        promised = self._pace.estimates[-1] / self._size
         self._end_round(rules)
         if not arrival(self._current, self._equations.target, self._reduction):
             self._prepare_next_round(outcome, promised)
@@ -182,7 +185,7 @@ class Iteration:
         self._reduction = size / self._size
         if self._reduction < 1 or found.meets(self._equations.target):
             self._current, self._spare, self._size = found, self._current.x, size
-        self._estimates[-1] = self._size
+        self._pace.estimates[-1] = self._size
 
     def _prepare_next_round(self, outcome: int, promised: float) -> None:
         """Raises Halt if another round would gain nothing."""
@@ -203,7 +206,7 @@ class Iteration:
     def _advance(self, rules: Rules, history: list[float]) -> int:
         method = self._method
         steps = min(
-            1 if rules.on_step or rules.on_iterate else self._look_every - self._steps % self._look_every,
+            1 if rules.on_step or rules.on_iterate else self._look_every - self.steps % self._look_every,
             rules.max_steps - len(history),
             max(1, int(SLICE_WORK / method.step_work)),
         )
@@ -211,27 +214,28 @@ class Iteration:
         taken, outcome = method.advance(buffer)
         raise_pending()
         estimates = buffer[:taken].tolist()
-        self._estimates += estimates
-        self._steps += taken
+        self._pace.estimates += estimates
+        self.steps += taken
         history += [estimate / self._equations.size.plain for estimate in estimates]
         rules.budget.work += taken * method.step_work
         if rules.on_iterate and taken and not method.monotone:
             rules.on_iterate(self.glimpse())
         if rules.on_step and taken and rules.on_step(history[-1]) is True:
             raise Halt(Status.STOPPED, "the callback asked to stop")
-        if outcome == GOING and self._steps % self._look_every == 0:
+        if outcome == GOING and self.steps % self._look_every == 0:
             self._look(rules)
         return outcome
 
     def _look(self, rules: Rules) -> None:
         # CG's residual may climb for long while its error falls, so a short recurrence gets as long again.
         patience = max(self._method.patience, 0 if self._method.monotone else self._mark_step)
-        if (least := min(self._estimates[-self._look_every :])) < _PROGRESS * self._mark_size:
-            self._mark_size, self._mark_step = least, self._steps
-        elif (idle := self._steps - self._mark_step) >= patience:
+        if (least := min(self._pace.estimates[-self._look_every :])) < _PROGRESS * self._mark_size:
+            self._mark_size, self._mark_step = least, self.steps
+        elif (idle := self.steps - self._mark_step) >= patience:
             raise Halt(Status.STAGNATION, f"the residual fell by less than 1% in {idle:,} steps")
-        if rules.watch:
-            rules.watch(self._estimates, self._aim)
+        aim = rules.steer(self._pace.estimates[-1]) if rules.steer else self._aim
+        if rules.watch and (needed := self._pace.steps_needed(aim)) is not None:
+            rules.watch(needed)
 
 
 def _check_limits(rules: Rules, history: list[float]) -> None:

@@ -143,7 +143,7 @@ class Check:
                     raise Halt(Status.STAGNATION, "its corrections did not settle")
                 self._note(Knowledge.UNFINISHED, self._relative(typical))
                 self._correction = self._begin_correction(aim * self.answer.found.largest / (2 * sensitivity.worst))
-            run = self._correction.run(self._rules_for_correction(rules, len(history)))
+            run = self._correction.run(self._rules_for_correction(rules, len(history), sensitivity))
             history += run.history
             if run.status != Status.ABANDONED:
                 self._correction = None
@@ -167,7 +167,13 @@ class Check:
         equations.size = self._equations.size
         return Iteration(equations, self._prepared.method, start)
 
-    def _rules_for_correction(self, rules: Rules, taken: int) -> Rules:
-        hear, x = rules.on_iterate, self.answer.found.x
-        on_iterate = (lambda correction: hear(x + correction)) if hear else None
-        return dataclasses.replace(rules, max_steps=rules.max_steps - taken, on_iterate=on_iterate)
+    def _rules_for_correction(self, rules: Rules, taken: int, sensitivity: Sensitivity) -> Rules:
+        """A correction may stall for long before it falls, so the probe's length foretells more than its rate."""
+        hear, watch, x, correction = rules.on_iterate, rules.watch, self.answer.found.x, self._correction
+        assert correction
+        return dataclasses.replace(
+            rules,
+            max_steps=rules.max_steps - taken,
+            watch=watch and (lambda needed: watch(min(needed, max(sensitivity.steps, correction.steps)))),
+            on_iterate=hear and (lambda change: hear(x + change)),
+        )

@@ -18,7 +18,6 @@ from precondor.preconditioners.candidates import Candidate, candidate
 from precondor.solver import scheduler
 from precondor.solver.course import Course, Outcome
 from precondor.solver.executor import Executor, Prepared
-from precondor.solver.pace import Pace
 from precondor.solver.scheduler import Action, Outlook, Situation, Turn
 from precondor.solver.singular import Obstacle, least_squares, unbalanced_sums
 from precondor.solver.story import Story
@@ -84,7 +83,7 @@ class Contest:
         budget, name = self._story.budget, action.name
         began, resumed = budget.work, name in self._waiting
         try:
-            course = self._waiting.pop(name) if resumed else self._begin(chosen, action)
+            course = self._resume(name) if resumed else self._begin(chosen, action)
         except Halt as halt:
             failed = halt.status != Status.ABANDONED
             self._turns.append(Turn(name, budget.work - began, needs=halt.needs, built=False, failed=failed))
@@ -100,6 +99,13 @@ class Contest:
             self._set_aside(name, course)
         return outcome._replace(detail="; ".join(filter(None, ("resumed" * resumed, outcome.detail))))
 
+    def _resume(self, name: str) -> Course:
+        course, story = self._waiting.pop(name), self._story
+        if course.is_checking or not story.best.found.at_floor(story.task.equations.target):
+            return course
+        # Another candidate has found an x meanwhile, and only its check is left to do.
+        return Course(self._executor, course.prepared, story.task, story.best.found)
+
     def _begin(self, chosen: Candidate, action: Action) -> Course:
         story, executor = self._story, self._executor
         if not (self.prepared and self.prepared.candidate.name == chosen.name):
@@ -108,7 +114,7 @@ class Contest:
         best = story.best.found
         # A huge iterate, as a singular matrix can give, would bury the next one in its rounding errors.
         spoiled = FLOOR * best.rounding.plain > story.task.demands.target.plain
-        afresh = bool(self._turns) and (spoiled or self.prepared.is_exact)
+        afresh = bool(self._turns) and (self.prepared.is_exact or (spoiled and not story.task.verdict(story.best)))
         return Course(executor, self.prepared, story.task, self._origin if afresh else best)
 
     def _set_up(self, chosen: Candidate, action: Action) -> Prepared:
@@ -139,21 +145,20 @@ class Contest:
         return 1.0 if prepared.system.exact else team_speed(self._executor.team.size)
 
     def _watch(self, prepared: Prepared, action: Action, progress: Turn) -> Watch | None:
-        options, budget, pace = self._executor.options, self._story.budget, Pace()
+        options, budget = self._executor.options, self._story.budget
         if not options.automatic:
             return None
         method, speed, began = prepared.method, self._speed(prepared), budget.work
         may_leave = action.rival < math.inf and (options.policy != "stable" or self._situation.ceiling is not None)
 
-        def watch(estimates: list[float], target: float) -> None:
-            if (steps := pace.steps_needed(estimates, target)) is None:
-                return
+        def watch(steps: float) -> None:
             self._needs = steps * method.step_work / speed
             now = progress._replace(iteration=(budget.work - began) / speed, needs=self._needs)
             outlook = f"about {steps:,.0f} more steps" if steps < _HOPELESS_STEPS else "far longer"
             if may_leave and scheduler.should_leave(self._situation, action, now):
                 raise Halt(Status.ABANDONED, f"at its rate it needed {outlook}")
-            if may_leave and method.monotone and len(estimates) > _HOPELESS_AFTER and steps > _HOPELESS_STEPS:
+            patient = budget.work - began < _HOPELESS_AFTER * method.step_work
+            if may_leave and method.monotone and not patient and steps > _HOPELESS_STEPS:
                 raise Halt(Status.STAGNATION, f"at its rate it needed over {_HOPELESS_STEPS:,} steps")
             if not self._announced and min(budget.work, self._needs) > _LONG_WAIT:
                 self._announced = True

@@ -15,6 +15,7 @@ from precondor.solver.executor import Executor, Prepared
 from precondor.solver.verdict import Answer, Demands, Knowledge, is_final, verdict
 
 _USEFUL_START = 0.01  # of the residual: what one substitution must gain for refinement to go on from it
+_PROBE_SHARE, _POLISH_SHARE = 1.0, 0.5  # what each usually takes, of the steps that led to x
 _FURTHER_STEPS, _FURTHER_GRACE = 2, 10  # to rounding level: a multiple of the steps to the tolerance, and these more
 
 
@@ -60,19 +61,28 @@ class Course:
         self._iteration: Iteration | None = None
         self._check: Check | None = None
 
+    @property
+    def is_checking(self) -> bool:
+        return self._check is not None
+
     def advance(self, rules: Rules) -> Outcome:
         history: list[float] = []
+        ahead = 0.0
         if self._check is None:
             run = self._iterate(rules)
             history = run.history
             if not run.arrived:
                 return Outcome(Answer(run.best), run.status, run.detail, history)
-            self._iteration = None
+            steps, self._iteration = self._iteration.steps if self._iteration else 0, None
             answer = self._first_look(run.best)
             if answer.knowledge == Knowledge.NULL_SPACE or self._task.is_final(answer):
                 return self._judged(answer, history)
             self._check = Check(self.prepared, self._task.equations, self._task.demands, answer)
+            probing = self.prepared.sensitivity is None and not self.prepared.is_exact
+            ahead = steps * (probing * _PROBE_SHARE + (run.status != Status.CONVERGED) * _POLISH_SHARE)
         try:
+            if ahead and rules.watch:
+                rules.watch(ahead)
             self._check.run(rules, history)
         except Halt as halt:
             if not self._task.is_final(self._check.answer):

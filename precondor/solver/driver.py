@@ -15,7 +15,6 @@ from precondor.solver.course import Course, first_look
 from precondor.solver.executor import Executor, Prepared
 from precondor.solver.options import Options
 from precondor.solver.outlooks import favouring_small, outlooks_of
-from precondor.solver.pace import Pace
 from precondor.solver.scheduler import Outlook, Situation, Turn
 from precondor.solver.singular import NullSpace, empty_lines
 from precondor.solver.story import Story
@@ -99,7 +98,7 @@ class Driver:
 
     def _reuse(self, story: Story, prepared: Prepared) -> None:
         """Tries the earlier matrix's preconditioner, for as long as that is cheaper than building anew."""
-        start, budget, pace, began = story.best.found, story.budget, Pace(), story.budget.work
+        start, budget, began = story.best.found, story.budget, story.budget.work
         usual = prepared.work_per_digit * _digits(start.norms, story.task.demands.target)
         usual = usual or self._in_order()[0].iteration
         stale = Outlook("stale", 0.0, usual, monotone=prepared.method.monotone)
@@ -107,11 +106,10 @@ class Driver:
         action = scheduler.next_action(situation)
         assert action
 
-        def watch(estimates: list[float], target: float) -> None:
-            if (steps := pace.steps_needed(estimates, target)) is not None:
-                progress = Turn(stale.name, 0.0, budget.work - began, steps * prepared.method.step_work)
-                if scheduler.should_leave(situation, action, progress):
-                    raise Halt(Status.ABANDONED, "a new set-up was cheaper")
+        def watch(steps: float) -> None:
+            progress = Turn(stale.name, 0.0, budget.work - began, steps * prepared.method.step_work)
+            if scheduler.should_leave(situation, action, progress):
+                raise Halt(Status.ABANDONED, "a new set-up was cheaper")
 
         outcome = Course(self.executor, prepared, story.task, start).advance(rules_for(story, self.executor, watch))
         gained = _digits(start.norms, outcome.answer.found.norms)

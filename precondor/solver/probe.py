@@ -37,6 +37,7 @@ class Sensitivity(NamedTuple):
     typical: float
     worst: float
     direct: bool = False
+    steps: int = 0  # that the probe took
 
 
 class Singular(NamedTuple):
@@ -88,23 +89,22 @@ class Probe:
     def run(self, rules: Rules) -> Sensitivity | Singular:
         """Raises Halt if it ends with neither."""
 
-        def watch(estimates: list[float], _: float) -> None:
-            if estimates[-1] <= self._next_glimpse:
-                self._inspect(self._iteration.glimpse(), estimates[-1])
-            if self._vanished:
-                raise Halt(Status.STOPPED, "")
-            if rules.watch:
-                rules.watch(estimates, self._aim)
-
-        run = self._iteration.run(dataclasses.replace(rules, watch=watch, on_step=None, on_iterate=None))
+        run = self._iteration.run(dataclasses.replace(rules, steer=self._steer, on_step=None, on_iterate=None))
         if not self._vanished and run.status != Status.ABANDONED:
             self._inspect(run.best.x, scaled_residual(run.best) / self._to_scaled)
         if self._vanished:
-            return self.seen
+            return self.seen._replace(steps=self._iteration.steps)
         if run.arrived and run.best.at_floor(Norms(0.0, 0.0)):
             return Singular(run.best.largest)
         status = Status.STAGNATION if run.arrived else run.status
         raise Halt(status, f"it could not resolve the slowest modes of a test system: {run.detail}")
+
+    def _steer(self, residual: float) -> float:
+        if residual <= self._next_glimpse:
+            self._inspect(self._iteration.glimpse(), residual)
+        if self._vanished:
+            raise Halt(Status.STOPPED, "")
+        return self._aim
 
     def _inspect(self, e: Array, residual: float) -> None:
         size = norm(e)

@@ -5,8 +5,8 @@ stays until another is clearly cheaper. Two rules bound the regret, however wron
 
 - Slow progress proves little, so an iteration's cost counts as at most TRUST times what it has spent. It is
   never left for a set-up that is dearer than that.
-- A factorisation is sure, so iterations may spend only PATIENCE_NEW times its cost before no other is begun,
-  and PATIENCE_BEGUN times before the last is left.
+- A factorisation is sure, so once PATIENCE_TO_START times its cost has been spent no iteration is begun or
+  resumed, and at PATIENCE_TO_STAY times the one at work is left too.
 """
 
 import math
@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 TRUST_MONOTONE, TRUST_ERRATIC = 8.0, 2.5  # GMRES's rate foretells the rest better than CG's
 TRUST_DROPPED = 30.0  # one that must start afresh has to promise more
-PATIENCE_NEW, PATIENCE_BEGUN = 1.0, 4.0
+PATIENCE_TO_START, PATIENCE_TO_STAY = 1.0, 4.0
 # Each switch makes the next need this much more promise, or near equals would take turns for ever.
 RELUCTANCE, MOST_RELUCTANCE = 1.25, 2.0
 # A matrix that is harder than forecast for one iteration is so for the others, by this power of the surprise.
@@ -103,13 +103,13 @@ def should_leave(situation: Situation, action: Action, progress: Turn) -> bool:
     now = Situation(
         situation.outlooks, situation.solves, [*situation.turns, progress], {*situation.waiting, action.name}
     )
-    own = _cost_of_begun(outlook, now)
-    if max(own, now.spent / PATIENCE_BEGUN, progress.iteration if situation.ceiling else 0) <= action.rival:
+    own, waste = _cost_of_begun(outlook, now), now.spent / PATIENCE_TO_STAY
+    if max(own, MOST_RELUCTANCE * waste, progress.iteration if situation.ceiling else 0) <= action.rival:
         return False
     if max(own, progress.iteration) > _limit(situation, outlook):
         return True
     costs = _costs(now)
-    return costs[action.name] > _rival(situation, costs, action.name)
+    return own > _rival(situation, costs, action.name) or (not outlook.exact and waste > _sure_cost(now, costs))
 
 
 def singular_ceiling(turns: Sequence[Turn]) -> Ceiling:
@@ -132,13 +132,13 @@ def _costs(situation: Situation) -> dict[str, float]:
         else _cost_of_new(outlook, situation, contagion)
         for outlook in open_outlooks
     }
-    sure = min((costs[outlook.name] for outlook in open_outlooks if outlook.exact), default=math.inf)
-    spent = situation.spent
-    for outlook in open_outlooks:
-        waste = spent / (PATIENCE_BEGUN if outlook.name in situation.waiting else PATIENCE_NEW)
-        if waste > sure and not outlook.exact:
-            costs[outlook.name] = max(costs[outlook.name], waste)
+    if (waste := situation.spent / PATIENCE_TO_START) > _sure_cost(situation, costs):
+        costs |= {outlook.name: max(costs[outlook.name], waste) for outlook in open_outlooks if not outlook.exact}
     return costs
+
+
+def _sure_cost(situation: Situation, costs: dict[str, float]) -> float:
+    return min((costs.get(each.name, math.inf) for each in situation.outlooks if each.exact), default=math.inf)
 
 
 def _cost_of_new(outlook: Outlook, situation: Situation, contagion: float) -> float:

@@ -16,7 +16,7 @@ from precondor.compiled.vectors import EPSILON
 from precondor.matrix.canonical import Matrix
 
 _NOISE = 64 * EPSILON  # of a row's size: what assembly leaves of a zero
-_NULL_ROWS = 4 * EPSILON
+_NULL_ROWS = 2 * EPSILON
 _FAINT, _FAINT_SHARE = 1e-5, 0.01  # row sums that are nearly zero, and the share of rows at which they count
 _BALANCED_SHARE = 0.5  # of rows that sum to zero, from which A is taken for an elliptic operator
 _BENDING = 1e3  # what slender parts and near incompressibility may add to an elliptic operator's diffusion time

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 
 from precondor.compiled.jit import Array, kernel
 from precondor.compiled.sparse import Rows
-from precondor.compiled.vectors import norm
+from precondor.compiled.vectors import EPSILON, norm
 from precondor.cost.budget import Budget
 from precondor.errors import Halt, InputError
 from precondor.matrix.canonical import Matrix, as_columns, as_matrix
@@ -82,8 +82,9 @@ def unbalanced_sums(matrix: Matrix, b: Array) -> Obstacle | None:
     sizes = abs(matrix.csr)
     sizes.eliminate_zeros()
     count, piece = connected_components(sizes, directed=False)
-    closed = np.bincount(piece, leaking, count) == 0
     members = sp.csr_array((np.ones(matrix.n), (piece, np.arange(matrix.n))), shape=(count, matrix.n))
+    # Rounding errors cancel over a piece, where a small shift of the diagonal adds up.
+    closed = (np.bincount(piece, leaking, count) == 0) & (np.abs(members @ sums) <= EPSILON * (members @ magnitudes))
     part = (closed * (members @ b) / np.bincount(piece))[piece]
     return Obstacle(part, "the columns of A sum to zero, but b does not") if closed.any() else None
 
