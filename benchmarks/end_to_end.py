@@ -1,7 +1,8 @@
-"""The whole `solve(A, b)` call on real matrices, beside `spsolve` and the oracle, on one thread.
+"""The whole `solve(A, b)` call on real matrices, beside `spsolve`, refined LU and the oracle, on one thread.
 
 Each matrix is advised by a model that never saw its family, from `precondor evaluate --keep`. The oracle is the
-fastest candidate in the label table, timed again here.
+fastest candidate in the label table, timed again here; the labels hold only for b = A·x. Each case is added to a CSV
+as it ends, and `end_to_end_summary` makes the tables from that.
 """
 
 import argparse
@@ -9,120 +10,136 @@ import csv
 import math
 import sys
 import warnings
-from collections import Counter, defaultdict
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import precondor
-from benchmarks import one_blas_thread, peers
-from benchmarks.harness import Result, collection, in_child, print_header, print_row, race, residual_of, timed
+from benchmarks import one_blas_thread, peers, real_systems
+from benchmarks.end_to_end_summary import RESULTS, SIDES, Case, read_cases, summarise
+from benchmarks.harness import Result, race
+from benchmarks.real_systems import System
+from benchmarks.trust.reference import error_of
 from precondor.advisor.model import load_model
 from precondor.advisor.recommend import SMALL_ENTRIES
 from precondor.matrix.canonical import as_matrix
 from precondor.preconditioners.candidates import CANDIDATES
-from precondor_training.dataset import FAMILY_CAP
 from precondor_training.labelling.table import Label, read_labels
-from precondor_training.labelling.timing import standard_rhs, time_candidate, warm_up
-
-_SPSOLVE_SECONDS = 8.0
+from precondor_training.labelling.timing import time_candidate, warm_up
 
 
-def measure(A: Any, b: Any, model: Path, oracle: str | None) -> dict[str, Any]:
+def measure(system: System, model: Path, time_limit: float, timing: bool) -> dict[str, Any]:
+    """The fields of a Case that tell how we and `spsolve` did."""
+    A, b = system.A, system.b
     # The bare call asks no model about a small system, but it would if one were named.
     options = {} if A.nnz < SMALL_ENTRIES else {"model": model}
-    solutions: list[Any] = []
+    outcomes: list[Any] = []
 
-    def solve() -> Any:
-        solutions.append(precondor.solve(A, b, threads=1, raise_on_failure=False, **options))
-        return solutions[-1].x, solutions[-1].iterations
+    def solve() -> tuple[Any, int]:
+        try:
+            solution = precondor.solve(A, b, threads=1, time_limit=time_limit, raise_on_failure=False, **options)
+        except Exception as error:  # a failure like any other, and the run goes on
+            outcomes.append(error)
+            return np.full_like(b, math.nan), 0
+        outcomes.append(solution)
+        return solution.x, solution.iterations
 
-    # spsolve can crash or run for hours, so a child tries it first. Its time there stands if it is long.
-    trial: Result | None = in_child(lambda: timed(A, b, peers.spsolve(A, b)), _SPSOLVE_SECONDS)
-    again = trial and trial.solved and trial.seconds < 0.2
-    results = race(A, b, {"ours": solve} | ({"spsolve": peers.spsolve(A, b)} if again else {}), 0.06)
-    theirs, solution = results.get("spsolve", trial), solutions[-1]
-    best = math.nan
-    if oracle:
-        matrix = as_matrix(A)
-        repeats = 3 if results["ours"].seconds < 0.05 else 1
-        best = min(time_candidate(matrix, b, oracle, 60).verified_seconds or math.inf for _ in range(repeats))
-    return {
-        "n": A.shape[0],
-        "status": solution.status,
-        "false_success": solution.converged and residual_of(A, b, solution.x) > 1.000001e-8,
-        "solved": results["ours"].solved,
-        "seconds": results["ours"].seconds,
-        "oracle_seconds": best,
-        "spsolve": "stopped or crashed" if theirs is None else "solved" if theirs.solved else "failed",
-        "spsolve_seconds": theirs.seconds if theirs else math.nan,
-        "attempts": " ".join(attempt.candidate for attempt in solution.attempts),
+    contestants = {"ours": solve}
+    # SuperLU can crash on a singular matrix, so it runs in this process only where a child got a finite x.
+    if timing and math.isfinite(system.spsolve_residual):
+        contestants["spsolve"] = peers.spsolve(A, b)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        results = race(A, b, contestants, 0.06, 7 if timing else 1)
+    mine, theirs = results["ours"], results.get("spsolve", Result(math.nan, 0, system.spsolve_residual))
+    outcome = outcomes[-1]
+    measured = {
+        "residual": mine.residual,
+        "seconds": mine.seconds,
+        "warning": next((str(w.message) for w in caught or () if w.category is precondor.PrecondorWarning), ""),
+        "spsolve": "success" if theirs.meets(system.bar) else system.spsolve.replace("finished", "failure"),
+        "spsolve_residual": theirs.residual,
+        "spsolve_seconds": theirs.seconds,
+    }
+    if isinstance(outcome, Exception):
+        return measured | {"status": "exception", "message": f"{type(outcome).__name__}: {outcome}"}
+    return measured | {
+        "status": str(outcome.status),
+        "solved": bool(outcome.solved),
+        "success": mine.meets(system.bar) and outcome.status != "time_limit",
+        "false_convergence": bool(outcome.converged) and not mine.solved,
+        "error": math.nan if system.x_star is None else error_of(outcome.x, system.x_star),
+        "error_estimate": math.nan if outcome.error_estimate is None else float(outcome.error_estimate),
+        "backward_error": float(outcome.backward_error),
+        "attempts": " ".join(attempt.candidate for attempt in outcome.attempts),
+        "message": "" if outcome.solved else " ".join(outcome.message.split()),
     }
 
 
-def summarise(cases: list[dict[str, Any]]) -> None:
-    print_header("right-hand side", "systems", "we solve", "spsolve solves", "only spsolve", "false successes")
-    for kind in ("standard", "own"):
-        mine = [case for case in cases if case["rhs"] == kind]
-        theirs = [case for case in mine if case["spsolve"] == "solved"]
-        counts = sum(c["solved"] for c in mine), len(theirs), sum(not c["solved"] for c in theirs)
-        print_row(kind, len(mine), *counts, sum(c["false_success"] for c in mine))
-    print_header("right-hand side, n ≥ 1,000", "speed over spsolve", "time over the oracle's", "its 95th percentile")
-    for kind in ("standard", "own"):
-        big = [case for case in cases if case["rhs"] == kind and case["n"] >= 1000]
-        both = [case for case in big if case["spsolve"] == "solved"]
-        known = [case for case in big if case["oracle_seconds"] < math.inf]
-        speed = np.average([math.log(c["spsolve_seconds"] / c["seconds"]) for c in both], weights=_weights(both))
-        slow = [min(c["seconds"] / c["oracle_seconds"], 25) if c["solved"] else 25 for c in known]
-        tail = np.quantile(slow, 0.95, weights=_weights(known), method="inverted_cdf")
-        print_row(kind, math.exp(speed), math.exp(np.average(np.log(slow), weights=_weights(known))), float(tail))
-    small = [c for c in cases if c["rhs"] == "standard" and c["n"] < 1000 and c["spsolve"] == "solved"]
-    gap = np.median([case["seconds"] - case["spsolve_seconds"] for case in small])
-    print(f"\nn < 1,000: median {1e3 * gap:.2f} ms behind spsolve")
-    for case in cases:
-        if case["status"] != "converged":
-            print(f"{case['matrix']} ({case['rhs']} b): {case['status']}; spsolve {case['spsolve']}")
+def oracle_seconds(system: System, labels: list[Label]) -> float:
+    fastest = min(labels, key=lambda label: label.verified_seconds or math.inf)
+    if not fastest.verified_seconds:
+        return math.nan
+    matrix, repeats = as_matrix(system.A), 3 if fastest.verified_seconds < 0.05 else 1
+    times = (time_candidate(matrix, system.b, fastest.candidate, 60).verified_seconds for _ in range(repeats))
+    return min(filter(None, times), default=math.nan)
 
 
-def _weights(cases: list[dict[str, Any]]) -> list[float]:
-    sizes = Counter(case["family"] for case in cases)
-    return [min(1, FAMILY_CAP / sizes[case["family"]]) for case in cases]
-
-
-def main() -> None:
+def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("matrices", type=Path)
     parser.add_argument("models", type=Path, help="holds one model folder for each fold")
     parser.add_argument("--labels", type=Path, default=Path("data/suitesparse_labels.csv"))
-    parser.add_argument("--output", type=Path, default=Path("benchmarks/results/end_to_end.csv"))
+    parser.add_argument("--output", type=Path, default=RESULTS)
+    parser.add_argument("--rhs", nargs="+", choices=SIDES, default=list(SIDES), help="product is b = A·x")
+    parser.add_argument("--only", nargs="+", metavar="PATTERN", help="names such as HB/sherman5 or 'Sandia/*'")
+    parser.add_argument("--every", type=int, default=1, help="take every so many matrices, for a quick look")
+    parser.add_argument("--untimed", action="store_true", help="solve once, and time no peer")
+    parser.add_argument("--time-limit", type=float, default=60.0, help="for one solve; reaching it is a failure")
+    existing = parser.add_mutually_exclusive_group()
+    existing.add_argument("--resume", action="store_true", help="keep the output's cases, and add the missing ones")
+    existing.add_argument("--overwrite", action="store_true")
     arguments = parser.parse_args()
+    if arguments.output.exists() and not (arguments.resume or arguments.overwrite):
+        parser.error(f"{arguments.output} exists: give --resume, --overwrite or another --output.")
+    return arguments
+
+
+def main() -> None:
+    arguments = _arguments()
     warnings.simplefilter("ignore")
-    races: dict[str, list[Label]] = defaultdict(list)
+    files = real_systems.chosen_files(arguments.matrices, arguments.only)[:: arguments.every]
+    cases = read_cases(arguments.output) if arguments.resume and arguments.output.exists() else []
+    done = {(case.matrix, case.rhs) for case in cases}
+    labels: dict[str, list[Label]] = defaultdict(list)
     for label in read_labels(arguments.labels):
-        races[label.matrix].append(label)
+        labels[label.matrix].append(label)
     seen = {folder: load_model(folder).settings["training"]["families"] for folder in arguments.models.iterdir()}
-    for name in CANDIDATES:
-        for dtype in (np.float64, np.complex128):
-            warm_up(name, dtype, 2 if name == "block_ilu0" else 1)
+    if not arguments.untimed:
+        for name in CANDIDATES:
+            for dtype in (np.float64, np.complex128):
+                warm_up(name, dtype, 2 if name == "block_ilu0" else 1)
     one_blas_thread()
-    cases = []
-    for name, A, own in collection(arguments.matrices):
-        family = races[name][0].family
-        model = next(folder for folder, families in seen.items() if family not in families)
-        fastest = min(races[name], key=lambda label: label.verified_seconds or math.inf)
-        systems = {"standard": standard_rhs(A)} | ({} if own is None else {"own": own.reshape(len(own), -1)[:, 0]})
-        for kind, b in systems.items():
-            if b.any():
-                oracle = fastest.candidate if fastest.verified_seconds and b.dtype == A.dtype else None
-                cases.append({"matrix": name, "family": family, "rhs": kind} | measure(A, b.copy(), model, oracle))
-                print(name, kind, *(cases[-1][key] for key in ("status", "seconds", "attempts")), file=sys.stderr)
-    arguments.output.parent.mkdir(exist_ok=True)
-    with arguments.output.open("w", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(cases[0])
-        writer.writerows([f"{v:.3g}" if isinstance(v, float) else v for v in case.values()] for case in cases)
-    summarise(cases)
+    arguments.output.parent.mkdir(parents=True, exist_ok=True)
+    with arguments.output.open("a" if cases else "w", buffering=1, encoding="utf-8", newline="") as output:
+        writer = csv.writer(output, lineterminator="\n")
+        if not cases:
+            writer.writerow(Case._fields)
+        for kind, file in ((kind, file) for kind in arguments.rhs for file in files):
+            if (file.name, kind) in done or not (system := real_systems.load(file).get(kind)):
+                continue
+            print(file.name, kind, end=" ", file=sys.stderr, flush=True)
+            family = labels[file.name][0].family
+            model = next(folder for folder, families in seen.items() if family not in families)
+            measured = measure(system, model, arguments.time_limit, not arguments.untimed)
+            if kind == "product" and not arguments.untimed:
+                measured["oracle_seconds"] = oracle_seconds(system, labels[file.name])
+            lu = system.lu, system.lu_residual, system.lu_error, system.lu_error < 0.1
+            case = Case(file.name, family, kind, system.A.shape[0], *lu, **measured)
+            writer.writerow(f"{cell:.4g}" if isinstance(cell, float) else cell for cell in case)
+            print(case.status, f"{case.seconds:.3g} s", case.attempts, file=sys.stderr)
+    summarise(read_cases(arguments.output))
 
 
 if __name__ == "__main__":

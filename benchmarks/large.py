@@ -1,87 +1,83 @@
 """The twelve large systems: the bare call, and the best of our four highest ranked, beside the best peer.
 
-A peer is stopped after 60 s, or once it can no longer be the best. All run on one thread.
+The peers that `large_peers` found to be the closest race us again, and the fastest counts. All run on one thread.
 """
 
-import functools
+import math
 import resource
-import sys
+import warnings
 from typing import Any
 
 import precondor
-from benchmarks import large_systems, one_blas_thread, peers
-from benchmarks.harness import Contestant, geometric_mean, in_child, ours, print_header, print_row, race, timed
+from benchmarks import large_peers, large_systems
+from benchmarks.harness import (
+    SPEED_COLUMNS,
+    Result,
+    ours,
+    print_header,
+    print_row,
+    race,
+    speed_over,
+    speed_summary,
+    timed,
+)
+from benchmarks.large_peers import MOST_SECONDS, Problem
 from precondor.preconditioners.candidates import CANDIDATES
 from precondor_training.labelling.timing import standard_rhs
 
 
-def best_peer(A: Any, b: Any) -> tuple[str, Contestant] | None:
-    field = {"spsolve": peers.spsolve(A, b), "pyamg": peers.pyamg_gmres(A, b)}
-    if A.dtype.kind != "c":
-        ilu, hypre = (peers.petsc(A, b, f"{peers.GMRES} -pc_type {name}") for name in ("ilu", "hypre"))
-        field = {"PETSc BoomerAMG": hypre, "PETSc ILU(0)": ilu} | field
-    # Short trials first, so that no time goes on a slow peer where another is quick.
-    for limit in (2.0, 8.0, 60.0):
-        best = None
-        for name, contestant in field.items():
-            result = in_child(functools.partial(timed, A, b, contestant), limit)
-            if result and result.solved:
-                best, limit = name, result.seconds
-        if best:
-            return best, field[best]
-    return None
+def best_candidate(problem: Problem, solution: precondor.Solution) -> str:
+    A, b, bar, _ = problem
+    assert solution.recommendation
+    best, least = solution.attempts[-1].candidate, MOST_SECONDS
+    for name in dict.fromkeys([best, *solution.recommendation.ranking[:4]]):
+        result = timed(A, b, ours(A, b, preconditioner=name, time_limit=least))
+        if result.meets(bar) and result.seconds < least:
+            best, least = name, result.seconds
+    return best
+
+
+def measure(name: str, problem: Problem) -> list[float]:
+    """Prints the system's row. Returns the speeds of the bare call and of our best, unless no peer succeeds."""
+    A, b, bar, finalists = problem
+    solution = precondor.solve(A, b, threads=1, time_limit=MOST_SECONDS, raise_on_failure=False)
+    best = best_candidate(problem, solution)
+    mine = {
+        "bare": ours(A, b, time_limit=MOST_SECONDS),
+        "best": ours(A, b, preconditioner=best, time_limit=MOST_SECONDS),
+    }
+    results = race(A, b, mine | finalists, 8.0, 3)
+    bare, named = results.pop("bare"), results.pop("best")
+    peer = min((each for each in results if results[each].meets(bar)), key=results.__getitem__, default=None)
+    theirs = results[peer] if peer else Result(math.nan, 0, math.nan)
+    speeds = [speed_over(theirs.seconds, each.seconds, each.meets(bar)) for each in (bare, named)]
+
+    def seconds(result: Result) -> Any:
+        return result.seconds if result.meets(bar) else f"failed in {result.seconds:.3g}"
+
+    path = " → ".join(each.candidate for each in solution.attempts)
+    our_cells = path, solution.status, seconds(bare), best, seconds(named), named.steps
+    print_row(name, bar, *our_cells, peer or "none succeeds", theirs.seconds, theirs.steps, *speeds)
+    return speeds if peer else []
 
 
 def main() -> None:
+    arguments = large_peers.command_line(__doc__)
+    large_peers.one_thread_for_peers()
+    warnings.simplefilter("ignore", precondor.PrecondorWarning)  # the status is in the table
     for unit in (1, 1 + 0j):
         warm = unit * large_systems.laplacian(70, 2)
         for name in ("auto", *CANDIDATES):
             ours(warm, standard_rhs(warm), preconditioner=name)()
-    peers.pyamg_gmres(warm.real, standard_rhs(warm.real))()
-    one_blas_thread()
+    large_peers.one_thread_for_peers()  # again, for the libraries that our solver has loaded
+    print_header("system", "residual to reach", "bare call", "status", "s", "our best", "s", "steps",
+                 "best peer", "s", "steps", "speed of the bare call", "of our best")  # fmt: skip
+    speeds = [pair for name in arguments.systems if (pair := measure(name, large_peers.load(name, arguments.rhs)))]
     print_header(
-        "system",
-        "bare call",
-        "s",
-        "our best",
-        "s",
-        "steps",
-        "best peer",
-        "s",
-        "steps",
-        "bare over peer",
-        "best over peer",
+        f"speed over the best peer, {'b = A·x' if arguments.rhs == 'product' else 'physical b'}", *SPEED_COLUMNS
     )
-    speeds = []
-    for system in sys.argv[1:] or large_systems.NAMES:
-        A = large_systems.load(system)
-        b = standard_rhs(A)
-        solution = precondor.solve(A, b, threads=1)
-        best = solution.attempts[-1].candidate
-        least = timed(A, b, ours(A, b, preconditioner=best)).seconds
-        assert solution.recommendation
-        for name in solution.recommendation.ranking[:4]:
-            if name != best:
-                result = timed(A, b, ours(A, b, preconditioner=name, time_limit=least))
-                best, least = (name, result.seconds) if result.solved and result.seconds < least else (best, least)
-        peer = best_peer(A, b)
-        contestants = {"bare": ours(A, b), "best": ours(A, b, preconditioner=best)} | dict([peer] if peer else [])
-        bare, mine, *theirs = race(A, b, contestants, 2.0, 2).values()
-        assert bare.solved and mine.solved
-        cells: list[Any] = ["none within 60 s", "", "", "", ""]
-        if peer:
-            speeds.append((theirs[0].seconds / bare.seconds, theirs[0].seconds / mine.seconds))
-            cells = [peer[0], theirs[0].seconds, theirs[0].steps, *speeds[-1]]
-        print_row(
-            system,
-            " → ".join(each.candidate for each in solution.attempts),
-            bare.seconds,
-            best,
-            mine.seconds,
-            mine.steps,
-            *cells,
-        )
-    print_row("geometric mean", *[""] * 8, *map(geometric_mean, zip(*speeds, strict=True)))
+    for column, title in enumerate(("the bare call", "our best")):
+        print_row(title, *speed_summary([pair[column] for pair in speeds]))
     print(f"\nPeak memory of the whole process: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.1f} GiB")
 
 

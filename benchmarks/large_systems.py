@@ -1,15 +1,17 @@
-"""Twelve large systems, built from their formulas. Boundaries are Dirichlet unless stated."""
+"""Twelve large systems and their loads, built from their formulas. Boundaries are Dirichlet unless stated."""
 
 import functools
 import math
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-CACHE = Path(__file__).parent / ".cache"
+from benchmarks.harness import CACHE
+from precondor.compiled.jit import Array
+
+FLOATING = ("pressure2d",)  # singular, with the constants as null space
 
 
 def _line(m: int, below: float = -1.0, centre: float = 2.0, above: float = -1.0) -> Any:
@@ -75,12 +77,17 @@ def timestep3d() -> Any:
     return skfem.condense(A, D=basis.get_dofs(), expand=False)
 
 
+def _beam() -> Any:
+    import skfem
+
+    return skfem.MeshHex.init_tensor(np.linspace(0, 3, 61), np.linspace(0, 1, 21), np.linspace(0, 1, 21))
+
+
 def cantilever3d() -> Any:
     import skfem
     from skfem.models.elasticity import lame_parameters, linear_elasticity
 
-    mesh = skfem.MeshHex.init_tensor(np.linspace(0, 3, 61), np.linspace(0, 1, 21), np.linspace(0, 1, 21))
-    basis = skfem.Basis(mesh, skfem.ElementVector(skfem.ElementHex1()), intorder=3)
+    basis = skfem.Basis(_beam(), skfem.ElementVector(skfem.ElementHex1()), intorder=3)
     A = linear_elasticity(*lame_parameters(1.0, 0.3)).assemble(basis)
     return skfem.condense(A, D=basis.get_dofs(lambda x: x[0] == 0), expand=False)
 
@@ -96,13 +103,19 @@ def waves2d() -> Any:
     return sp.kronsum(absorbing, absorbing) - kh**2 * sp.eye_array(250**2)
 
 
+def _cavity_velocity() -> Any:
+    import skfem
+
+    mesh = skfem.MeshTri.init_tensor(*[np.linspace(0, 1, 97)] * 2)
+    return skfem.Basis(mesh, skfem.ElementVector(skfem.ElementTriP2()))
+
+
 def cavity2d() -> Any:
     import skfem
     from skfem.models.general import divergence
     from skfem.models.poisson import vector_laplace
 
-    mesh = skfem.MeshTri.init_tensor(*[np.linspace(0, 1, 97)] * 2)
-    velocity = skfem.Basis(mesh, skfem.ElementVector(skfem.ElementTriP2()))
+    velocity = _cavity_velocity()
     B = -divergence.assemble(velocity, velocity.with_element(skfem.ElementTriP1()))
     A = sp.block_array([[vector_laplace.assemble(velocity), B.T], [B, None]], format="csr")
     free = np.setdiff1d(np.arange(A.shape[0]), np.r_[velocity.get_dofs().all(), velocity.N])
@@ -150,3 +163,30 @@ def load(name: str) -> Any:
         sp.save_npz(path.with_suffix(".part.npz"), narrow, compressed=False)
         path.with_suffix(".part.npz").replace(path)
     return sp.csr_array(sp.load_npz(path))
+
+
+def _source(points: Array) -> Array:
+    """Smooth, with a bump off the centre of the unit cube. It is no sine, since that is a Laplacian's eigenvector."""
+    offsets = (point - centre for point, centre in zip(points, (0.3, 0.6, 0.45), strict=False))
+    return 1 + points[0] * points[-1] + 10 * np.exp(-sum(offset**2 for offset in offsets) / 0.05**2)
+
+
+def physical_rhs(name: str, A: Any) -> Array:
+    """A smooth source with a local bump. Unlike A·x for a random x, it is made mostly of the slow modes."""
+    n = A.shape[0]
+    if name == "cantilever3d":
+        nodes = _beam().p
+        weight = _source(nodes[:, nodes[0] > 0] / [[3], [1], [1]])
+        return np.outer(weight, [0, 0, -1]).ravel()
+    if name == "cavity2d":
+        import skfem
+
+        velocity = _cavity_velocity()
+        force = skfem.LinearForm(lambda v, w: _source(w.x) * v[0]).assemble(velocity)
+        force = np.delete(force, velocity.get_dofs().all())
+        return np.r_[force, np.zeros(n - len(force))]
+    # The network has no geometry, so its nodes are laid on a line in their order of arrival.
+    dimensions = 1 if name == "network" else int(name[-2])
+    side = round(n ** (1 / dimensions))
+    b = _source((np.indices((side,) * dimensions) + 0.5) / side).ravel().astype(A.dtype)
+    return b - b.mean() if name in FLOATING else b

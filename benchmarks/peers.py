@@ -1,10 +1,14 @@
 """The solvers that we are measured against. PETSc's time leaves out building its matrix."""
 
+import functools
 import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import pyamg
+import scipy.sparse as sp
 import scipy.sparse.linalg as spla
 
 from benchmarks.harness import RTOL, Contestant
@@ -17,37 +21,122 @@ PAIRS = {
     "gauss_seidel": "-pc_type sor -pc_sor_symmetric",
     "ilu0": "-pc_type ilu",
 }
+_CG = "-ksp_type cg -ksp_norm_type unpreconditioned"
+_DIRECT = "-ksp_type preonly -pc_type {} -pc_factor_mat_solver_type {}"
+FOR_DEFINITE = {
+    "CG, ICC(0)": f"{_CG} -pc_type icc",
+    "CG, BoomerAMG": f"{_CG} -pc_type hypre",
+    "CG, GAMG": f"{_CG} -pc_type gamg",
+    "CG, Jacobi": f"{_CG} -pc_type jacobi",
+    "CHOLMOD": _DIRECT.format("cholesky", "cholmod"),
+}
+FOR_OTHERS = {
+    "BiCGSTAB, ILU(0)": "-ksp_type bcgs -ksp_pc_side right -pc_type ilu",
+    "GMRES, ILU(0)": f"{GMRES} -pc_type ilu",
+    "GMRES, BoomerAMG": f"{GMRES} -pc_type hypre",
+    "UMFPACK": _DIRECT.format("lu", "umfpack"),
+    "MUMPS": _DIRECT.format("lu", "mumps"),
+}
+_MOST_STEPS = 30_000
+_MOST_SOLVES = 6
+
+Solve = Callable[[Array, float], tuple[Array, int]]  # from b and rtol to x and its number of steps
 
 
-def petsc(A: Any, b: Array, options: str, most_steps: int = 30_000) -> Contestant:
+def _stored_diagonal(A: Any) -> Any:
+    """PETSc's factorisations refuse a diagonal entry that is missing, but not one that is stored as zero."""
+    entries, diagonal = A.tocoo(), np.arange(A.shape[0], dtype=A.indices.dtype)
+    places = np.r_[entries.row, diagonal], np.r_[entries.col, diagonal]
+    return sp.csr_array((np.r_[entries.data, np.zeros(A.shape[0])], places), shape=A.shape)
+
+
+def _petsc_matrix(A: Any) -> Any:
     from petsc4py import PETSc
 
-    matrix = PETSc.Mat().createAIJ(A.shape, csr=(A.indptr, A.indices, A.data), comm=PETSc.COMM_SELF)
-    rhs = PETSc.Vec().createWithArray(b, comm=PETSc.COMM_SELF)
+    return PETSc.Mat().createAIJ(A.shape, csr=(A.indptr, A.indices, A.data), comm=PETSc.COMM_SELF)
 
-    def run() -> tuple[Array, int]:
-        database, x = PETSc.Options(), np.zeros_like(b)
-        for key in database.getAll():
-            database.delValue(key)
-        database.insertString(f"{options} -ksp_rtol {RTOL} -ksp_atol 0 -ksp_max_it {most_steps}")
-        ksp = PETSc.KSP().create(PETSc.COMM_SELF)
-        ksp.setOperators(matrix)
-        ksp.setFromOptions()
+
+@contextmanager
+def _petsc_solver(matrix: Any, options: str, most_steps: int) -> Iterator[Solve]:
+    from petsc4py import PETSc
+
+    database = PETSc.Options()
+    for key in database.getAll():
+        database.delValue(key)
+    database.insertString(options)
+    ksp = PETSc.KSP().create(PETSc.COMM_SELF)
+    ksp.setOperators(matrix)
+    ksp.setFromOptions()
+
+    def solve(b: Array, rtol: float) -> tuple[Array, int]:
+        x = np.zeros_like(b)
+        # No limit on divergence: with a smooth b, the residual of CG can rise a long way before it falls.
+        ksp.setTolerances(rtol=rtol, atol=0.0, divtol=1e300, max_it=most_steps)
         try:
-            ksp.solve(rhs, PETSc.Vec().createWithArray(x, comm=PETSc.COMM_SELF))
-            return x, ksp.getIterationNumber()
+            ksp.solve(*(PETSc.Vec().createWithArray(v, comm=PETSc.COMM_SELF) for v in (b, x)))
         except PETSc.Error:
             return np.zeros_like(b), 0
-        finally:
-            ksp.destroy()
+        return x, ksp.getIterationNumber()
+
+    try:
+        yield solve
+    finally:
+        ksp.destroy()
+
+
+def _checked(A: Any, b: Array, solve: Solve, bar: float) -> tuple[Array, int]:
+    """Solves for a correction while the true residual is above the bar, so that no peer fails by mere drift."""
+    size = np.linalg.norm(b)
+    best, residual, left, steps = np.zeros_like(b), b, 1.0, 0
+    for turn in range(_MOST_SOLVES):
+        correction, taken = solve(residual, bar / left * (0.5 if turn else 1.0))
+        x, steps = best + correction, steps + taken
+        residual = b - A @ x
+        before, left = left, float(np.linalg.norm(residual) / size)
+        best = x if left < before else best
+        if not bar < left < before:
+            break
+    return best, steps
+
+
+def petsc(A: Any, b: Array, options: str, most_steps: int = _MOST_STEPS) -> Contestant:
+    """One plain run of the method."""
+    matrix = _petsc_matrix(A)
+
+    def run() -> tuple[Array, int]:
+        with _petsc_solver(matrix, options, most_steps) as solve:
+            return solve(b, RTOL)
 
     return run
 
 
-def _scipy_gmres(A: Any, b: Array, most_steps: int, M: Any = None) -> tuple[Array, int]:
+def petsc_checked(A: Any, b: Array, options: str, bar: float, definite: bool, floating: bool = False) -> Contestant:
+    """As an expert would run it. `floating` says that the constants are A's null space."""
+    from petsc4py import PETSc
+
+    matrix = _petsc_matrix(A if A.diagonal().all() else _stored_diagonal(A))
+    if definite:
+        matrix.setOption(PETSc.Mat.Option.SPD, True)
+    if floating:
+        matrix.setNullSpace(PETSc.NullSpace().create(constant=True, comm=PETSc.COMM_SELF))
+
+    def run() -> tuple[Array, int]:
+        with _petsc_solver(matrix, options, _MOST_STEPS) as solve:
+            return _checked(A, b, solve, bar)
+
+    return run
+
+
+def _scipy_cg(A: Any, b: Array, rtol: float, M: Any) -> tuple[Array, int]:
+    steps: list[None] = []
+    x, _ = spla.cg(A, b, rtol=rtol, maxiter=_MOST_STEPS, M=M, callback=lambda _: steps.append(None))
+    return x, len(steps)
+
+
+def _scipy_gmres(A: Any, b: Array, rtol: float, M: Any = None, most_steps: int = _MOST_STEPS) -> tuple[Array, int]:
     steps: list[float] = []
     x, _ = spla.gmres(
-        A, b, rtol=RTOL, restart=30, maxiter=-(-most_steps // 30), M=M, callback=steps.append, callback_type="pr_norm"
+        A, b, rtol=rtol, restart=30, maxiter=-(-most_steps // 30), M=M, callback=steps.append, callback_type="pr_norm"
     )
     return x, len(steps)
 
@@ -57,14 +146,20 @@ def scipy_gmres(A: Any, b: Array, jacobi: bool, most_steps: int) -> Contestant:
 
     def run() -> tuple[Array, int]:
         scale = 1 / A.diagonal() if jacobi else 1.0
-        y, steps = _scipy_gmres(A.multiply(scale).tocsr() if jacobi else A, b, most_steps)
+        y, steps = _scipy_gmres(A.multiply(scale).tocsr() if jacobi else A, b, RTOL, None, most_steps)
         return scale * y, steps
 
     return run
 
 
-def pyamg_gmres(A: Any, b: Array) -> Contestant:
-    return lambda: _scipy_gmres(A, b, 30_000, pyamg.smoothed_aggregation_solver(A).aspreconditioner())
+def smoothed_aggregation(A: Any, b: Array, bar: float, definite: bool) -> Contestant:
+    """pyamg's, under SciPy's CG or GMRES(30)."""
+
+    def run() -> tuple[Array, int]:
+        M = pyamg.smoothed_aggregation_solver(A).aspreconditioner()
+        return _checked(A, b, functools.partial(_scipy_cg if definite else _scipy_gmres, A, M=M), bar)
+
+    return run
 
 
 def spsolve(A: Any, b: Array) -> Contestant:

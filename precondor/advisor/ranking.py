@@ -1,11 +1,14 @@
 """From a descriptor to a recommendation."""
 
+from collections.abc import Iterable
+
 from precondor.advisor.descriptor import STATISTICS, Descriptor
 from precondor.advisor.forecast import Forecast, prior
 from precondor.advisor.model import CLASSIFIER, Model
 from precondor.advisor.recommendation import Recommendation, rule_out
 from precondor.matrix.traits import Traits
 from precondor.preconditioners.candidates import candidate
+from precondor.preconditioners.table import PRECONDITIONERS
 
 _DOMINANT, _SIZES = STATISTICS.index("dominant rows"), STATISTICS.index("row size, quantile 0")
 _UNFAMILIAR = "This matrix is unlike those that the model learnt from, so trust its ranking less."
@@ -29,10 +32,16 @@ def rank(described: Descriptor, candidates: tuple[str, ...], solves: int, model:
     return Recommendation(ranking, reasons, model.name, forecasts, traits.block_size, confidence, unfamiliar)
 
 
+def for_small_systems(names: Iterable[str]) -> list[str]:
+    """A bare name is the preconditioner under GMRES, which refines any factorisation."""
+    return [name for name in names if name in PRECONDITIONERS and PRECONDITIONERS[name].for_small_systems]
+
+
 def rank_without_network(traits: Traits, candidates: tuple[str, ...], solves: int) -> Recommendation:
     usable, against = rule_out(candidates, traits)
     forecasts = {name: prior(name, traits) for name in usable}
-    ranking = ["lu_symmetric", *(name for name in _ordered(forecasts, solves)[0] if name != "lu_symmetric")]
+    first = for_small_systems(usable)
+    ranking = first + [name for name in _ordered(forecasts, solves)[0] if name not in first]
     reason = "The system is so small that a factorisation takes no longer than asking the network."
     return Recommendation(ranking, [reason, *against], "none", forecasts, traits.block_size)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from precondor.advisor.descriptor import describe
 from precondor.advisor.model import ModelName, load_model
-from precondor.advisor.ranking import rank, rank_without_network
+from precondor.advisor.ranking import for_small_systems, rank, rank_without_network
 from precondor.advisor.recommendation import Recommendation
 from precondor.checks import whole_number
 from precondor.errors import InputError
@@ -36,7 +36,7 @@ class Advisor:
         """`hurry` lets a small system go straight to a complete factorisation."""
         traits = dataclasses.replace(matrix.traits, block_size=block_size) if block_size else matrix.traits
         url = os.environ.get("PRECONDOR_SERVICE") if self.service is None else self.service
-        small = matrix.nnz < SMALL_ENTRIES and "lu_symmetric" in names
+        small = matrix.nnz < SMALL_ENTRIES and for_small_systems(names)
         if hurry and small and not url and self.model is None:
             return rank_without_network(traits, names, solves)
         described = dataclasses.replace(describe(matrix), traits=traits)

@@ -21,15 +21,16 @@ from precondor.solver.verdict import Answer, Demands, Knowledge
 
 _NO_DIGIT = 1.0  # a limit from here up asks for nothing that a probe could give
 _HIDDEN_MARGIN = 1e4  # the signs allow for the worst; an error is seldom nearer to that than this
-_SPARE_DIGITS = 1e-4  # with a factorisation digits are cheap, so it goes this far below the limit
+_SPARE_DIGITS = 1e-4  # where a check costs a step or two, it is made this far below the limit
 _AMPLIFYING = 10.0  # a null vector this large came from amplified rounding errors, and not from a dropped pivot
 _MOST_CORRECTIONS, _MOST_DIRECT_CORRECTIONS = 4, 40
-_LEAST_CORRECTION = 0.01  # of its residual
+_LEAST_CORRECTION, _DEEP_CORRECTION = 1e-2, 1e-4  # what a correction leaves of the residual, at most
+_LOOSEST_AIM = 0.01
 _DIRECT_CONTRACTION = 0.7
 _PROBE_STEPS = 3  # times the steps allowed for x
 
 
-def at_a_glance(found: Iterate, size: Norms, demands: Demands, signs: Signs) -> Answer:
+def at_a_glance(found: Iterate, size: Norms, demands: Demands, signs: Signs, cheap_probe: bool) -> Answer:
     """What the signs alone say of an x that meets the tolerance."""
     if signs.annihilates_constants:
         return Answer(found, Knowledge.NULL_SPACE)
@@ -39,20 +40,26 @@ def at_a_glance(found: Iterate, size: Norms, demands: Demands, signs: Signs) -> 
     backward = residual / (found.largest * math.sqrt(signs.n))
     worst = plausible_condition(signs) * backward
     likely = max(math.sqrt(residual / size.scaled * backward), min(worst / _HIDDEN_MARGIN, 1.0), EPSILON)
-    harmless = not demands.thorough and (max(worst, likely) <= demands.error_aim or demands.error_aim >= _NO_DIGIT)
+    aim = demands.error_aim * (_SPARE_DIGITS if cheap_probe else 1.0)
+    harmless = not demands.thorough and (max(worst, likely) <= aim or demands.error_aim >= _NO_DIGIT)
     return Answer(found, Knowledge.ESTIMATED if harmless else Knowledge.UNFINISHED, min(likely, 1.0))
 
 
 class Check:
     """`answer` is the best knowledge so far. After a run that was abandoned, the next goes on from that step."""
 
-    def __init__(self, prepared: Prepared, equations: MatrixEquations, demands: Demands, answer: Answer) -> None:
+    def __init__(
+        self, prepared: Prepared, equations: MatrixEquations, demands: Demands, answer: Answer, inherited: bool
+    ) -> None:
+        """`inherited` says that x is mostly a guess, or another candidate's work."""
+        self._inherited = inherited
         self._prepared, self._equations, self._demands, self.answer = prepared, equations, demands, answer
         self._probe: Probe | None = None
         self._correction: Iteration | None = None
         self._residual = scaled_residual(answer.found)  # what x leaves, before it is rounded
-        self._corrected_from = self._residual
         self._corrections = 0
+        # Of the last correction: its residual, whether that was rounding noise, and the amplification that it showed.
+        self._corrected_from, self._from_noise, self._seen = self._residual, False, 0.0
 
     def run(self, rules: Rules, history: list[float]) -> None:
         """Adds its steps on x to `history`. Raises Halt if it cannot finish."""
@@ -136,33 +143,34 @@ class Check:
 
     def _correct(self, sensitivity: Sensitivity, rules: Rules, history: list[float]) -> None:
         """Solves for the error until the worst that its residual could hide is within the aim."""
-        aim, typical = min(self._demands.error_aim, _NO_DIGIT / 100), sensitivity.typical
-        while self._correction or self._relative(sensitivity.worst) > aim or self._needs_polish():
-            if not self._correction:
-                if self._corrections >= _MOST_CORRECTIONS:
-                    raise Halt(Status.STAGNATION, "its corrections did not settle")
-                self._note(Knowledge.UNFINISHED, self._relative(typical))
-                self._correction = self._begin_correction(aim * self.answer.found.largest / (2 * sensitivity.worst))
-            run = self._correction.run(self._rules_for_correction(rules, len(history), sensitivity))
+        aim = min(self._demands.error_aim, _LOOSEST_AIM)
+        while True:
+            known = sensitivity.with_seen(self._seen)
+            error = self._relative(known.likely(self._seen, self._from_noise))
+            # The probe vouches only for the errors that this candidate leaves.
+            unvouched = self._inherited and not self._corrections
+            if not (self._correction or self._relative(known.worst) > aim or unvouched or self._needs_polish()):
+                return self._note(Knowledge.ESTIMATED, error)
+            self._note(Knowledge.UNFINISHED, error)
+            if self._corrections >= _MOST_CORRECTIONS:
+                raise Halt(Status.STAGNATION, "its corrections did not settle")
+            self._correction = self._correction or self._begin_correction(aim, known, unvouched)
+            run = self._correction.run(self._rules_for_correction(rules, len(history), known))
             history += run.history
             if run.status != Status.ABANDONED:
-                self._correction = None
-                if run.best.largest:
-                    self._add(run.best.x)
-                    self._residual = scaled_residual(run.best)
-                    typical = run.best.largest / self._corrected_from
-                    self._note(Knowledge.UNFINISHED, self._relative(typical))
-                else:
-                    self._corrections, self._residual = self._corrections + 1, run.best.norms.scaled
+                self._correction, self._residual = None, scaled_residual(run.best)
+                self._seen = run.best.largest / self._corrected_from if run.best.largest else 0.0
+                self._add(run.best.x)
             if not run.arrived:
                 raise Halt(run.status, f"it could not correct the error in x: {run.detail}")
-        self._note(Knowledge.ESTIMATED, self._relative(typical))
 
-    def _begin_correction(self, scaled_target: float) -> Iteration:
-        equations = MatrixEquations(self._equations.matrix, self._equations.exact_residual(self.answer.found.x))
+    def _begin_correction(self, aim: float, sensitivity: Sensitivity, deep: bool) -> Iteration:
+        found = self.answer.found
+        equations = MatrixEquations(self._equations.matrix, self._equations.exact_residual(found.x))
         start = equations.at_zero()
-        self._corrected_from = start.norms.scaled
-        gain = min(scaled_target / start.norms.scaled, _LEAST_CORRECTION) if start.norms.scaled else 0.0
+        self._corrected_from, self._from_noise = start.norms.scaled, found.at_floor(Norms(0.0, 0.0))
+        hidden, gain = sensitivity.worst * start.norms.scaled, _DEEP_CORRECTION if deep else _LEAST_CORRECTION
+        gain = min(gain, aim * found.largest / (2 * hidden)) if hidden and found.largest else gain
         equations.target = Norms(gain * start.norms.plain / 2, gain * start.norms.scaled)
         equations.size = self._equations.size
         return Iteration(equations, self._prepared.method, start)

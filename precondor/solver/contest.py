@@ -185,7 +185,7 @@ class Contest:
             story.status, story.detail = Status.STAGNATION, "the tolerance is below what double precision allows"
             return True
         # Only a singular or nearly singular matrix defeats a pivoted LU.
-        defeated = chosen.preconditioner_name == "lu" and outcome.history and outcome.status != Status.ABANDONED
+        defeated = chosen.preconditioner.pivots_freely and outcome.history and outcome.status != Status.ABANDONED
         if self._searched or story.obstacle or not (defeated or (singular and chosen.preconditioner.exact)):
             return False
         self._searched, ceiling = True, scheduler.singular_ceiling(self._turns)

@@ -15,6 +15,8 @@ from precondor.solver.executor import Executor, Prepared
 from precondor.solver.verdict import Answer, Demands, Knowledge, is_final, verdict
 
 _USEFUL_START = 0.01  # of the residual: what one substitution must gain for refinement to go on from it
+_OWN_GAIN = 1e-5  # of the start's residual: below it, the error that is left is this candidate's own
+_FEW_STEPS = 2
 _PROBE_SHARE, _POLISH_SHARE = 1.0, 0.5  # what each usually takes, of the steps that led to x
 _FURTHER_STEPS, _FURTHER_GRACE = 2, 10  # to rounding level: a multiple of the steps to the tolerance, and these more
 
@@ -42,7 +44,7 @@ class Outcome(NamedTuple):
     history: list[float]
 
 
-def first_look(executor: Executor, task: Task, found: Iterate) -> Answer:
+def first_look(executor: Executor, task: Task, found: Iterate, cheap_probe: bool = False) -> Answer:
     """What can be said without a preconditioner, of an x that meets the tolerance or lies at the floor."""
     if task.singular:
         return Answer(found, Knowledge.NULL_SPACE)
@@ -50,7 +52,7 @@ def first_look(executor: Executor, task: Task, found: Iterate) -> Answer:
         return Answer(found, Knowledge.NULL_SPACE if executor.signs.annihilates_constants else Knowledge.NONE)
     if task.demands.error_limit is None:
         return Answer(found)
-    return at_a_glance(found, task.equations.size, task.demands, executor.signs)
+    return at_a_glance(found, task.equations.size, task.demands, executor.signs, cheap_probe)
 
 
 class Course:
@@ -74,10 +76,11 @@ class Course:
             if not run.arrived:
                 return Outcome(Answer(run.best), run.status, run.detail, history)
             steps, self._iteration = self._iteration.steps if self._iteration else 0, None
-            answer = self._first_look(run.best)
+            answer = self._first_look(run.best, steps)
             if answer.knowledge == Knowledge.NULL_SPACE or self._task.is_final(answer):
                 return self._judged(answer, history)
-            self._check = Check(self.prepared, self._task.equations, self._task.demands, answer)
+            inherited = bool(self._start.largest) and not run.best.norms.plain < _OWN_GAIN * self._start.norms.plain
+            self._check = Check(self.prepared, self._task.equations, self._task.demands, answer, inherited)
             probing = self.prepared.sensitivity is None and not self.prepared.is_exact
             ahead = steps * (probing * _PROBE_SHARE + (run.status != Status.CONVERGED) * _POLISH_SHARE)
         try:
@@ -92,12 +95,12 @@ class Course:
             answer = answer._replace(knowledge=Knowledge.NULL_SPACE)
         return self._judged(answer, history)
 
-    def _first_look(self, found: Iterate) -> Answer:
+    def _first_look(self, found: Iterate, steps: int) -> Answer:
         task = self._task
         # A factorisation's probe costs no more than the signs do, and tells more.
         if self.prepared.is_exact and not task.singular and found.norms.plain <= task.demands.target.plain:
             return Answer(found) if task.demands.error_limit is None else Answer(found, Knowledge.UNFINISHED, EPSILON)
-        return first_look(self._executor, task, found)
+        return first_look(self._executor, task, found, cheap_probe=0 < steps <= _FEW_STEPS and not self._start.largest)
 
     def _judged(self, answer: Answer, history: list[float]) -> Outcome:
         if status := self._task.verdict(answer):

@@ -11,6 +11,7 @@ from precondor.compiled.sparse import product_operator, work_of
 from precondor.compiled.team import SOLO, Team, allowed_threads
 from precondor.cost.budget import Budget
 from precondor.errors import Halt, InputError, Status
+from precondor.factor.analysis import Analysis
 from precondor.krylov.method import Method, Plan, Preconditioned
 from precondor.matrix.canonical import Matrix, as_columns
 from precondor.preconditioners.base import Setup
@@ -62,7 +63,7 @@ class Executor:
         threads = min(threads, int(tuned.parameters.get(THREADS, threads))) if tuned else threads
         self.team = Team(threads) if threads > 1 else SOLO
         self.settings: Settings | None = None  # tuned parameters, while they are in force
-        self.analyses: dict[str, Any] = {}  # of the pattern; they outlive an attempt, and the matrix too
+        self.analyses: dict[str, Analysis] = {}  # of the pattern; they outlive an attempt, and the matrix too
         self.memory = options.memory - _OWN_VECTORS * matrix.n * matrix.dtype.itemsize - matrix.copied_bytes
 
     @cached_property

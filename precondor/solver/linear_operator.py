@@ -14,10 +14,10 @@ from precondor.compiled.jit import Array
 from precondor.compiled.operator import Operator
 from precondor.cost.budget import Budget
 from precondor.errors import Halt, InputError, PrecondorWarning
-from precondor.matrix.canonical import Matrix, as_matrix, times_power_of_two
+from precondor.matrix.canonical import as_matrix, times_power_of_two
 from precondor.solver.column import solve_column
 from precondor.solver.driver import Driver
-from precondor.solver.options import Options, checked_options
+from precondor.solver.options import checked_options
 from precondor.solver.solution import SolveError
 
 
@@ -46,33 +46,29 @@ def preconditioner(A: Any, name: str = "auto", method: str = "gmres", **options:
 class _Inverse(LinearOperator):  # type: ignore[misc]
     def __init__(self, driver: Driver) -> None:
         super().__init__(driver.matrix.dtype, (driver.matrix.n, driver.matrix.n))
-        self.name = driver.first.preconditioner_name
-        self._matrix: Matrix = driver.matrix
-        self._options: Options = driver.options
+        self.name, self._exponent = driver.first.preconditioner_name, driver.matrix.exponent
         self._lock = threading.Lock()
         try:
-            prepared = driver.prepared or driver.executor.set_up(driver.first, Budget())
-            self._inverse: Operator = prepared.system.inverse
+            self._system = (driver.prepared or driver.executor.set_up(driver.first, Budget())).system
         except Halt as halt:
             raise InputError(f"{self.name} cannot be built for this matrix: {halt.detail}.") from None
 
     def _matvec(self, x: Array) -> Array:
-        x = np.asarray(x).ravel()
-        if x.dtype.kind == "c" and self.dtype.kind != "c":
-            return self._matvec(x.real) + 1j * self._matvec(x.imag)
-        with self._lock:
-            y = self._inverse(x)
-            raise_pending()
-        return times_power_of_two(y, -self._matrix.exponent) if self._matrix.exponent else y
+        return self._apply(self._system.inverse, x)
 
     def _rmatvec(self, x: Array) -> Array:
-        return self._matvec(x) if self._matrix.traits.hermitian else self._for_adjoint._matvec(x)
+        return self._apply(self._adjoint_inverse, x)
 
     @functools.cached_property
-    def _for_adjoint(self) -> "_Inverse":
-        """The same kind of preconditioner, built for Aᴴ."""
-        adjoint = as_matrix(self._matrix.csr.conj().T)
-        adjoint.exponent += self._matrix.exponent
-        return _Inverse(
-            Driver(adjoint, Options(preconditioner=self.name, block_size=self._options.block_size, threads=1), 1)
-        )
+    def _adjoint_inverse(self) -> Operator:
+        assert self._system.adjoint
+        return self._system.adjoint()
+
+    def _apply(self, operator: Operator, x: Array) -> Array:
+        x = np.asarray(x).ravel()
+        if x.dtype.kind == "c" and self.dtype.kind != "c":
+            return self._apply(operator, x.real) + 1j * self._apply(operator, x.imag)
+        with self._lock:
+            y = operator(x)
+            raise_pending()
+        return times_power_of_two(y, -self._exponent) if self._exponent else y

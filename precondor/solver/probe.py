@@ -27,6 +27,8 @@ _VANISHED, _VANISHED_DIRECTLY = 0.02, 1e-4
 _CONTRACTION = 1 / 3  # of each refinement, by a factorisation that has a correct digit
 _GLIMPSE_GAIN = 0.25  # of the residual, between two looks at e
 _UNEVEN_ROWS = 100
+_SLOW_WEIGHT = 0.15  # in a geometric mean, of modes that have been taken out
+_SLOW_SHARE, _NOISE_SHARE = 1e-3, 0.1  # of the largest amplification
 # The worst residual does more harm than any that was seen: a factorisation's is only noise, spread over all modes.
 _SAFETY, _DIRECT_SAFETY = 10.0, 1e4
 
@@ -38,6 +40,22 @@ class Sensitivity(NamedTuple):
     worst: float
     direct: bool = False
     steps: int = 0  # that the probe took
+
+    def with_seen(self, amplification: float) -> "Sensitivity":
+        return self._replace(worst=max(self.worst, _SAFETY * amplification))
+
+    def likely(self, seen: float, from_noise: bool) -> float:
+        """Between typical and worst, by whether the slowest modes are still in the error.
+
+        A correction that `seen` much amplification has taken them out. One that saw little has left in them
+        whatever its residual held, and rounding noise holds some of every mode.
+        """
+        largest = self.worst / _SAFETY
+        if seen > _SLOW_SHARE * largest:
+            return float(self.typical ** (1 - _SLOW_WEIGHT) * largest**_SLOW_WEIGHT)
+        if seen and from_noise:
+            return max(self.typical, _NOISE_SHARE * largest)
+        return math.sqrt(self.typical * largest)
 
 
 class Singular(NamedTuple):
