@@ -72,7 +72,7 @@ def plot(cases: list[dict[str, Any]], path: Path) -> None:
     figure = Figure(figsize=(7, 4), layout="constrained")
     axes = figure.subplots()
     for name, marker in zip(peers.PAIRS, "os^D", strict=True):
-        mine = [case for case in cases if case["preconditioner"] == name and case["outcome"] == "both"]
+        mine = [case for case in cases if case["preconditioner"] == name]
         axes.scatter([case["n"] for case in mine], [case["petsc"] for case in mine], 14, marker=marker, label=name)
     axes.axhline(1, color="black", linewidth=0.8)
     axes.set(xscale="log", yscale="log", xlabel="unknowns", ylabel="PETSc's time over ours")
@@ -107,11 +107,12 @@ def main() -> None:
     ]
     summarise(cases)
     arguments.output.mkdir(exist_ok=True)
-    plot([case for case in cases if case["variant"] == "same method"], arguments.output / "kernels.png")
     with (arguments.output / "kernels.csv").open("w", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(_COLUMNS)
         writer.writerows([f"{v:.3g}" if isinstance(v, float) else v for v in case.values()] for case in cases)
+    if shown := [case for case in cases if case["variant"] == "same method" and case["outcome"] == "both"]:
+        plot(shown, arguments.output / "kernels.png")
 
 
 if __name__ == "__main__":
