@@ -11,7 +11,7 @@ import scipy.sparse.linalg as spla
 import precondor
 from precondor.preconditioners.candidates import CANDIDATES, XABCLIB
 from tests import systems
-from tests.systems import assert_solves, rhs
+from tests.systems import assert_solves, residual, rhs
 
 
 def dense_inverse(A, name):
@@ -98,13 +98,15 @@ def test_elasticity_gains_from_detected_blocks_and_from_rigid_body_modes():
     assert told <= 20
 
 
+@pytest.mark.filterwarnings("ignore:.*with the rows scaled")  # a named preconditioner stops on the plain residual
 @pytest.mark.parametrize("name", ["ilu_robust", "lu", "lu_symmetric"])
 @pytest.mark.parametrize("seed", range(6))
 def test_zero_diagonals_and_bad_scaling(name, seed):
     random = np.random.default_rng(seed)
     left, right = (sp.diags_array(10 ** random.uniform(-6, 6, 300)) for _ in range(2))
     A = sp.csr_array(left @ systems.scattered(300, seed, 0.01)[random.permutation(300)] @ right)
-    assert_solves(A, precondor.solve(A, rhs(A), preconditioner=name), rhs(A))
+    assert residual(A, precondor.solve(A, rhs(A), preconditioner=name).x, rhs(A)) <= 1e-8
+    assert_solves(A, precondor.solve(A, rhs(A), candidates=[name], error_limit=np.inf), rhs(A))
 
 
 @pytest.mark.parametrize("name", XABCLIB[1:5])

@@ -290,7 +290,7 @@ def test_the_callback_hears_each_step(solve):
         ("iteration_limit", A, {"preconditioner": "none", "max_iterations": 3}),
         ("time_limit", A, {"preconditioner": "none", "time_limit": 0}),
         ("memory_limit", A, {"preconditioner": "lu", "memory_limit": 100}),
-        ("stagnation", A, {"preconditioner": "ilu0", "rtol": 1e-20}),
+        ("stagnation", sp.csr_array(np.roll(np.eye(100), 1, axis=0) - 0.999 * np.eye(100)), {"preconditioner": "none"}),
         ("setup_failed", systems.saddle(6), {"preconditioner": "jacobi"}),
         ("inconsistent", systems.neumann(8), {}),
         ("stopped", A, {"preconditioner": "none", "callback": lambda step, size: True}),

@@ -29,6 +29,11 @@ def elimination_graph(entries: int, n: int) -> float:
     return VISIT * (3 * entries + 10 * n)
 
 
+def ordering(entries: int, n: int) -> float:
+    """Typically; the search counts its own."""
+    return 5 * elimination_graph(entries, n)
+
+
 # Setting up
 
 

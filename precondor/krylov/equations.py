@@ -37,6 +37,11 @@ class Iterate:
     backward_error: float = 1.0
     largest: float = 0.0  # max|x|
 
+    @property
+    def above_floor(self) -> float:
+        """The residual over its rounding errors, in the norm where that is more."""
+        return max(size / floor if floor else math.inf for size, floor in zip(self.norms, self.rounding, strict=True))
+
     def meets(self, target: Norms) -> bool:
         """The plain residual must; the scaled one need only be as small as rounding lets it be."""
         return self.norms.plain <= target.plain and self.at_floor(target)

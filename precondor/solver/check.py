@@ -15,7 +15,7 @@ from precondor.errors import Halt, Status
 from precondor.krylov.equations import Iterate, MatrixEquations, Norms
 from precondor.krylov.iteration import Iteration, Rules
 from precondor.solver.executor import Prepared
-from precondor.solver.probe import Probe, Sensitivity, Singular, probe_directly, scaled_residual
+from precondor.solver.probe import Probe, Sensitivity, Singular, probe_directly, recovers, scaled_residual
 from precondor.solver.signs import Signs, plausible_condition
 from precondor.solver.verdict import Answer, Demands, Knowledge
 
@@ -27,6 +27,8 @@ _MOST_CORRECTIONS, _MOST_DIRECT_CORRECTIONS = 4, 40
 _LEAST_CORRECTION, _DEEP_CORRECTION = 1e-2, 1e-4  # what a correction leaves of the residual, at most
 _LOOSEST_AIM = 0.01
 _DIRECT_CONTRACTION = 0.7
+_MEASURED_ERRORS = 3  # of one factorisation's answers; later ones are judged by them, where far within the limit
+_SETTLING_STEPS = 5
 _PROBE_STEPS = 3  # times the steps allowed for x
 
 
@@ -81,15 +83,14 @@ class Check:
             try:
                 prepared.sensitivity = probe.run(dataclasses.replace(rules, max_steps=_PROBE_STEPS * rules.max_steps))
             finally:
-                self._note(Knowledge.UNFINISHED, max(self._relative(probe.seen.typical), self.answer.error))
+                glance = self.answer.error if self.answer.knowledge != Knowledge.NONE else 0.0
+                self._note(Knowledge.UNFINISHED, max(min(self._relative(probe.seen.typical), 1.0), glance))
             self._probe = None
         known = prepared.sensitivity
-        # Where x spans many magnitudes, it can be well determined though a random vector is not.
-        off_target = found.norms.plain > self._demands.target.plain
-        if isinstance(known, Singular) and prepared.is_exact and (off_target or known.largest > _AMPLIFYING):
-            profile = np.abs(found.x) / found.largest
-            around_x = probe_directly(matrix, prepared.system.inverse, rules.budget, profile)
-            return around_x._replace(worst=math.inf) if isinstance(around_x, Sensitivity) else known
+        if isinstance(known, Singular) and prepared.is_exact:
+            doubtful = found.norms.plain > self._demands.target.plain or known.largest > _AMPLIFYING
+            if doubtful and recovers(matrix, prepared.system.inverse, found.x, rules.budget):
+                return Sensitivity(math.inf, math.inf, direct=True)
         return known
 
     def _relative(self, amplification: float) -> float:
@@ -103,9 +104,11 @@ class Check:
         """At the floor, one correction brings the residual down to that of the rounded solution."""
         return not self._corrections and not self.answer.found.meets(self._demands.stopping_target)
 
-    def _add(self, correction: Array) -> None:
+    def _plus(self, correction: Array) -> Iterate:
         with np.errstate(all="ignore"):
-            found = self._equations.measure(self.answer.found.x + correction)
+            return self._equations.measure(self.answer.found.x + correction)
+
+    def _accept(self, found: Iterate) -> None:
         if found.norms.plain == math.inf:
             raise Halt(Status.BREAKDOWN, "a correction overflowed or was not a number")
         self.answer = self.answer._replace(found=found)
@@ -113,33 +116,67 @@ class Check:
 
     def _refine(self, sensitivity: Sensitivity, rules: Rules, history: list[float]) -> None:
         """Each correction from a factorisation is the error of the x before it."""
-        aim, inverse = self._demands.error_aim, self._prepared.system.inverse
-        self._note(Knowledge.ESTIMATED, self._relative(sensitivity.typical))
-        if self._relative(sensitivity.worst) <= aim and not self._needs_polish():
-            return
-        before = math.inf
+        prepared, aim = self._prepared, self._demands.error_aim
+        foreseen = self._relative(sensitivity.worst) <= min(aim, _LOOSEST_AIM) and not self._needs_polish()
+        if foreseen and prepared.measured >= _MEASURED_ERRORS:
+            return self._note(Knowledge.ESTIMATED, self._relative(sensitivity.typical))
+        wanted, before = max(_SPARE_DIGITS * min(aim, _LOOSEST_AIM), EPSILON), math.inf
+        correction, error = self._error_of(self.answer.found, rules)
+        if sensitivity is prepared.sensitivity and self._residual:
+            prepared.sensitivity = sensitivity.with_measured(error / self._relative(1.0), prepared.measured)
+            prepared.measured += 1
         while True:
-            rules.budget.spend(inverse.work)
-            found = self.answer.found
-            correction = inverse(self._equations.exact_residual(found.x))
-            raise_pending()
-            error = float(np.abs(correction).max()) / found.largest if found.largest else math.inf
-            self._note(Knowledge.ESTIMATED if error == error else Knowledge.UNFINISHED, error)
-            enough = error <= max(_SPARE_DIGITS * min(aim, 1.0), EPSILON) and not self._needs_polish()
+            self._note(Knowledge.ESTIMATED, error)
+            found, target = self.answer.found, self._demands.target.plain
             # A lucky residual is not given up for digits that nobody asked for.
-            lucky = found.rounding.plain > self._demands.target.plain >= found.norms.plain and error <= aim
-            stuck = before < math.inf and not error < _DIRECT_CONTRACTION * before
-            if enough or lucky or stuck or self._corrections >= _MOST_DIRECT_CORRECTIONS:
-                return
-            if len(history) >= rules.max_steps:
-                raise Halt(Status.ITERATION_LIMIT, f"all {rules.max_steps:,} steps were taken")
-            self._add(correction)
-            before = error
-            history.append(self.answer.found.norms.plain / self._equations.size.plain)
-            if rules.on_iterate:
-                rules.on_iterate(self.answer.found.x)
-            if rules.on_step and rules.on_step(history[-1]) is True:
-                raise Halt(Status.STOPPED, "the callback asked to stop")
+            lucky = found.rounding.plain > target >= found.norms.plain and error <= aim
+            stuck = not error < _DIRECT_CONTRACTION * before or self._corrections >= _MOST_DIRECT_CORRECTIONS
+            if lucky or stuck or (error <= wanted and not self._needs_polish()):
+                break
+            self._step_to(self._plus(correction), rules, history)
+            before, (correction, error) = error, self._error_of(self.answer.found, rules)
+        if found.norms.plain > target and error <= aim and not self._demands.thorough:
+            self._settle_residual(wanted, rules, history)
+
+    def _settle_residual(self, wanted: float, rules: Rules, history: list[float]) -> None:
+        """Ordinary refinement fits x to the residual as it is computed, and can end well below the true x's.
+
+        That is taken where it costs no digit that is wanted, or meets the tolerance within the error limit.
+        """
+        found, r, target = self.answer.found, np.empty_like(self.answer.found.x), self._demands.target.plain
+        least = found = self._equations.measure(found.x, r)
+        for _ in range(_SETTLING_STEPS):
+            rules.budget.spend(self._prepared.system.inverse.work)
+            with np.errstate(all="ignore"):
+                found = self._equations.measure(found.x + self._prepared.system.inverse(r), r)
+            least = min(least, found, key=lambda each: each.norms.plain)
+            if not target < found.norms.plain < math.inf:
+                break
+        raise_pending()
+        meets = least.meets(self._demands.target)
+        if len(history) < rules.max_steps and (meets or least.norms.plain < self.answer.found.norms.plain / 2):
+            error = self._error_of(least, rules)[1]
+            if error <= (min(self._demands.error_aim, _LOOSEST_AIM) if meets else wanted):
+                self._step_to(least, rules, history)
+                self._note(Knowledge.ESTIMATED, error)
+
+    def _error_of(self, found: Iterate, rules: Rules) -> tuple[Array, float]:
+        inverse = self._prepared.system.inverse
+        rules.budget.spend(inverse.work)
+        correction = inverse(self._equations.exact_residual(found.x))
+        raise_pending()
+        size = float(np.abs(correction).max())
+        return correction, size / found.largest if found.largest and size < math.inf else math.inf
+
+    def _step_to(self, found: Iterate, rules: Rules, history: list[float]) -> None:
+        if len(history) >= rules.max_steps:
+            raise Halt(Status.ITERATION_LIMIT, f"all {rules.max_steps:,} steps were taken")
+        self._accept(found)
+        history.append(found.norms.plain / self._equations.size.plain)
+        if rules.on_iterate:
+            rules.on_iterate(found.x)
+        if rules.on_step and rules.on_step(history[-1]) is True:
+            raise Halt(Status.STOPPED, "the callback asked to stop")
 
     def _correct(self, sensitivity: Sensitivity, rules: Rules, history: list[float]) -> None:
         """Solves for the error until the worst that its residual could hide is within the aim."""
@@ -160,7 +197,7 @@ class Check:
             if run.status != Status.ABANDONED:
                 self._correction, self._residual = None, scaled_residual(run.best)
                 self._seen = run.best.largest / self._corrected_from if run.best.largest else 0.0
-                self._add(run.best.x)
+                self._accept(self._plus(run.best.x))
             if not run.arrived:
                 raise Halt(run.status, f"it could not correct the error in x: {run.detail}")
 

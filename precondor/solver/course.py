@@ -6,15 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from precondor.compiled.callback import raise_pending
-from precondor.compiled.vectors import EPSILON
 from precondor.errors import Halt, Status
-from precondor.krylov.equations import Iterate, MatrixEquations, Norms
+from precondor.krylov.equations import WIDE_FLOOR, Iterate, MatrixEquations, Norms
 from precondor.krylov.iteration import Iteration, Rules, Run, arrival
 from precondor.solver.check import Check, at_a_glance
 from precondor.solver.executor import Executor, Prepared
 from precondor.solver.verdict import Answer, Demands, Knowledge, is_final, verdict
 
-_USEFUL_START = 0.01  # of the residual: what one substitution must gain for refinement to go on from it
+_MOST_SUBSTITUTIONS, _USEFUL_GAIN = 4, 0.1
 _OWN_GAIN = 1e-5  # of the start's residual: below it, the error that is left is this candidate's own
 _FEW_STEPS = 2
 _PROBE_SHARE, _POLISH_SHARE = 1.0, 0.5  # what each usually takes, of the steps that led to x
@@ -77,7 +76,8 @@ class Course:
                 return Outcome(Answer(run.best), run.status, run.detail, history)
             steps, self._iteration = self._iteration.steps if self._iteration else 0, None
             answer = self._first_look(run.best, steps)
-            if answer.knowledge == Knowledge.NULL_SPACE or self._task.is_final(answer):
+            estimate_due = answer.knowledge == Knowledge.NONE and self._task.demands.error_limit is not None
+            if answer.knowledge == Knowledge.NULL_SPACE or (self._task.is_final(answer) and not estimate_due):
                 return self._judged(answer, history)
             inherited = bool(self._start.largest) and not run.best.norms.plain < _OWN_GAIN * self._start.norms.plain
             self._check = Check(self.prepared, self._task.equations, self._task.demands, answer, inherited)
@@ -99,7 +99,7 @@ class Course:
         task = self._task
         # A factorisation's probe costs no more than the signs do, and tells more.
         if self.prepared.is_exact and not task.singular and found.norms.plain <= task.demands.target.plain:
-            return Answer(found) if task.demands.error_limit is None else Answer(found, Knowledge.UNFINISHED, EPSILON)
+            return Answer(found)
         return first_look(self._executor, task, found, cheap_probe=0 < steps <= _FEW_STEPS and not self._start.largest)
 
     def _judged(self, answer: Answer, history: list[float]) -> Outcome:
@@ -114,31 +114,40 @@ class Course:
         if self._iteration is None:
             if start.meets(equations.target):
                 return Run(start)
-            if self.prepared.is_exact and rules.max_steps and not (rules.on_step or rules.on_iterate):
-                found = self._substitute(rules)
-                run = arrival(found, equations.target)
-                if run or found.norms.plain < _USEFUL_START * start.norms.plain:
-                    start, history = found, [found.norms.plain / equations.size.plain]
-                if run:
-                    return self._further(dataclasses.replace(run, history=history), rules)
+            if self.prepared.is_exact and not (rules.on_step or rules.on_iterate):
+                run = self._substitute(rules)
+                if run.arrived:
+                    return self._further(run, rules)
+                start, history = run.best, run.history
             self._iteration = Iteration(equations, self.prepared.method, start)
         run = self._iteration.run(dataclasses.replace(rules, max_steps=rules.max_steps - len(history)))
         run.history = history + run.history
         return self._further(run, rules)
 
-    def _substitute(self, rules: Rules) -> Iterate:
-        """One application of an exact inverse. A step of GMRES would apply it twice."""
+    def _substitute(self, rules: Rules) -> Run:
+        """Applies an exact inverse, and refines while that gains well. A step of GMRES would apply it twice."""
         equations, start, system = self._task.equations, self._start, self.prepared.system
-        r = equations.b.copy()
+        found, r, history = start, equations.b.copy(), list[float]()
         if start.largest:
             equations.measure(start.x, r)
-        rules.budget.work += system.product.work
-        x = system.inverse(r)
-        raise_pending()
-        if start.largest:
-            with np.errstate(all="ignore"):
-                x += start.x
-        return equations.measure(x, r)
+        while len(history) < min(rules.max_steps, _MOST_SUBSTITUTIONS):
+            rules.budget.work += system.product.work
+            x = system.inverse(r)
+            raise_pending()
+            if found.largest:
+                with np.errstate(all="ignore"):
+                    x += found.x
+            latest = equations.measure(x, r)
+            if not (latest.meets(equations.target) or latest.above_floor < _USEFUL_GAIN * found.above_floor):
+                break
+            found = latest
+            history.append(found.norms.plain / equations.size.plain)
+            if run := arrival(found, equations.target):
+                return dataclasses.replace(run, history=history)
+        # Near the floor, the true x may leave more than x = 0 does, and no Krylov method would go there.
+        if history and found.at_floor(equations.target, WIDE_FLOOR) and not found.beats(start, equations.target):
+            return Run(found, Status.ROUNDING_LIMIT, history=history)
+        return Run(found if found.beats(start, equations.target) else start, Status.STAGNATION, history=history)
 
     def _further(self, run: Run, rules: Rules) -> Run:
         """Goes on to rounding level, where all accuracy is asked for and no estimate will lead there."""

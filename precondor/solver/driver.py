@@ -44,7 +44,7 @@ class Driver:
         if self.advice is None:
             advise = options.advisor.advise
             self.advice = advise(self.matrix, options.names, self.solves, options.block_size, hurry=True)
-        outlooks = outlooks_of(self.advice, options.rtol, self.executor.team.size)
+        outlooks = outlooks_of(self.advice, self.matrix.traits, options.rtol, self.executor.team.size)
         return favouring_small(outlooks, self.matrix.traits, self.solves) if options.policy == "memory" else outlooks
 
     @cached_property

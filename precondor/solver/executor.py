@@ -45,6 +45,7 @@ class Prepared:
     work_per_digit: float = 0.0  # when it was fresh
     wasted: float = 0.0  # the work that staleness has added since
     sensitivity: Sensitivity | Singular | None = None
+    measured: int = 0  # answers whose error was measured, and not foreseen
 
     @property
     def is_exact(self) -> bool:
@@ -104,7 +105,7 @@ class Executor:
             method = self._method(earlier.candidate, system, Budget(memory=earlier.memory_left))
         except Halt:
             return None
-        return dataclasses.replace(earlier, system=system, method=method, stale=True, sensitivity=None)
+        return dataclasses.replace(earlier, system=system, method=method, stale=True, sensitivity=None, measured=0)
 
     def plan_for(self, candidate: Candidate) -> Plan:
         plan = self.options.plan

@@ -1,6 +1,9 @@
 """Turns advice into the scheduler's forecasts, for this tolerance, these threads and this policy."""
 
+import math
+
 from precondor.advisor.recommendation import Recommendation
+from precondor.cost import work
 from precondor.cost.budget import WORK_SECONDS
 from precondor.cost.scaling import team_speed, tolerance_factor
 from precondor.matrix.traits import Traits
@@ -11,7 +14,7 @@ _MEMORY_POWER = 4  # under the memory policy, twice the memory must be made up f
 _LEAN_VECTORS, _COMMON_VECTORS = 13, 6
 
 
-def outlooks_of(advice: Recommendation, rtol: float, threads: int) -> list[Outlook]:
+def outlooks_of(advice: Recommendation, traits: Traits, rtol: float, threads: int) -> list[Outlook]:
     factor, outlooks = tolerance_factor(rtol) / team_speed(threads), []
     for name in advice.ranking:
         forecast, chosen = advice.forecasts[name], candidate(name)
@@ -19,6 +22,9 @@ def outlooks_of(advice: Recommendation, rtol: float, threads: int) -> list[Outlo
         iteration = forecast.iteration_seconds * (1.0 if exact else factor) / WORK_SECONDS
         setup = forecast.setup_seconds / WORK_SECONDS
         outlooks.append(Outlook(name, setup, iteration, forecast.risk, exact, chosen.method.monotone))
+    # The other factorisations leave more fill, so only the first is worth analysing unasked.
+    if (first := next((k for k, outlook in enumerate(outlooks) if outlook.exact), None)) is not None:
+        outlooks[first] = outlooks[first]._replace(analysis=work.ordering(traits.nnz, traits.n))
     return outlooks
 
 
@@ -27,6 +33,6 @@ def favouring_small(outlooks: list[Outlook], traits: Traits, solves: int) -> lis
         chosen, matrix, vector = candidate(outlook.name), 12 * traits.nnz, 8 * traits.n
         vectors = vector * (min(chosen.method.vectors, _LEAN_VECTORS) + _COMMON_VECTORS)
         size = (chosen.preconditioner.memory * matrix + vectors) / (matrix + vector)
-        return outlook._replace(risk=outlook.risk * size**_MEMORY_POWER)
+        return outlook._replace(risk=outlook.risk * size**_MEMORY_POWER, analysis=math.inf)
 
     return sorted(map(weighed, outlooks), key=lambda each: (each.setup + solves * each.iteration) * each.risk)

@@ -27,6 +27,7 @@ _VANISHED, _VANISHED_DIRECTLY = 0.02, 1e-4
 _CONTRACTION = 1 / 3  # of each refinement, by a factorisation that has a correct digit
 _GLIMPSE_GAIN = 0.25  # of the residual, between two looks at e
 _UNEVEN_ROWS = 100
+_MULTIPLES = (0.7, 0.9, 1.1)
 _SLOW_WEIGHT = 0.15  # in a geometric mean, of modes that have been taken out
 _SLOW_SHARE, _NOISE_SHARE = 1e-3, 0.1  # of the largest amplification
 # The worst residual does more harm than any that was seen: a factorisation's is only noise, spread over all modes.
@@ -43,6 +44,11 @@ class Sensitivity(NamedTuple):
 
     def with_seen(self, amplification: float) -> "Sensitivity":
         return self._replace(worst=max(self.worst, _SAFETY * amplification))
+
+    def with_measured(self, amplification: float, earlier: int) -> "Sensitivity":
+        """The errors of real answers foretell the next better than a probe does."""
+        typical = max(amplification, self.typical if earlier else 0.0)
+        return self._replace(typical=typical, worst=max(self.worst, _DIRECT_SAFETY * amplification))
 
     def likely(self, seen: float, from_noise: bool) -> float:
         """Between typical and worst, by whether the slowest modes are still in the error.
@@ -69,12 +75,10 @@ def scaled_residual(found: Iterate) -> float:
     return max(found.norms.scaled, ROUNDED_SOLUTION * found.rounding.scaled)
 
 
-def probe_directly(
-    matrix: Matrix, inverse: Operator, budget: Budget, profile: Array | None = None
-) -> Sensitivity | Singular | None:
-    """By refinement with a factorisation, from an e shaped like `profile`. None if that settles nothing."""
+def probe_directly(matrix: Matrix, inverse: Operator, budget: Budget) -> Sensitivity | Singular | None:
+    """By refinement with a factorisation. None if that settles nothing."""
     equations, r = _homogeneous(matrix), np.empty(matrix.n, matrix.dtype)
-    left = equations.measure(_random(matrix) if profile is None else profile * _random(matrix), r)
+    left = equations.measure(_random(matrix), r)
     size = math.inf
     while True:
         budget.spend(inverse.work)
@@ -88,6 +92,23 @@ def probe_directly(
             return Sensitivity(typical, _DIRECT_SAFETY * typical, direct=True)
         if not size < _CONTRACTION * before:
             return Singular(left.largest) if left.at_floor(equations.target) else None
+
+
+def recovers(matrix: Matrix, inverse: Operator, x: Array, budget: Budget) -> bool:
+    """Whether a factorisation gets x back from A·x, under several roundings.
+
+    Where x spans many magnitudes, it can be well determined though a random vector is not.
+    """
+    equations, r = _homogeneous(matrix), np.empty_like(x)
+    budget.spend((1 + len(_MULTIPLES)) * inverse.work)
+    # A factorisation that passed over a dependent row sets an unknown to zero, whatever it should be.
+    recovered = bool(inverse(_random(matrix)).all())
+    with np.errstate(all="ignore"):
+        for multiple in _MULTIPLES:
+            start = equations.measure(multiple * x, r)
+            recovered = recovered and np.abs(start.x + inverse(r)).max() < _CONTRACTION * start.largest
+    raise_pending()
+    return bool(recovered)
 
 
 class Probe:

@@ -88,9 +88,8 @@ def _account(story: Story, status: Status) -> str:
             doubt = f"A may be so ill-conditioned that x is far off, and that was not ruled out ({story.detail})"
         return f"The residual is {residual:.1e}, but {doubt}. {digits or 'No digit of x is certain.'}"
     account = f"Not solved ({status}): {story.detail}. The residual is {residual:.1e}."
-    defeated = any(
-        candidate(each.candidate).preconditioner.pivots_freely and each.iterations for each in story.attempts
-    )
+    run = (candidate(each.candidate) for each in story.attempts if each.iterations)
+    defeated = any(each.preconditioner.pivots_freely for each in run)
     if defeated and status in (Status.STAGNATION, Status.BREAKDOWN):
         account += " A complete factorisation failed too, so A is singular or too ill-conditioned for this tolerance."
     return account

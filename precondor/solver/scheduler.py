@@ -1,12 +1,14 @@
 """Decides which candidate works next. Forecasts and the turns so far go in, an action comes out; all costs are work.
 
 Each candidate has a *cost*: what it is believed to need from here. The cheapest goes next, and the one at work
-stays until another is clearly cheaper. Two rules bound the regret, however wrong forecasts and rates may be:
+stays until another is clearly cheaper. Three rules bound the regret, however wrong forecasts and rates may be:
 
-- Slow progress proves little, so an iteration's cost counts as at most TRUST times what it has spent. It is
-  never left for a set-up that is dearer than that.
+- A rate proves little, so an iteration's cost counts as at most TRUST times what it has spent, and at least
+  1 / PATIENCE_TO_STAY of that. It is never left for a set-up that is far dearer, nor kept for ever.
 - A factorisation is sure, so once PATIENCE_TO_START times its cost has been spent no iteration is begun or
   resumed, and at PATIENCE_TO_STAY times the one at work is left too.
+- Analysing a factorisation gives its true cost, so once PATIENCE_TO_ANALYSE times the analysis has been spent, a
+  high forecast is no longer believed.
 """
 
 import math
@@ -17,6 +19,8 @@ from typing import NamedTuple
 TRUST_MONOTONE, TRUST_ERRATIC = 8.0, 2.5  # GMRES's rate foretells the rest better than CG's
 TRUST_DROPPED = 30.0  # one that must start afresh has to promise more
 PATIENCE_TO_START, PATIENCE_TO_STAY = 1.0, 4.0
+PATIENCE_TO_ANALYSE = 5.0
+OPTIMISM = 2.5  # a factorisation is then taken for this multiple of its analysis, until its count says more
 # Each switch makes the next need this much more promise, or near equals would take turns for ever.
 RELUCTANCE, MOST_RELUCTANCE = 1.25, 2.0
 # A matrix that is harder than forecast for one iteration is so for the others, by this power of the surprise.
@@ -40,6 +44,7 @@ class Outlook(NamedTuple):
     risk: float = 1.0
     exact: bool = False
     monotone: bool = True
+    analysis: float = math.inf  # what it costs to learn the true set-up, where that is worth asking
 
 
 class Turn(NamedTuple):
@@ -74,11 +79,15 @@ class Situation:
 
 
 class Action(NamedTuple):
-    """Run `name`. Its set-up may not be counted above `setup_limit`. Up to a cost of `rival` it surely stays."""
+    """Run `name`. Its set-up may not be counted above `setup_limit`.
+
+    It surely stays while its cost is below `rival`, and all that was spent below `review_at`.
+    """
 
     name: str
     setup_limit: float
     rival: float
+    review_at: float
 
 
 def next_action(situation: Situation) -> Action | None:
@@ -93,8 +102,12 @@ def next_action(situation: Situation) -> Action | None:
     name = min(costs, key=costs.__getitem__) if situation.turns else situation.outlooks[0].name
     outlook = next(outlook for outlook in situation.outlooks if outlook.name == name)
     rival, limit = _rival(situation, costs, name), _limit(situation, outlook)
-    setup = _setup_needs(outlook, [turn for turn in situation.turns if turn.name == name])
-    return Action(name, SETUP_MARGIN * min(max(rival, setup), limit), min(rival, limit))
+    setup_limit = SETUP_MARGIN * min(max(rival, _setup_needs(outlook, situation)), limit)
+    exact = [each for each in situation.outlooks if each.exact and each.name != name and each.name in costs]
+    reviews = [PATIENCE_TO_STAY * costs[each.name] for each in exact]
+    reviews += [PATIENCE_TO_ANALYSE * each.analysis for each in exact]
+    review_at = min((each for each in reviews if each >= situation.spent), default=math.inf)
+    return Action(name, setup_limit, min(rival, limit), review_at)
 
 
 def should_leave(situation: Situation, action: Action, progress: Turn) -> bool:
@@ -104,7 +117,7 @@ def should_leave(situation: Situation, action: Action, progress: Turn) -> bool:
         situation.outlooks, situation.solves, [*situation.turns, progress], {*situation.waiting, action.name}
     )
     own, waste = _cost_of_begun(outlook, now), now.spent / PATIENCE_TO_STAY
-    if max(own, MOST_RELUCTANCE * waste, progress.iteration if situation.ceiling else 0) <= action.rival:
+    if now.spent <= action.review_at and max(own, progress.iteration if situation.ceiling else 0) <= action.rival:
         return False
     if max(own, progress.iteration) > _limit(situation, outlook):
         return True
@@ -142,35 +155,47 @@ def _sure_cost(situation: Situation, costs: dict[str, float]) -> float:
 
 
 def _cost_of_new(outlook: Outlook, situation: Situation, contagion: float) -> float:
-    setup = _setup_needs(outlook, [turn for turn in situation.turns if turn.name == outlook.name])
+    setup = _setup_needs(outlook, situation)
+    if setup < outlook.setup:
+        return setup * (1 + situation.solves * outlook.iteration / outlook.setup)
     return (setup + situation.solves * outlook.iteration * (1.0 if outlook.exact else contagion)) * outlook.risk
 
 
-def _setup_needs(outlook: Outlook, own: Sequence[Turn]) -> float:
+def _own_turns(outlook: Outlook, situation: Situation) -> list[Turn]:
+    return [turn for turn in situation.turns if turn.name == outlook.name]
+
+
+def _setup_needs(outlook: Outlook, situation: Situation) -> float:
+    own = _own_turns(outlook, situation)
     if any(turn.built for turn in own):
         return max(turn.setup for turn in own)
-    return max([outlook.setup, *(turn.needs or UNFINISHED_SETUP * turn.setup for turn in own)])
+    least = max((turn.needs or UNFINISHED_SETUP * turn.setup for turn in own), default=0.0)
+    if outlook.analysis == math.inf or situation.spent <= PATIENCE_TO_ANALYSE * outlook.analysis:
+        return max(outlook.setup, least)
+    # An analysis that was cut off gives only a lower bound.
+    return max(min(outlook.setup, UNFINISHED_SETUP * least if own else OPTIMISM * outlook.analysis), least)
 
 
 def _cost_of_begun(outlook: Outlook, situation: Situation) -> float:
-    own = [turn for turn in situation.turns if turn.name == outlook.name]
+    own = _own_turns(outlook, situation)
     spent = sum(turn.iteration for turn in own)
     if outlook.name in situation.waiting:
-        needs = min(own[-1].needs, spent * (TRUST_MONOTONE if outlook.monotone else TRUST_ERRATIC))
+        trust = TRUST_MONOTONE if outlook.monotone else TRUST_ERRATIC
+        needs = min(max(own[-1].needs, spent / PATIENCE_TO_STAY), trust * spent)
         return needs + (situation.solves - 1) * (spent + needs)
-    return _setup_needs(outlook, own) + situation.solves * (spent + min(own[-1].needs, TRUST_DROPPED * spent))
+    return _setup_needs(outlook, situation) + situation.solves * (spent + min(own[-1].needs, TRUST_DROPPED * spent))
 
 
 def _surprise(situation: Situation) -> float:
     """By how much the iterations so far have passed their forecasts, taken together."""
     surprise = 1.0
     for outlook in situation.outlooks:
-        own = [turn for turn in situation.turns if turn.name == outlook.name and turn.built]
+        own = [turn for turn in _own_turns(outlook, situation) if turn.built]
         if own and not outlook.exact:
             spent = sum(turn.iteration for turn in own)
             needs = 0.0 if own[-1].failed else min(own[-1].needs, spent * TRUST_MONOTONE)
-            surprise *= min(max((spent + needs) / outlook.iteration / surprise**CONTAGION, 1.0), MOST_SURPRISE)
-    return surprise
+            surprise *= max((spent + needs) / outlook.iteration / surprise**CONTAGION, 1.0)
+    return min(surprise, MOST_SURPRISE)
 
 
 def _rival(situation: Situation, costs: dict[str, float], name: str) -> float:
