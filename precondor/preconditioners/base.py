@@ -32,6 +32,7 @@ class Setup:
     choices: Mapping[str, float] = field(default_factory=dict)
     # The caller's, by preconditioner. It may come from an earlier attempt, or from any earlier matrix.
     analyses: dict[str, Analysis] = field(default_factory=dict)
+    careful: bool = False  # a factorisation is to pivot for accuracy, whatever the fill, and pass over no small pivot
 
     @property
     def blocks(self) -> int:

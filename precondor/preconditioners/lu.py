@@ -11,12 +11,14 @@ from precondor.matrix.canonical import Matrix
 from precondor.preconditioners.base import Setup
 
 _PIVOTING = Pivoting(symmetric=False, threshold=0.5, negligible=0.0)
+_CAREFUL = Pivoting(symmetric=False, threshold=1.0, negligible=0.0)
 
 
 def analyse(setup: Setup, analysis: Analysis) -> Elimination:
     matrix = setup.matrix
     arrangement, singular = sparing_dense_columns(equilibrated(matrix), matrix.rows), not matrix.row_max.all()
-    return complete.analyse(matrix.rows, arrangement, _PIVOTING, analysis, setup.budget, singular)
+    pivoting = _CAREFUL if setup.careful else _PIVOTING
+    return complete.analyse(matrix.rows, arrangement, pivoting, analysis, setup.budget, singular)
 
 
 def set_up(setup: Setup, elimination: Elimination) -> Preconditioned:

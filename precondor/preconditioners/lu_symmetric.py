@@ -19,18 +19,20 @@ from precondor.matrix.traits import zero_diagonal
 from precondor.preconditioners.base import Setup
 
 _PIVOTING = Pivoting(symmetric=True, threshold=1e-6, negligible=1e-14)
+_CAREFUL = Pivoting(symmetric=True, threshold=0.1, negligible=0.0)
 _STATIC = Pivoting(symmetric=True, threshold=1e-13, negligible=1e-15, skip_zeros=True)
 _REGULARISATION = 1e-9  # relative to the Schur complement's diagonal
 
 
 def analyse(setup: Setup, analysis: Analysis) -> Elimination:
     matrix, budget = setup.matrix, setup.budget
-    if matrix.traits.saddle and matrix.traits.hermitian:
+    if matrix.traits.saddle and matrix.traits.hermitian and not setup.careful:
         # The order ignores the diagonal, so the shift and its scaling can wait.
         natural, ones = np.arange(matrix.n, dtype=np.int32), np.ones(matrix.n)
         return complete.analyse(matrix.rows, Arrangement(natural, natural, ones, ones), _STATIC, analysis, budget)
     arrangement, singular = analysis.strong_diagonal(matrix, budget), not matrix.row_max.all()
-    return complete.analyse(matrix.rows, arrangement, _PIVOTING, analysis, budget, singular)
+    pivoting = _CAREFUL if setup.careful else _PIVOTING
+    return complete.analyse(matrix.rows, arrangement, pivoting, analysis, budget, singular)
 
 
 def set_up(setup: Setup, elimination: Elimination) -> Preconditioned:

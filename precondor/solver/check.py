@@ -15,9 +15,17 @@ from precondor.errors import Halt, Status
 from precondor.krylov.equations import Iterate, MatrixEquations, Norms
 from precondor.krylov.iteration import Iteration, Rules
 from precondor.solver.executor import Prepared
-from precondor.solver.probe import Probe, Sensitivity, Singular, probe_directly, recovers, scaled_residual
+from precondor.solver.probe import (
+    Probe,
+    Sensitivity,
+    Singular,
+    has_every_pivot,
+    probe_directly,
+    recovers,
+    scaled_residual,
+)
 from precondor.solver.signs import Signs, plausible_condition
-from precondor.solver.verdict import Answer, Demands, Knowledge
+from precondor.solver.verdict import CORRECT_DIGIT, Answer, Demands, Knowledge
 
 _NO_DIGIT = 1.0  # a limit from here up asks for nothing that a probe could give
 _HIDDEN_MARGIN = 1e4  # the signs allow for the worst; an error is seldom nearer to that than this
@@ -89,9 +97,23 @@ class Check:
         known = prepared.sensitivity
         if isinstance(known, Singular) and prepared.is_exact:
             doubtful = found.norms.plain > self._demands.target.plain or known.largest > _AMPLIFYING
-            if doubtful and recovers(matrix, prepared.system.inverse, found.x, rules.budget):
+            if doubtful and self._is_determined(rules):
                 return Sensitivity(math.inf, math.inf, direct=True)
         return known
+
+    def _is_determined(self, rules: Rules) -> bool:
+        """Whether this x has digits, though A is singular to working precision.
+
+        Rounding makes most singular matrices regular, with a huge solution that means nothing. So a digit of that
+        counts only as a last resort, once the search for a part of b outside A's range has failed.
+        """
+        prepared, matrix, found = self._prepared, self._equations.matrix, self.answer.found
+        determined = has_every_pivot(matrix, prepared.system.inverse) and (
+            recovers(matrix, prepared.system.inverse, found.x)
+            or (prepared.careful and self._error_of(found, rules)[1] < CORRECT_DIGIT)
+        )
+        raise_pending()
+        return determined
 
     def _relative(self, amplification: float) -> float:
         largest = self.answer.found.largest
@@ -119,7 +141,8 @@ class Check:
         prepared, aim = self._prepared, self._demands.error_aim
         foreseen = self._relative(sensitivity.worst) <= min(aim, _LOOSEST_AIM) and not self._needs_polish()
         if foreseen and prepared.measured >= _MEASURED_ERRORS:
-            return self._note(Knowledge.ESTIMATED, self._relative(sensitivity.typical))
+            self._note(Knowledge.ESTIMATED, self._relative(sensitivity.typical))
+            return
         wanted, before = max(_SPARE_DIGITS * min(aim, _LOOSEST_AIM), EPSILON), math.inf
         correction, error = self._error_of(self.answer.found, rules)
         if sensitivity is prepared.sensitivity and self._residual:
@@ -187,7 +210,8 @@ class Check:
             # The probe vouches only for the errors that this candidate leaves.
             unvouched = self._inherited and not self._corrections
             if not (self._correction or self._relative(known.worst) > aim or unvouched or self._needs_polish()):
-                return self._note(Knowledge.ESTIMATED, error)
+                self._note(Knowledge.ESTIMATED, error)
+                return
             self._note(Knowledge.UNFINISHED, error)
             if self._corrections >= _MOST_CORRECTIONS:
                 raise Halt(Status.STAGNATION, "its corrections did not settle")

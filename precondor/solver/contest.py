@@ -21,7 +21,7 @@ from precondor.solver.executor import Executor, Prepared
 from precondor.solver.scheduler import Action, Outlook, Situation, Turn
 from precondor.solver.singular import Obstacle, least_squares, unbalanced_sums
 from precondor.solver.story import Story
-from precondor.solver.verdict import Answer, Knowledge
+from precondor.solver.verdict import Answer
 
 _MOST_WAITING, _WAITING_SHARE = 2, 0.25  # courses that are kept to be resumed, and their share of the memory
 _COURSE_VECTORS = 7
@@ -30,6 +30,7 @@ _LEAST_SQUARES_CEILINGS = 20
 _NEAR_ENOUGH = 1e-11  # of b: a residual at which a singular system needs no other candidate
 _HOPELESS_AFTER, _HOPELESS_STEPS = 1000, 30 * DEFAULT_STEPS
 _LONG_WAIT = 20 / WORK_SECONDS
+SINGULAR = "a complete factorisation gave no correct digit, so A is singular to working precision"
 _LOGGER = logging.getLogger("precondor")
 
 
@@ -66,18 +67,37 @@ class Contest:
 
     def run(self) -> None:
         story = self._story
+        self._follow_scheduler()
+        if self._searched and not (story.is_over or story.obstacle or story.task.verdict(story.best)):
+            self._factorise_carefully()
+        if self._searched and not story.is_cut_short:
+            story.status, story.detail = Status.STAGNATION, SINGULAR
+        elif story.status == Status.ABANDONED:
+            story.status, story.detail = Status.STAGNATION, "no candidate converged at a useful rate"
+
+    def _factorise_carefully(self) -> None:
+        """A last resort: at the edge of double precision, the choice of pivots decides whether a digit is left."""
+        earlier, executor = self._situation, self._executor
+        if earlier.ceiling and executor.options.automatic and not executor.careful:
+            self._turns, self.prepared, executor.careful = [], None, True
+            self._waiting.clear()
+            exact = [outlook for outlook in earlier.outlooks if outlook.exact]
+            self._situation = Situation(exact, 1, self._turns, self._waiting, earlier.ceiling._replace(since=0))
+            self._follow_scheduler()
+            executor.careful = self._story.task.is_final(self._story.best)
+
+    def _follow_scheduler(self) -> None:
+        story = self._story
         while action := scheduler.next_action(self._situation):
             chosen = candidate(action.name)
             outcome = self._take(chosen, action)
             story.record(chosen, outcome)
             if story.is_cut_short or self._is_unbalanced() or story.is_over or self._is_hopeless(chosen, outcome):
                 break
-        if story.status == Status.ABANDONED:
-            story.status, story.detail = Status.STAGNATION, "no candidate converged at a useful rate"
 
     @property
     def last_iteration_work(self) -> float:
-        return self._turns[-1].iteration * self._speed(self.prepared) if self.prepared else 0.0
+        return self._turns[-1].iteration * self._speed(self.prepared) if self.prepared and self._turns else 0.0
 
     def _take(self, chosen: Candidate, action: Action) -> Outcome:
         budget, name = self._story.budget, action.name
@@ -114,7 +134,7 @@ class Contest:
         best = story.best.found
         # A huge iterate, as a singular matrix can give, would bury the next one in its rounding errors.
         spoiled = FLOOR * best.rounding.plain > story.task.demands.target.plain
-        afresh = bool(self._turns) and (self.prepared.is_exact or (spoiled and not story.task.verdict(story.best)))
+        afresh = bool(story.attempts) and (self.prepared.is_exact or (spoiled and not story.task.verdict(story.best)))
         return Course(executor, self.prepared, story.task, self._origin if afresh else best)
 
     def _set_up(self, chosen: Candidate, action: Action) -> Prepared:
@@ -180,12 +200,12 @@ class Contest:
             if situation.ceiling is None and not task.demands.thorough:
                 self._situation = dataclasses.replace(situation, ceiling=scheduler.doubt_ceiling(situation))
             return False
-        singular = outcome.answer.knowledge in (Knowledge.SINGULAR, Knowledge.NULL_SPACE)
+        singular = outcome.answer.is_singular
         if singular and FLOOR * outcome.answer.found.rounding.plain <= _NEAR_ENOUGH * task.equations.size.plain:
             story.status, story.detail = Status.STAGNATION, "the tolerance is below what double precision allows"
             return True
         # Only a singular or nearly singular matrix defeats a pivoted LU.
-        defeated = chosen.preconditioner.pivots_freely and outcome.history and outcome.status != Status.ABANDONED
+        defeated = chosen.preconditioner.pivots_freely and outcome.status in (Status.STAGNATION, Status.BREAKDOWN)
         if self._searched or story.obstacle or not (defeated or (singular and chosen.preconditioner.exact)):
             return False
         self._searched, ceiling = True, scheduler.singular_ceiling(self._turns)

@@ -47,11 +47,17 @@ def first_look(executor: Executor, task: Task, found: Iterate, cheap_probe: bool
     """What can be said without a preconditioner, of an x that meets the tolerance or lies at the floor."""
     if task.singular:
         return Answer(found, Knowledge.NULL_SPACE)
+    if executor.singular:
+        return _singular(executor, found)
     if found.norms.plain > task.demands.target.plain:
         return Answer(found, Knowledge.NULL_SPACE if executor.signs.annihilates_constants else Knowledge.NONE)
     if task.demands.error_limit is None:
         return Answer(found)
     return at_a_glance(found, task.equations.size, task.demands, executor.signs, cheap_probe)
+
+
+def _singular(executor: Executor, found: Iterate) -> Answer:
+    return Answer(found, Knowledge.NULL_SPACE if executor.signs.annihilates_constants else Knowledge.SINGULAR)
 
 
 class Course:
@@ -77,7 +83,7 @@ class Course:
             steps, self._iteration = self._iteration.steps if self._iteration else 0, None
             answer = self._first_look(run.best, steps)
             estimate_due = answer.knowledge == Knowledge.NONE and self._task.demands.error_limit is not None
-            if answer.knowledge == Knowledge.NULL_SPACE or (self._task.is_final(answer) and not estimate_due):
+            if answer.is_singular or (self._task.is_final(answer) and not estimate_due):
                 return self._judged(answer, history)
             inherited = bool(self._start.largest) and not run.best.norms.plain < _OWN_GAIN * self._start.norms.plain
             self._check = Check(self.prepared, self._task.equations, self._task.demands, answer, inherited)
@@ -91,22 +97,23 @@ class Course:
             if not self._task.is_final(self._check.answer):
                 return Outcome(self._check.answer, halt.status, halt.detail, history)
         answer = self._check.answer
-        if answer.knowledge == Knowledge.SINGULAR and self._executor.signs.annihilates_constants:
-            answer = answer._replace(knowledge=Knowledge.NULL_SPACE)
+        if answer.knowledge == Knowledge.SINGULAR:
+            self._executor.singular = True
+            answer = _singular(self._executor, answer.found)
         return self._judged(answer, history)
 
     def _first_look(self, found: Iterate, steps: int) -> Answer:
         task = self._task
         # A factorisation's probe costs no more than the signs do, and tells more.
-        if self.prepared.is_exact and not task.singular and found.norms.plain <= task.demands.target.plain:
+        exact, off_target = self.prepared.is_exact, found.norms.plain > task.demands.target.plain
+        if exact and not task.singular and not (off_target and self._executor.signs.annihilates_constants):
             return Answer(found)
         return first_look(self._executor, task, found, cheap_probe=0 < steps <= _FEW_STEPS and not self._start.largest)
 
     def _judged(self, answer: Answer, history: list[float]) -> Outcome:
         if status := self._task.verdict(answer):
             return Outcome(answer, status, "", history)
-        singular = answer.knowledge in (Knowledge.SINGULAR, Knowledge.NULL_SPACE)
-        cause = "A is singular to working precision" if singular else "x has no correct digit"
+        cause = "A is singular to working precision" if answer.is_singular else "x has no correct digit"
         return Outcome(answer, Status.STAGNATION, f"the residual is down to its rounding errors, and {cause}", history)
 
     def _iterate(self, rules: Rules) -> Run:

@@ -41,6 +41,7 @@ class Prepared:
     setup_work: float
     memory: float  # bytes that the preconditioner holds
     memory_left: float
+    careful: bool = False
     stale: bool = False
     work_per_digit: float = 0.0  # when it was fresh
     wasted: float = 0.0  # the work that staleness has added since
@@ -65,6 +66,8 @@ class Executor:
         self.team = Team(threads) if threads > 1 else SOLO
         self.settings: Settings | None = None  # tuned parameters, while they are in force
         self.analyses: dict[str, Analysis] = {}  # of the pattern; they outlive an attempt, and the matrix too
+        self.careful = False  # whether factorisations pivot for accuracy alone
+        self.singular = False  # whether a probe has found a null vector
         self.memory = options.memory - _OWN_VECTORS * matrix.n * matrix.dtype.itemsize - matrix.copied_bytes
 
     @cached_property
@@ -80,6 +83,7 @@ class Executor:
             self.analyses = {name: analysis for name, analysis in self.analyses.items() if name == own}
         choices = self.settings.parameters if self.settings else {}
         setup = Setup(self.matrix, budget, self.team, self.options.block_size, self._near_null, choices, self.analyses)
+        setup.careful = self.careful
         try:
             budget.spend(0)
             budget.require(0, "the solver's own vectors")
@@ -89,7 +93,9 @@ class Executor:
             raise Halt(Status.MEMORY_LIMIT, "the machine ran out of memory") from None
         finally:
             budget.rival = budget.work_limit = math.inf
-        return Prepared(candidate, system, method, budget.work - began, room - budget.memory, budget.memory)
+        return Prepared(
+            candidate, system, method, budget.work - began, room - budget.memory, budget.memory, self.careful
+        )
 
     def adopt(self, earlier: Prepared) -> Prepared | None:
         """Puts an earlier matrix's preconditioner beside this matrix, if it is worth keeping."""

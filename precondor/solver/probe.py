@@ -24,7 +24,8 @@ from precondor.matrix.canonical import Matrix
 
 # ‖e‖₂ at which a probe ends. It is also about the chance of overlooking a single mode.
 _VANISHED, _VANISHED_DIRECTLY = 0.02, 1e-4
-_CONTRACTION = 1 / 3  # of each refinement, by a factorisation that has a correct digit
+# A singular matrix's rounding errors pass these tests by chance about as often as the thresholds say.
+_CONTRACTION, _RECOVERY = 0.1, 0.02
 _GLIMPSE_GAIN = 0.25  # of the residual, between two looks at e
 _UNEVEN_ROWS = 100
 _MULTIPLES = (0.7, 0.9, 1.1)
@@ -94,21 +95,20 @@ def probe_directly(matrix: Matrix, inverse: Operator, budget: Budget) -> Sensiti
             return Singular(left.largest) if left.at_floor(equations.target) else None
 
 
-def recovers(matrix: Matrix, inverse: Operator, x: Array, budget: Budget) -> bool:
+def has_every_pivot(matrix: Matrix, inverse: Operator) -> bool:
+    """A factorisation that passed over a dependent row sets an unknown to zero, whatever it should be."""
+    return bool(inverse(_random(matrix)).all())
+
+
+def recovers(matrix: Matrix, inverse: Operator, x: Array) -> bool:
     """Whether a factorisation gets x back from A·x, under several roundings.
 
     Where x spans many magnitudes, it can be well determined though a random vector is not.
     """
     equations, r = _homogeneous(matrix), np.empty_like(x)
-    budget.spend((1 + len(_MULTIPLES)) * inverse.work)
-    # A factorisation that passed over a dependent row sets an unknown to zero, whatever it should be.
-    recovered = bool(inverse(_random(matrix)).all())
     with np.errstate(all="ignore"):
-        for multiple in _MULTIPLES:
-            start = equations.measure(multiple * x, r)
-            recovered = recovered and np.abs(start.x + inverse(r)).max() < _CONTRACTION * start.largest
-    raise_pending()
-    return bool(recovered)
+        starts = (equations.measure(multiple * x, r) for multiple in _MULTIPLES)
+        return all(np.abs(start.x + inverse(r)).max() < _RECOVERY * start.largest for start in starts)
 
 
 class Probe:

@@ -7,13 +7,14 @@ import numpy as np
 
 from precondor.compiled.jit import Array
 from precondor.errors import PrecondorWarning, Status
-from precondor.preconditioners.candidates import candidate
+from precondor.solver.contest import SINGULAR
 from precondor.solver.driver import Driver
 from precondor.solver.solution import Solution
 from precondor.solver.story import Story
 from precondor.solver.verdict import Knowledge
 
 _SUCCESSES = (Status.CONVERGED, Status.INACCURATE, Status.ROUNDING_LIMIT)
+_SINGULAR_REMEDY = "Look for a missing boundary condition or ground, or for equations that repeat others."
 _CALLER = 6  # frames from the warning to the call of `solve`
 
 
@@ -25,7 +26,8 @@ def report(driver: Driver, story: Story, x: Array, first_residual: float) -> Sol
     singular = f"A is singular: {driver.empty_lines}." if driver.empty_lines else ""
     if solved and knowledge == Knowledge.SINGULAR:
         singular = "A is singular to working precision, so x is one of many that fit; null_space can pin it down."
-    message = " ".join(filter(None, (_account(story, status), singular, status.remedy)))
+    remedy = _SINGULAR_REMEDY if story.detail == SINGULAR and not solved else status.remedy
+    message = " ".join(filter(None, (_account(story, status), singular, remedy)))
     short_of_digits = estimated and error > (demands.error_limit or 0)
     if status == Status.INACCURATE or short_of_digits or (solved and singular):
         warnings.warn(message, PrecondorWarning, stacklevel=_CALLER)
@@ -87,12 +89,7 @@ def _account(story: Story, status: Status) -> str:
         else:
             doubt = f"A may be so ill-conditioned that x is far off, and that was not ruled out ({story.detail})"
         return f"The residual is {residual:.1e}, but {doubt}. {digits or 'No digit of x is certain.'}"
-    account = f"Not solved ({status}): {story.detail}. The residual is {residual:.1e}."
-    run = (candidate(each.candidate) for each in story.attempts if each.iterations)
-    defeated = any(each.preconditioner.pivots_freely for each in run)
-    if defeated and status in (Status.STAGNATION, Status.BREAKDOWN):
-        account += " A complete factorisation failed too, so A is singular or too ill-conditioned for this tolerance."
-    return account
+    return f"Not solved ({status}): {story.detail}. The residual is {residual:.1e}."
 
 
 def _digits(error: float) -> str:

@@ -28,9 +28,10 @@ class Signs(NamedTuple):
 
     n: int
     least_margin: float  # by which a diagonal entry outweighs the rest of its row
-    mean_sum: float  # of the rows' sums, in magnitude: how strongly A is anchored
+    mean_margin: float
+    mean_sum: float  # of the rows' sums, in magnitude
     balanced: float  # the share of rows that sum to zero
-    faint: float  # the share whose sum is nearly zero
+    faint: float  # the share whose sum or margin is nearly zero
     weakest: float  # coupling
     spread: float  # of the sizes of the rows, or of the columns if that is more
     drift: float  # by how much a column that should balance does not: flow that gathers in wells
@@ -42,7 +43,6 @@ class Signs(NamedTuple):
 
 def signs_of(matrix: Matrix) -> Signs:
     n, scale = matrix.n, matrix.row_scale
-    least_margin, total, balanced, faint, weakest = _survey_rows(matrix.rows, matrix.diagonal, scale)
     spread, drift = float(scale.max() / scale.min()), 0.0
     if not matrix.traits.hermitian:
         sums, sizes = np.zeros(n, matrix.dtype), np.zeros(n)
@@ -50,17 +50,19 @@ def signs_of(matrix: Matrix) -> Signs:
         sizes = sizes.clip(1e-300)
         spread = max(spread, float(sizes.max()) / float(sizes.min()))
         drift = float((-sums.real * np.sign(matrix.diagonal.real) / sizes).max())
-    return Signs(n, least_margin, total / n, balanced / n, faint / n, weakest, spread, drift)
+    return _survey_rows(matrix.rows, matrix.diagonal, scale)._replace(spread=spread, drift=drift)
 
 
 def plausible_condition(signs: Signs) -> float:
     """How far the scaled A might shrink a vector, for all that the signs show."""
     bound = 1 / signs.least_margin if signs.least_margin > _NOISE else math.inf  # Varah, 1975
     gathers = signs.drift * signs.n ** (2 / 3) > 1
-    if gathers or signs.faint > _FAINT_SHARE or signs.mean_sum <= _NOISE:
+    dominant = signs.least_margin > -_NOISE
+    anchoring = signs.mean_margin if dominant else signs.mean_sum
+    if gathers or signs.faint > _FAINT_SHARE or anchoring <= _NOISE:
         return min(bound, UNKNOWN_CONDITION * signs.spread)
-    diffusion_time = signs.mean_sum**-2  # a walk must cross about 1 / mean_sum cells to reach an anchor
-    if signs.least_margin > -_NOISE:
+    diffusion_time = anchoring**-2  # a walk must cross about 1 / anchoring cells to reach an anchored row
+    if dominant:
         return min(bound, diffusion_time * max(signs.spread, 1 / signs.weakest))
     if signs.balanced > _BALANCED_SHARE:
         return _BENDING * diffusion_time * signs.spread
@@ -68,10 +70,11 @@ def plausible_condition(signs: Signs) -> float:
 
 
 @sparse_kernel
-def _survey_rows(rows: Rows, diagonal: Array, scale: Array) -> tuple[float, float, int, int, float]:
+def _survey_rows(rows: Rows, diagonal: Array, scale: Array) -> Signs:
+    """Leaves `spread` and `drift` at the values that give no warning."""
     starts, _, values = rows
-    least_margin, total, balanced, faint, weakest = math.inf, 0.0, 0, 0, 1.0
-    for i in range(len(scale)):
+    n, least_margin, margins, sums, balanced, faint, weakest = len(scale), math.inf, 0.0, 0.0, 0, 0, 1.0
+    for i in range(n):
         k, end = unsigned(starts[i]), unsigned(starts[i + 1])
         row_sum, size, least, noise = values.dtype.type(0), 0.0, math.inf, _NOISE / scale[i]
         while k < end:
@@ -79,12 +82,12 @@ def _survey_rows(rows: Rows, diagonal: Array, scale: Array) -> tuple[float, floa
             row_sum, size = row_sum + values[k], size + entry
             least = entry if noise < entry < least else least
             k = opaque(k + unsigned(1))
-        excess = abs(row_sum) * scale[i]
-        least_margin = min(least_margin, (2 * abs(diagonal[i]) - size) * scale[i])
-        total, weakest = total + excess, min(weakest, least * scale[i])
+        excess, margin = abs(row_sum) * scale[i], (2 * abs(diagonal[i]) - size) * scale[i]
+        least_margin, weakest = min(least_margin, margin), min(weakest, least * scale[i])
+        margins, sums = margins + margin, sums + excess
         balanced += excess <= _NOISE
-        faint += _NOISE < excess < _FAINT
-    return least_margin, total, balanced, faint, weakest
+        faint += _NOISE < excess < _FAINT or _NOISE < margin < _FAINT
+    return Signs(n, least_margin, margins / n, sums / n, balanced / n, faint / n, weakest, 1.0, 0.0)
 
 
 @sparse_kernel

@@ -62,6 +62,10 @@ class Answer(NamedTuple):
     knowledge: Knowledge = Knowledge.NONE
     error: float = math.inf  # relative, in the largest entry
 
+    @property
+    def is_singular(self) -> bool:
+        return self.knowledge in (Knowledge.NULL_SPACE, Knowledge.SINGULAR)
+
 
 def verdict(answer: Answer, demands: Demands, size: Norms) -> Status | None:
     """None if x does not solve the system."""
@@ -103,6 +107,6 @@ def is_better(answer: Answer, other: Answer, demands: Demands, size: Norms) -> b
 
 
 def _error_within(answer: Answer, limit: float) -> bool:
-    if limit == math.inf or answer.knowledge in (Knowledge.NULL_SPACE, Knowledge.SINGULAR):
+    if limit == math.inf or answer.is_singular:
         return True
     return answer.knowledge == Knowledge.ESTIMATED and answer.error <= limit
