@@ -173,6 +173,12 @@ def test_the_pace_is_that_of_the_later_steps():
     assert pace.steps_needed(1e-8) == math.inf
 
 
+def test_a_change_of_norm_near_the_end_is_given_time():
+    pace = Pace(1.0, earlier_steps=150)
+    pace.estimates += [1.0] * 20
+    assert pace.steps_needed(0.5) is None
+
+
 def test_forecasts_follow_the_tolerance_and_the_threads():
     assert [tolerance_factor(rtol) for rtol in (1e-4, 1e-8, 0)] == [0.5, 1, 2]
     assert 1 == team_speed(1) < team_speed(2) < 2

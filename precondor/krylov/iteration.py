@@ -125,7 +125,7 @@ class Iteration:
         self._weights, self._target = weights, target
         self._method.weigh(weights)
         self._size = self._current.norms.plain if weights is None else weighted_norm(self._r, weights)
-        self._pace = Pace(self._size)
+        self._pace = Pace(self._size, self.steps)
         self._mark_size, self._mark_step = self._size, self.steps
 
     def _weigh_rows_if_due(self) -> None:

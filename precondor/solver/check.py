@@ -30,6 +30,7 @@ from precondor.solver.verdict import CORRECT_DIGIT, Answer, Demands, Knowledge
 _NO_DIGIT = 1.0  # a limit from here up asks for nothing that a probe could give
 _HIDDEN_MARGIN = 1e4  # the signs allow for the worst; an error is seldom nearer to that than this
 _SPARE_DIGITS = 1e-4  # where a check costs a step or two, it is made this far below the limit
+_FEW_STEPS = 2
 _AMPLIFYING = 10.0  # a null vector this large came from amplified rounding errors, and not from a dropped pivot
 _MOST_CORRECTIONS, _MOST_DIRECT_CORRECTIONS = 4, 40
 _LEAST_CORRECTION, _DEEP_CORRECTION = 1e-2, 1e-4  # what a correction leaves of the residual, at most
@@ -40,8 +41,8 @@ _SETTLING_STEPS = 5
 _PROBE_STEPS = 3  # times the steps allowed for x
 
 
-def at_a_glance(found: Iterate, size: Norms, demands: Demands, signs: Signs, cheap_probe: bool) -> Answer:
-    """What the signs alone say of an x that meets the tolerance."""
+def at_a_glance(found: Iterate, size: Norms, demands: Demands, signs: Signs, steps: int) -> Answer:
+    """What the signs alone say of an x that meets the tolerance, and took `steps` from zero."""
     if signs.annihilates_constants:
         return Answer(found, Knowledge.NULL_SPACE)
     if not found.largest:
@@ -49,8 +50,10 @@ def at_a_glance(found: Iterate, size: Norms, demands: Demands, signs: Signs, che
     residual = scaled_residual(found)
     backward = residual / (found.largest * math.sqrt(signs.n))
     worst = plausible_condition(signs) * backward
-    likely = max(math.sqrt(residual / size.scaled * backward), min(worst / _HIDDEN_MARGIN, 1.0), EPSILON)
-    aim = demands.error_aim * (_SPARE_DIGITS if cheap_probe else 1.0)
+    # The steps stand for the least Ritz value: the slower the iteration, the more error a residual goes with.
+    seen = max(math.sqrt(residual / size.scaled * backward), steps * backward)
+    likely = max(seen, min(worst / _HIDDEN_MARGIN, 1.0), EPSILON)
+    aim = demands.error_aim * (_SPARE_DIGITS if 0 < steps <= _FEW_STEPS else 1.0)
     harmless = not demands.thorough and (max(worst, likely) <= aim or demands.error_aim >= _NO_DIGIT)
     return Answer(found, Knowledge.ESTIMATED if harmless else Knowledge.UNFINISHED, min(likely, 1.0))
 

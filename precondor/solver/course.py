@@ -15,7 +15,6 @@ from precondor.solver.verdict import Answer, Demands, Knowledge, is_final, verdi
 
 _MOST_SUBSTITUTIONS, _USEFUL_GAIN = 4, 0.1
 _OWN_GAIN = 1e-5  # of the start's residual: below it, the error that is left is this candidate's own
-_FEW_STEPS = 2
 _PROBE_SHARE, _POLISH_SHARE = 1.0, 0.5  # what each usually takes, of the steps that led to x
 _FURTHER_STEPS, _FURTHER_GRACE = 2, 10  # to rounding level: a multiple of the steps to the tolerance, and these more
 
@@ -43,7 +42,7 @@ class Outcome(NamedTuple):
     history: list[float]
 
 
-def first_look(executor: Executor, task: Task, found: Iterate, cheap_probe: bool = False) -> Answer:
+def first_look(executor: Executor, task: Task, found: Iterate, steps: int = 0) -> Answer:
     """What can be said without a preconditioner, of an x that meets the tolerance or lies at the floor."""
     if task.singular:
         return Answer(found, Knowledge.NULL_SPACE)
@@ -53,7 +52,7 @@ def first_look(executor: Executor, task: Task, found: Iterate, cheap_probe: bool
         return Answer(found, Knowledge.NULL_SPACE if executor.signs.annihilates_constants else Knowledge.NONE)
     if task.demands.error_limit is None:
         return Answer(found)
-    return at_a_glance(found, task.equations.size, task.demands, executor.signs, cheap_probe)
+    return at_a_glance(found, task.equations.size, task.demands, executor.signs, steps)
 
 
 def _singular(executor: Executor, found: Iterate) -> Answer:
@@ -108,7 +107,7 @@ class Course:
         exact, off_target = self.prepared.is_exact, found.norms.plain > task.demands.target.plain
         if exact and not task.singular and not (off_target and self._executor.signs.annihilates_constants):
             return Answer(found)
-        return first_look(self._executor, task, found, cheap_probe=0 < steps <= _FEW_STEPS and not self._start.largest)
+        return first_look(self._executor, task, found, 0 if self._start.largest else steps)
 
     def _judged(self, answer: Answer, history: list[float]) -> Outcome:
         if status := self._task.verdict(answer):

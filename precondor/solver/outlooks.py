@@ -11,6 +11,7 @@ from precondor.preconditioners.candidates import candidate
 from precondor.solver.scheduler import Outlook
 
 _MEMORY_POWER = 4  # under the memory policy, twice the memory must be made up for by sixteen times the speed
+_LEAST_ANALYSIS = 0.01  # of the forecast: one that is far beyond all else is seldom wrong enough to matter
 _LEAN_VECTORS, _COMMON_VECTORS = 13, 6
 
 
@@ -24,7 +25,8 @@ def outlooks_of(advice: Recommendation, traits: Traits, rtol: float, threads: in
         outlooks.append(Outlook(name, setup, iteration, forecast.risk, exact, chosen.method.monotone))
     # The other factorisations leave more fill, so only the first is worth analysing unasked.
     if (first := next((k for k, outlook in enumerate(outlooks) if outlook.exact), None)) is not None:
-        outlooks[first] = outlooks[first]._replace(analysis=work.ordering(traits.nnz, traits.n))
+        analysis = max(work.ordering(traits.nnz, traits.n), _LEAST_ANALYSIS * outlooks[first].setup)
+        outlooks[first] = outlooks[first]._replace(analysis=analysis)
     return outlooks
 
 

@@ -19,6 +19,7 @@ _NOISE = 64 * EPSILON  # of a row's size: what assembly leaves of a zero
 _NULL_ROWS = 2 * EPSILON
 _FAINT, _FAINT_SHARE = 1e-5, 0.01  # row sums that are nearly zero, and the share of rows at which they count
 _BALANCED_SHARE = 0.5  # of rows that sum to zero, from which A is taken for an elliptic operator
+_USUAL_CONTRAST = 30  # between the entries of one stencil
 _BENDING = 1e3  # what slender parts and near incompressibility may add to an elliptic operator's diffusion time
 UNKNOWN_CONDITION = 1e12
 
@@ -63,7 +64,7 @@ def plausible_condition(signs: Signs) -> float:
         return min(bound, UNKNOWN_CONDITION * signs.spread)
     diffusion_time = anchoring**-2  # a walk must cross about 1 / anchoring cells to reach an anchored row
     if dominant:
-        return min(bound, diffusion_time * max(signs.spread, 1 / signs.weakest))
+        return min(bound, diffusion_time * max(max(signs.spread, 1 / signs.weakest) / _USUAL_CONTRAST, 1))
     if signs.balanced > _BALANCED_SHARE:
         return _BENDING * diffusion_time * signs.spread
     return UNKNOWN_CONDITION * signs.spread
