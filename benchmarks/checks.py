@@ -14,7 +14,8 @@ from unittest import mock
 import precondor
 from benchmarks import large_systems, one_blas_thread
 from benchmarks.harness import print_header, print_row
-from precondor.solver import check, course
+from precondor.solver import course
+from precondor.solver.accuracy import check
 from precondor_training.labelling.timing import standard_rhs
 
 _ROUNDS = 5

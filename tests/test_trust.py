@@ -15,7 +15,8 @@ from precondor.advisor.forecast import Forecast
 from precondor.cost.budget import Budget
 from precondor.krylov.residual import exact_residual
 from precondor.matrix.canonical import as_matrix
-from precondor.solver import check, contest
+from precondor.solver import contest
+from precondor.solver.accuracy import check
 from precondor.solver.column import solve_column
 from precondor.solver.driver import Driver
 from precondor.solver.options import Options

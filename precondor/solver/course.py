@@ -3,19 +3,16 @@
 import dataclasses
 from typing import NamedTuple
 
-import numpy as np
-
-from precondor.compiled.callback import raise_pending
 from precondor.errors import Halt, Status
-from precondor.krylov.equations import WIDE_FLOOR, Iterate, MatrixEquations, Norms
-from precondor.krylov.iteration import Iteration, Rules, Run, arrival
-from precondor.solver.check import Check, at_a_glance
+from precondor.krylov.equations import Iterate, MatrixEquations, Norms
+from precondor.krylov.iteration import Iteration, Rules, Run
+from precondor.krylov.substitution import substitute
+from precondor.solver.accuracy.check import Check
+from precondor.solver.accuracy.glance import at_a_glance
 from precondor.solver.executor import Executor, Prepared
 from precondor.solver.verdict import Answer, Demands, Knowledge, is_final, verdict
 
-_MOST_SUBSTITUTIONS, _USEFUL_GAIN = 4, 0.1
 _OWN_GAIN = 1e-5  # of the start's residual: below it, the error that is left is this candidate's own
-_PROBE_SHARE, _POLISH_SHARE = 1.0, 0.5  # what each usually takes, of the steps that led to x
 _FURTHER_STEPS, _FURTHER_GRACE = 2, 10  # to rounding level: a multiple of the steps to the tolerance, and these more
 
 
@@ -72,8 +69,7 @@ class Course:
         return self._check is not None
 
     def advance(self, rules: Rules) -> Outcome:
-        history: list[float] = []
-        ahead = 0.0
+        task, history = self._task, list[float]()
         if self._check is None:
             run = self._iterate(rules)
             history = run.history
@@ -81,16 +77,12 @@ class Course:
                 return Outcome(Answer(run.best), run.status, run.detail, history)
             steps, self._iteration = self._iteration.steps if self._iteration else 0, None
             answer = self._first_look(run.best, steps)
-            estimate_due = answer.knowledge == Knowledge.NONE and self._task.demands.error_limit is not None
-            if answer.is_singular or (self._task.is_final(answer) and not estimate_due):
+            estimate_due = answer.knowledge == Knowledge.NONE and task.demands.error_limit is not None
+            if answer.is_singular or (task.is_final(answer) and not estimate_due):
                 return self._judged(answer, history)
             inherited = bool(self._start.largest) and not run.best.norms.plain < _OWN_GAIN * self._start.norms.plain
-            self._check = Check(self.prepared, self._task.equations, self._task.demands, answer, inherited)
-            probing = self.prepared.sensitivity is None and not self.prepared.is_exact
-            ahead = steps * (probing * _PROBE_SHARE + (run.status != Status.CONVERGED) * _POLISH_SHARE)
+            self._check = Check(self.prepared, task.equations, task.demands, answer, steps, inherited)
         try:
-            if ahead and rules.watch:
-                rules.watch(ahead)
             self._check.run(rules, history)
         except Halt as halt:
             if not self._task.is_final(self._check.answer):
@@ -121,7 +113,7 @@ class Course:
             if start.meets(equations.target):
                 return Run(start)
             if self.prepared.is_exact and not (rules.on_step or rules.on_iterate):
-                run = self._substitute(rules)
+                run = substitute(equations, self.prepared.system, start, rules)
                 if run.arrived:
                     return self._further(run, rules)
                 start, history = run.best, run.history
@@ -129,31 +121,6 @@ class Course:
         run = self._iteration.run(dataclasses.replace(rules, max_steps=rules.max_steps - len(history)))
         run.history = history + run.history
         return self._further(run, rules)
-
-    def _substitute(self, rules: Rules) -> Run:
-        """Applies an exact inverse, and refines while that gains well. A step of GMRES would apply it twice."""
-        equations, start, system = self._task.equations, self._start, self.prepared.system
-        found, r, history = start, equations.b.copy(), list[float]()
-        if start.largest:
-            equations.measure(start.x, r)
-        while len(history) < min(rules.max_steps, _MOST_SUBSTITUTIONS):
-            rules.budget.work += system.product.work
-            x = system.inverse(r)
-            raise_pending()
-            if found.largest:
-                with np.errstate(all="ignore"):
-                    x += found.x
-            latest = equations.measure(x, r)
-            if not (latest.meets(equations.target) or latest.above_floor < _USEFUL_GAIN * found.above_floor):
-                break
-            found = latest
-            history.append(found.norms.plain / equations.size.plain)
-            if run := arrival(found, equations.target):
-                return dataclasses.replace(run, history=history)
-        # Near the floor, the true x may leave more than x = 0 does, and no Krylov method would go there.
-        if history and found.at_floor(equations.target, WIDE_FLOOR) and not found.beats(start, equations.target):
-            return Run(found, Status.ROUNDING_LIMIT, history=history)
-        return Run(found if found.beats(start, equations.target) else start, Status.STAGNATION, history=history)
 
     def _further(self, run: Run, rules: Rules) -> Run:
         """Goes on to rounding level, where all accuracy is asked for and no estimate will lead there."""
@@ -167,6 +134,5 @@ class Course:
         equations = task.equations.aiming_at(Norms(0.0, task.equations.target.scaled))
         further = Iteration(equations, self.prepared.method, run.best)
         last = further.run(dataclasses.replace(rules, watch=None, max_steps=steps))
-        return Run(
-            last.best if last.best.meets(task.equations.target) else run.best, history=run.history + last.history
-        )
+        best = last.best if last.best.meets(task.equations.target) else run.best
+        return Run(best, history=run.history + last.history)

@@ -16,11 +16,11 @@ from precondor.krylov.method import Method, Plan, Preconditioned
 from precondor.matrix.canonical import Matrix, as_columns
 from precondor.preconditioners.base import Setup
 from precondor.preconditioners.candidates import Candidate
+from precondor.solver.accuracy.probe import Sensitivity, Singular
+from precondor.solver.accuracy.signs import Signs, signs_of
 from precondor.solver.options import Options
-from precondor.solver.probe import Sensitivity, Singular
 from precondor.solver.scheduler import SETUP_OVERRUN
 from precondor.solver.settings import THREADS, Settings
-from precondor.solver.signs import Signs, signs_of
 
 _TEAM_FROM = 400_000  # work in a product; below it a second thread costs more than it gives
 _OWN_VECTORS = 15

@@ -136,6 +136,8 @@ def doubt_ceiling(situation: Situation) -> Ceiling:
 def _costs(situation: Situation) -> dict[str, float]:
     """Of the candidates that are still open."""
     turns = situation.turns
+    if not turns:
+        return {each.name: (each.setup + situation.solves * each.iteration) * each.risk for each in situation.outlooks}
     closed = {turn.name for turn in turns if turn.failed}
     contagion, begun = _surprise(situation) ** CONTAGION, {turn.name for turn in turns if turn.built}
     open_outlooks = [outlook for outlook in situation.outlooks if outlook.name not in closed]

@@ -16,7 +16,7 @@ from precondor.cost.budget import Budget
 from precondor.errors import Halt, InputError
 from precondor.matrix.canonical import Matrix, as_columns, as_matrix
 from precondor.preconditioners import lu
-from precondor.solver.signs import sum_columns
+from precondor.solver.accuracy.signs import sum_columns
 
 _NULL = 1e-13
 _GIVEN_NULL = 1e-6  # a caller's vectors may come from an eigensolver

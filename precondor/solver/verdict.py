@@ -12,6 +12,7 @@ SCALED_SLACK = 100  # the scaled residual may be this multiple of the tolerance
 ERROR_SLACK = 1e5  # and the error this multiple, by default
 CORRECT_DIGIT = 0.1
 FULL_ACCURACY = 1e-14
+_LOOSEST_CORRECTION = 0.01
 # Where A's null space is known, the rounding errors of the residual must be this small a part of b.
 _NULL_SPACE_ROUNDING = 1e-5
 
@@ -31,6 +32,11 @@ class Demands(NamedTuple):
         if self.error_limit is None:
             return math.inf
         return min(self.error_limit, FULL_ACCURACY) if self.thorough else self.error_limit
+
+    @property
+    def correction_aim(self) -> float:
+        """Where x is corrected at all, as at the floor, it is to get some digits."""
+        return min(self.error_aim, _LOOSEST_CORRECTION)
 
     @property
     def stopping_target(self) -> Norms:

@@ -17,6 +17,8 @@ def main() -> None:
     precondor.recommend(A, service="")
     for name in CANDIDATES:
         precondor.solve(A + A.T, np.ones(A.shape[0]), preconditioner=name, service="", raise_on_failure=False)
+    # The checks of the error have kernels too.
+    precondor.solve(A, np.ones(A.shape[0]), candidates=["ilu0"], policy="accuracy", service="")
 
 
 if __name__ == "__main__":

@@ -28,6 +28,7 @@ _VANISHED, _VANISHED_DIRECTLY = 0.02, 1e-4
 _CONTRACTION, _RECOVERY = 0.1, 0.02
 _GLIMPSE_GAIN = 0.25  # of the residual, between two looks at e
 _UNEVEN_ROWS = 100
+_LONGER = 1.5  # than the solve, up to which a probe is expected to end
 _MULTIPLES = (0.7, 0.9, 1.1)
 _SLOW_WEIGHT = 0.15  # in a geometric mean, of modes that have been taken out
 _SLOW_SHARE, _NOISE_SHARE = 1e-3, 0.1  # of the largest amplification
@@ -82,7 +83,7 @@ def probe_directly(matrix: Matrix, inverse: Operator, budget: Budget) -> Sensiti
     left = equations.measure(_random(matrix), r)
     size = math.inf
     while True:
-        budget.spend(inverse.work)
+        budget.work += inverse.work
         e = inverse(r)
         raise_pending()
         with np.errstate(all="ignore"):
@@ -114,7 +115,8 @@ def recovers(matrix: Matrix, inverse: Operator, x: Array) -> bool:
 class Probe:
     """By the candidate's own iteration. Like that, it can be abandoned and run again."""
 
-    def __init__(self, matrix: Matrix, method: Method) -> None:
+    def __init__(self, matrix: Matrix, method: Method, expected_steps: int) -> None:
+        self._expected_steps = expected_steps
         equations = _homogeneous(matrix)
         start = equations.measure(_random(matrix))
         equations.size = start.norms if start.norms.plain else Norms(1.0, 1.0)
@@ -128,7 +130,17 @@ class Probe:
     def run(self, rules: Rules) -> Sensitivity | Singular:
         """Raises Halt if it ends with neither."""
 
-        run = self._iteration.run(dataclasses.replace(rules, steer=self._steer, on_step=None, on_iterate=None))
+        outer = rules.watch
+
+        def watch(needed: float) -> None:
+            # Its early rate says less than the solve before it did.
+            if outer and (left := _LONGER * self._expected_steps - self._iteration.steps) > 0:
+                outer(min(needed, left))
+            elif outer:
+                outer(needed)
+
+        own = dataclasses.replace(rules, watch=watch, steer=self._steer, on_step=None, on_iterate=None)
+        run = self._iteration.run(own)
         if not self._vanished and run.status != Status.ABANDONED:
             self._inspect(run.best.x, scaled_residual(run.best) / self._to_scaled)
         if self._vanished:
@@ -161,8 +173,15 @@ def _homogeneous(matrix: Matrix) -> MatrixEquations:
 
 def _random(matrix: Matrix) -> Array:
     """Of unit variance, and the same each time."""
-    start: Array = np.random.default_rng(0).uniform(-math.sqrt(3), math.sqrt(3), matrix.n)
-    return start.astype(matrix.dtype, copy=False)
+    return (_FIRST_DRAWS[: matrix.n] if matrix.n <= len(_FIRST_DRAWS) else _draws(matrix.n)).astype(matrix.dtype)
+
+
+def _draws(n: int) -> Array:
+    draws: Array = np.random.default_rng(0).uniform(-math.sqrt(3), math.sqrt(3), n)
+    return draws
+
+
+_FIRST_DRAWS = _draws(4096)  # a small system would feel the making of a generator
 
 
 def _amplification(left: Iterate) -> float:
