@@ -46,6 +46,16 @@ def test_an_unsolved_system_exits_with_one_and_a_remedy(folder):
     assert precondor.Status.SETUP_FAILED.remedy in result.stdout
 
 
+def test_x_at_the_rounding_floor_is_written_and_is_no_failure(folder):
+    x = np.random.default_rng(0).uniform(1, 2, 1225)
+    np.save(folder / "b.npy", systems.convection(35) @ x)
+    strict = "--rtol", "1e-20", "--error-limit", "1e-9"
+    result = precondor_command("solve", "a.mtx", "--rhs", "b.npy", *strict, "-o", "x.mtx", cwd=folder)
+    assert result.returncode == 0
+    assert "a.mtx: rounding_limit with" in result.stdout and "error about" in result.stdout
+    np.testing.assert_allclose(scipy.io.mmread(folder / "x.mtx").ravel(), x, atol=1e-9)
+
+
 def test_recommend_prints_the_services_schema(folder, service):
     printed = json.loads(precondor_command("recommend", folder / "a.mtx", "--json", "--service", service.url).stdout)
     served = service.client.post("/v1/recommend", content=(folder / "a.mtx").read_bytes()).json()

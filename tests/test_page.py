@@ -58,3 +58,19 @@ def test_names_stay_text_on_a_narrow_screen(page, tmp_path):
     page.wait_for_selector("#status.error")
     assert "line 2: '<b>' is not a number" in page.inner_text("#status")
     assert page.title() == "Precondor"
+
+
+@pytest.mark.parametrize(
+    ("A", "words", "offered"),
+    [(systems.line(60_000), "digits of x can be trusted", True), (systems.neumann(5), "inconsistent", False)],
+    ids=["at the rounding floor", "without a solution"],
+)
+def test_x_is_offered_only_if_it_can_be_used(page, A, words, offered):
+    page.set_input_files("#file", {"name": "a.mtx", "mimeType": "text/plain", "buffer": matrix_market(A)})
+    page.wait_for_selector("#ranking tr")
+    b = matrix_market(np.sin(np.linspace(0, 3, A.shape[0]))[:, None])
+    page.set_input_files("#rhs", {"name": "b.mtx", "mimeType": "text/plain", "buffer": b})
+    page.click("#solve")
+    page.wait_for_selector(f"#outcome:has-text('{words}')")
+    assert page.is_visible("#download") == offered
+    assert page.locator("#outcome.error").count() == (not offered)

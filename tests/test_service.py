@@ -59,6 +59,17 @@ def test_solve_takes_a_separate_right_hand_side_and_reports_failure_with_a_200(s
     assert len(response.json()["x_imag"]) == 25
 
 
+def test_the_reply_says_what_x_is_worth(service):
+    x = np.random.default_rng(0).uniform(1, 2, (400, 1))
+    files = {"matrix": CONTENT, "rhs": matrix_market(systems.convection(20) @ x)}
+    reply = service.client.post("/v1/solve?rtol=1e-20&error_limit=1e-9", files=files).json()
+    assert (reply["status"], reply["solved"], reply["converged"]) == ("rounding_limit", True, False)
+    assert max(reply["error_estimate"], reply["backward_error"], np.abs(reply["x"] - x.ravel()).max()) <= 1e-9
+    files = {"matrix": matrix_market(np.arange(1.0, 10).reshape(3, 3)), "rhs": matrix_market(np.c_[[1.0, 1, 2]])}
+    reply = service.client.post("/v1/solve", files=files).json()
+    assert (reply["status"], reply["solved"], reply["error_estimate"]) == ("inconsistent", False, None)
+
+
 def test_images(service):
     features, pattern = (
         np.array(Image.open(io.BytesIO(service.client.post(f"/v1/image{query}", content=CONTENT).content)))

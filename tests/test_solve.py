@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 import tracemalloc
+import warnings
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ import scipy.sparse.linalg as spla
 
 import precondor
 from precondor import InputError, Status
+from precondor.preconditioners.candidates import CANDIDATES
 from tests import systems
 from tests.systems import assert_solves, residual, rhs
 
@@ -242,6 +244,16 @@ def test_memory_limit_holds(name, limit):
     peak, solution = peak_memory(systems.convection(110), preconditioner=name, memory_limit=limit)
     assert peak <= limit
     assert solution.status in (("converged",) if name == "auto" else ("converged", "memory_limit"))
+
+
+@pytest.mark.parametrize("name", [name for name in CANDIDATES if name not in ("block_ilu0", "schur")])
+@pytest.mark.parametrize("share", [0.5, 0.8])
+def test_a_memory_limit_below_what_a_candidate_would_take_binds(name, share):
+    A = systems.neumann(110) + 1e-9 * sp.eye_array(110**2, format="csr")  # so that the check needs its vectors too
+    options = {"candidates": [name], "max_iterations": 600}
+    with warnings.catch_warnings(action="ignore", category=precondor.PrecondorWarning):
+        limit = max(share * peak_memory(A, **options)[0], 1e6)  # checking and describing A take that much
+        assert peak_memory(A, memory_limit=limit, **options)[0] <= limit
 
 
 @pytest.mark.parametrize("A", [systems.convection(70, 3.0), systems.saddle(50), systems.poisson(200)])

@@ -174,6 +174,15 @@ def test_a_graded_x_is_solved_for_though_the_condition_number_is_past_all_bounds
     np.testing.assert_allclose(solution.x, (1.7 ** np.arange(80, 0, -1) - 1) / 0.7, rtol=1e-12)
 
 
+@pytest.mark.filterwarnings("ignore::precondor.PrecondorWarning")
+@pytest.mark.parametrize("growth", [1.3, 1.45, 1.6])
+def test_a_residual_at_rounding_level_is_not_enough_where_errors_grow_along_a_chain(growth):
+    A, guess = systems.line(150, 0.0, 1.0, -growth), np.random.default_rng(0).normal(size=150)
+    solution = unraised(A, A @ np.ones(150), x0=guess, candidates=["ilu0"])
+    claimed = solution.status == "converged" and solution.error_estimate is not None
+    assert not claimed or np.abs(solution.x - 1).max() <= 1e-3
+
+
 def test_a_named_preconditioner_takes_its_usual_steps_and_says_what_they_are_worth():
     penalty = np.r_[np.full(40, 1e20), np.zeros(1560)]
     with pytest.warns(precondor.PrecondorWarning, match="rows scaled"):

@@ -45,7 +45,7 @@ def report(driver: Driver, story: Story, x: Array, first_residual: float) -> Sol
         recommendation=driver.advice,
         message=message,
         backward_error=found.backward_error,
-        error_estimate=error if estimated else None,
+        error_estimate=(error if math.isfinite(error) else 1.0) if estimated else None,
     )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from precondor.compiled.vectors import EPSILON
 from precondor.errors import Halt, Status
-from precondor.krylov.equations import Iterate, MatrixEquations, Norms
+from precondor.krylov.equations import WIDE_FLOOR, Iterate, MatrixEquations, Norms
 from precondor.krylov.iteration import Iteration, Rules
 from precondor.krylov.method import Method
 from precondor.solver.accuracy.probe import Sensitivity, scaled_residual
@@ -34,8 +34,9 @@ class Correction:
     ) -> None:
         self._method, self._sensitivity, self._equations, self._found = method, sensitivity, equations, found
         self._aim, self._inherited = demands.correction_aim, inherited
-        # At the floor, one correction brings the residual down to that of the rounded solution.
-        self._least = int(inherited or not found.meets(demands.stopping_target))
+        # Near the floor the error comes from rounding, which the probe corrected as it went.
+        rounded = found.at_floor(Norms(0.0, 0.0), WIDE_FLOOR) or not found.meets(demands.stopping_target)
+        self._least = int(inherited or rounded)
         self._made = 0
         self._iteration: Iteration | None = None
         self._residual = scaled_residual(found)  # what x leaves, before it is rounded

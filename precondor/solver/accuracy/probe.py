@@ -81,7 +81,7 @@ def probe_directly(matrix: Matrix, inverse: Operator, budget: Budget) -> Sensiti
     """By refinement with a factorisation. None if that settles nothing."""
     equations, r = _homogeneous(matrix), np.empty(matrix.n, matrix.dtype)
     left = equations.measure(_random(matrix), r)
-    size = math.inf
+    size, amplification = math.inf, 0.0
     while True:
         budget.work += inverse.work
         e = inverse(r)
@@ -89,9 +89,9 @@ def probe_directly(matrix: Matrix, inverse: Operator, budget: Budget) -> Sensiti
         with np.errstate(all="ignore"):
             e += left.x
         before, size, left = size, norm(e), equations.measure(e, r)
+        amplification = max(amplification, _amplification(left))
         if size <= _VANISHED_DIRECTLY:
-            typical = _amplification(left)
-            return Sensitivity(typical, _DIRECT_SAFETY * typical, direct=True)
+            return Sensitivity(amplification, _DIRECT_SAFETY * amplification, direct=True)
         if not size < _CONTRACTION * before:
             return Singular(left.largest) if left.at_floor(equations.target) else None
 

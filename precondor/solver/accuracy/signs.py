@@ -21,7 +21,7 @@ _FAINT, _FAINT_SHARE = 1e-5, 0.01  # row sums that are nearly zero, and the shar
 _BALANCED_SHARE = 0.5  # of rows that sum to zero, from which A is taken for an elliptic operator
 _USUAL_CONTRAST = 30  # between the entries of one stencil
 _BENDING = 1e3  # what slender parts and near incompressibility may add to an elliptic operator's diffusion time
-UNKNOWN_CONDITION = 1e12
+UNKNOWN_CONDITION = 1e16  # so that even a residual at rounding level is not enough
 
 
 class Signs(NamedTuple):
