@@ -46,7 +46,7 @@ _REMEDIES = {
     Status.INACCURATE: (
         'Try policy="accuracy" with no limits. Scale equations and unknowns to like sizes, and avoid penalties.'
     ),
-    Status.ROUNDING_LIMIT: "No x in double precision meets this rtol.",
+    Status.ROUNDING_LIMIT: "Use x, or raise rtol to have it called converged.",
     Status.ITERATION_LIMIT: "Raise max_iterations, or pass the solution as x0 to go on from it.",
     Status.TIME_LIMIT: "Raise time_limit, or pass the solution as x0 to go on from it.",
     Status.MEMORY_LIMIT: "Raise memory_limit, or lower restart.",

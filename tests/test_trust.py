@@ -265,6 +265,13 @@ def test_a_long_wait_is_announced_once(monkeypatch, caplog):
     assert ["time_limit" in record.message for record in caplog.records] == [True]
 
 
+def test_a_failure_names_the_factorisation_that_did_not_fit():
+    A = systems.poisson3d(16) - 3 * sp.eye_array(4096)
+    solution = unraised(A, np.arange(4096.0), candidates=["lu", "jacobi"], memory_limit=2e6, max_iterations=500)
+    assert not solution.solved
+    assert "higher memory_limit" in solution.message
+
+
 def test_no_column_is_begun_after_the_time_limit():
     B = np.ones((1600, 500))
     B[:, -1] = 0

@@ -7,6 +7,7 @@ import numpy as np
 
 from precondor.compiled.jit import Array
 from precondor.errors import PrecondorWarning, Status
+from precondor.preconditioners.candidates import candidate
 from precondor.solver.contest import SINGULAR
 from precondor.solver.driver import Driver
 from precondor.solver.solution import Solution
@@ -89,7 +90,11 @@ def _account(story: Story, status: Status) -> str:
         else:
             doubt = f"A may be so ill-conditioned that x is far off, and that was not ruled out ({story.detail})"
         return f"The residual is {residual:.1e}, but {doubt}. {digits or 'No digit of x is certain.'}"
-    return f"Not solved ({status}): {story.detail}. The residual is {residual:.1e}."
+    account = f"Not solved ({status}): {story.detail}. The residual is {residual:.1e}."
+    refused = (each for each in story.attempts if each.status == Status.MEMORY_LIMIT != status)
+    if too_large := next((each for each in refused if candidate(each.candidate).preconditioner.exact), None):
+        account += f" A complete factorisation might succeed with a higher memory_limit: {too_large.detail}."
+    return account
 
 
 def _digits(error: float) -> str:
