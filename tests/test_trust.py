@@ -272,6 +272,23 @@ def test_a_failure_names_the_factorisation_that_did_not_fit():
     assert "higher memory_limit" in solution.message
 
 
+def test_a_factorisation_that_would_pass_the_time_limit_leaves_the_time_to_others(monkeypatch):
+    monkeypatch.setattr("precondor.cost.budget.WORK_SECONDS", 1.0)
+    solution = precondor.solve(systems.poisson(20), np.ones(400), candidates=["lu_symmetric", "ilu0"], time_limit=900)
+    assert [each.status for each in solution.attempts] == ["time_limit", "converged"]
+
+
+@pytest.mark.filterwarnings("ignore:.*A is singular")
+def test_the_last_bits_of_b_amplified_are_no_solution():
+    A = sp.block_diag([systems.poisson(5), systems.neumann(2)], "lil")
+    A[25, :] = A[3, :]
+    A[25, 25] = 1e-30
+    b = rhs(A := A.tocsr())
+    b[25] = np.nextafter(b[3], np.inf)
+    solution = unraised(A, b)
+    assert not solution.solved or residual(A, solution.x, b) <= 1e-8
+
+
 def test_no_column_is_begun_after_the_time_limit():
     B = np.ones((1600, 500))
     B[:, -1] = 0

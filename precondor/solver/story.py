@@ -12,8 +12,6 @@ from precondor.solver.singular import Obstacle
 from precondor.solver.solution import Attempt
 from precondor.solver.verdict import Answer, is_better
 
-_ENDING = (Status.TIME_LIMIT, Status.STOPPED)
-
 
 @dataclass
 class Story:
@@ -33,11 +31,15 @@ class Story:
 
     @property
     def is_cut_short(self) -> bool:
-        return self.status in _ENDING or (bool(self.attempts) and len(self.history) == self.max_steps)
+        return self._is_ended_by(self.status) or (bool(self.attempts) and len(self.history) == self.max_steps)
 
     @property
     def is_over(self) -> bool:
         return self.is_cut_short or self.task.is_final(self.best)
+
+    def _is_ended_by(self, status: Status) -> bool:
+        """A set-up that would not fit in the time leaves it to other candidates."""
+        return status == Status.STOPPED or (status == Status.TIME_LIMIT and self.budget.is_overdue)
 
     def record(self, tried: Candidate, outcome: Outcome) -> None:
         equations, demands, _ = self.task
@@ -47,5 +49,5 @@ class Story:
         self.history += outcome.history
         residual = outcome.answer.found.norms.plain / equations.size.plain
         self.attempts.append(Attempt(tried.name, outcome.status, len(outcome.history), residual, outcome.detail))
-        if better or self.status == Status.ABANDONED or outcome.status in _ENDING or self.is_cut_short:
+        if better or self.status == Status.ABANDONED or self._is_ended_by(outcome.status) or self.is_cut_short:
             self.status, self.detail = outcome.status, outcome.detail

@@ -12,16 +12,18 @@ from precondor.solver.accuracy.probe import (
     Probe,
     Sensitivity,
     Singular,
+    hangs_on_rounding,
     has_every_pivot,
     probe_directly,
     recovers,
     scaled_residual,
 )
-from precondor.solver.accuracy.refinement import Refinement, error_of
+from precondor.solver.accuracy.refinement import Refinement, contracts
 from precondor.solver.executor import Prepared
-from precondor.solver.verdict import CORRECT_DIGIT, Answer, Demands, Knowledge
+from precondor.solver.verdict import Answer, Demands, Knowledge
 
 _AMPLIFYING = 10.0  # a null vector this large came from amplified rounding errors, and not from a dropped pivot
+_NEARLY_NULL = 1e-3  # of b: a floor so high that x is nearly a null vector
 _MEASURED_ERRORS = 3  # of one factorisation's answers; later ones are judged by them, where far within the limit
 _PROBE_STEPS = 3  # times the steps allowed for x
 _POLISH_SHARE = 0.5  # what a correction at the floor usually takes, of the steps that led to x
@@ -61,6 +63,10 @@ class Check:
         self._mending = self._mending or self._begin_mending(self._sensitivity(rules))
         if self._mending:
             self._mending.run(rules, history)
+        found, equations = self.answer.found, self._equations
+        huge = found.norms.plain > max(self._demands.target.plain, _NEARLY_NULL * equations.size.plain)
+        if huge and self._prepared.is_exact and hangs_on_rounding(equations, self._prepared.system.inverse, found):
+            self._answer, self._mending = Answer(found, Knowledge.SINGULAR), None
 
     def _begin_mending(self, known: Sensitivity | Singular) -> Refinement | Correction | None:
         prepared, equations, found = self._prepared, self._equations, self._answer.found
@@ -100,13 +106,13 @@ class Check:
     def _is_determined(self) -> bool:
         """Whether this x has digits, though A is singular to working precision.
 
-        Rounding makes most singular matrices regular, with a huge solution that means nothing. So a digit of that
+        Rounding makes most singular matrices regular, with a huge solution that means nothing. So convergence to that
         counts only as a last resort, once the search for a part of b outside A's range has failed.
         """
         inverse, matrix, found = self._prepared.system.inverse, self._equations.matrix, self._answer.found
         determined = has_every_pivot(matrix, inverse) and (
             recovers(matrix, inverse, found.x)
-            or (self._prepared.careful and error_of(found, self._equations, inverse).size < CORRECT_DIGIT)
+            or (self._prepared.careful and contracts(found, self._equations, inverse))
         )
         raise_pending()
         return determined

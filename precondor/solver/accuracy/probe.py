@@ -14,7 +14,7 @@ import numpy as np
 from precondor.compiled.callback import raise_pending
 from precondor.compiled.jit import Array
 from precondor.compiled.operator import Operator
-from precondor.compiled.vectors import norm
+from precondor.compiled.vectors import EPSILON, norm
 from precondor.cost.budget import Budget
 from precondor.errors import Halt, Status
 from precondor.krylov.equations import ROUNDED_SOLUTION, Iterate, MatrixEquations, Norms
@@ -110,6 +110,13 @@ def recovers(matrix: Matrix, inverse: Operator, x: Array) -> bool:
     with np.errstate(all="ignore"):
         starts = (equations.measure(multiple * x, r) for multiple in _MULTIPLES)
         return all(np.abs(start.x + inverse(r)).max() < _RECOVERY * start.largest for start in starts)
+
+
+def hangs_on_rounding(equations: MatrixEquations, inverse: Operator, found: Iterate) -> bool:
+    """Whether x is only the last bits of b, amplified, as when a singular A has a stray entry of 1e-20."""
+    noise = inverse(EPSILON * np.abs(equations.b) * _random(equations.matrix))
+    raise_pending()
+    return not np.abs(noise).max() < _CONTRACTION * found.largest
 
 
 class Probe:

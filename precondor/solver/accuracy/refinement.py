@@ -16,6 +16,7 @@ from precondor.solver.verdict import Answer, Demands, Knowledge
 
 _SPARE_DIGITS = 1e-4  # digits are cheap here, so it goes this far below the limit
 _CONTRACTION = 0.7  # the least that a correction must gain on the last
+_SURE_CONTRACTION = 0.3
 _MOST_CORRECTIONS, _SETTLING_STEPS = 40, 5
 
 
@@ -29,6 +30,14 @@ def error_of(found: Iterate, equations: MatrixEquations, inverse: Operator) -> E
     raise_pending()
     size = float(np.abs(correction).max())
     return Error(correction, size / found.largest if found.largest and size < math.inf else math.inf)
+
+
+def contracts(found: Iterate, equations: MatrixEquations, inverse: Operator) -> bool:
+    """Whether the second correction is well below the first."""
+    first = error_of(found, equations, inverse)
+    with np.errstate(all="ignore"):
+        second = error_of(equations.measure(found.x + first.correction), equations, inverse)
+    return second.size < _SURE_CONTRACTION * first.size or first.size <= EPSILON
 
 
 class Refinement:
