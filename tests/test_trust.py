@@ -289,6 +289,55 @@ def test_the_last_bits_of_b_amplified_are_no_solution():
     assert not solution.solved or residual(A, solution.x, b) <= 1e-8
 
 
+@pytest.mark.parametrize("null_space", [None, np.ones(400)])
+@pytest.mark.parametrize("excess", [1e-7, 1e-6, 1e-4])
+def test_a_huge_null_part_does_not_raise_the_floor(null_space, excess):
+    A = sp.csr_array(sp.diags_array(np.random.default_rng(0).uniform(1, 2, 400)) @ systems.neumann(20))
+    solution = unraised(A, rhs(A) + excess, candidates=["lu"], null_space=null_space)
+    assert solution.status == "inconsistent"
+    assert np.abs(solution.x).max() < 1e4
+
+
+def test_a_neumann_problem_can_end_at_the_floor():
+    A = sp.csr_array(systems.line(60_000) - sp.diags_array(np.r_[1.0, np.zeros(59_998), 1.0]))
+    solution = precondor.solve(A, b := np.cos(np.pi * (np.arange(60_000) + 0.5) / 60_000))
+    assert (solution.status, solution.error_estimate) == ("rounding_limit", None)
+    assert error_of(solution.x, b / (2 * np.sin(np.pi / 120_000)) ** 2) < 1e-6
+
+
+def test_one_weak_ground_is_not_taken_for_none():
+    A = sp.csr_array(systems.neumann(100) + sp.diags_array(np.r_[1e-11, np.zeros(9999)]))
+    assert error(A, rhs(A), precondor.solve(A, rhs(A), candidates=["amg_sa+cg"])) <= 1e-3
+
+
+def test_an_entry_that_underflows_counts():
+    assert not unraised(sp.diags_array([1.0, 1e70]), [1e-260, 1e-260]).converged
+
+
+def test_an_infinite_tolerance_is_met_at_once():
+    x, info = precondor.cg(systems.poisson(5), np.full(25, 1e-10), atol=np.inf, M=sp.eye_array(25))
+    assert (info, x.any()) == (0, False)
+
+
+def test_a_callback_that_stops_on_the_last_step_is_not_called_again():
+    heard = []
+    with pytest.warns(precondor.PrecondorWarning, match="asked to stop"):
+        precondor.solve(
+            NEARLY_NEUMANN,
+            rhs(NEARLY_NEUMANN),
+            candidates=["jacobi+cg"],
+            callback=lambda _, size: heard.append(size) or size <= 1e-8,
+        )
+    assert sum(size <= 1e-8 for size in heard) == 1
+
+
+def test_columns_keep_their_guesses_past_the_time_limit():
+    A, X = systems.poisson(40), np.random.default_rng(0).uniform(1, 2, (1600, 4))
+    solution = unraised(A, A @ X, x0=X, time_limit=0)
+    assert solution.converged
+    assert np.array_equal(solution.x, X)
+
+
 def test_no_column_is_begun_after_the_time_limit():
     B = np.ones((1600, 500))
     B[:, -1] = 0

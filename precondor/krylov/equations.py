@@ -49,8 +49,10 @@ class Iterate:
     def at_floor(self, target: Norms, floor: float = FLOOR) -> bool:
         """Whether each norm meets its target or is down to its rounding errors."""
         plain, scaled = self.norms
-        return plain <= max(target.plain, floor * self.rounding.plain) < math.inf and (
-            scaled <= max(target.scaled, floor * self.rounding.scaled)
+        return (
+            plain < math.inf
+            and plain <= max(target.plain, floor * self.rounding.plain)
+            and scaled <= max(target.scaled, floor * self.rounding.scaled)
         )
 
     def beats(self, other: "Iterate", target: Norms) -> bool:

@@ -52,6 +52,7 @@ class Run:
     status: Status = Status.CONVERGED
     detail: str = ""
     history: list[float] = field(default_factory=list)  # the relative residual after each step
+    stopped: bool = False  # on the very step on which it arrived
 
     @property
     def arrived(self) -> bool:
@@ -114,7 +115,7 @@ class Iteration:
         for each in found:
             best = dataclasses.replace(each, x=each.x.copy()) if each.beats(best, target) else best
         if best.meets(target):
-            return Run(best)
+            return Run(best, stopped=halt.status == Status.STOPPED)
         if halt.status in (Status.STAGNATION, Status.BREAKDOWN) and best.at_floor(target, WIDE_FLOOR):
             return Run(best, Status.ROUNDING_LIMIT, _FLOOR_DETAIL)
         if halt.status == Status.STAGNATION and self._method.suspicion():

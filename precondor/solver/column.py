@@ -21,7 +21,7 @@ from precondor.solver.verdict import Answer, demands_for
 
 _WORST_GUESS = 1e4  # times b: the rounding errors of a guess that leaves more would swamp the answer
 _NOTHING_LEFT = 1e-14  # of b
-_SAFE_EXPONENT = 900
+_SAFE_EXPONENT = 400
 
 
 def solve_column(
@@ -35,7 +35,7 @@ def task_for(driver: Driver, b: Array, atol: float) -> Task:
     demands = demands_for(equations.size, options.rtol, atol, options.automatic, options.error_limit)
     demands = demands._replace(thorough=options.policy == "accuracy")
     equations.target = demands.stopping_target
-    return Task(equations, demands, bool(driver.null_space or driver.empty_lines))
+    return Task(equations, demands, bool(driver.null_space or driver.empty_lines), driver.null_space)
 
 
 class Column:
@@ -69,7 +69,7 @@ class Column:
         if driver.null_space:
             _remove_null_part(driver, story)
         x = times_power_of_two(story.best.found.x, self._shift)
-        if abs(math.frexp(story.best.found.largest)[1] + self._shift) > _SAFE_EXPONENT:
+        if max(abs(self._shift), abs(math.frexp(story.best.found.largest)[1])) > _SAFE_EXPONENT:
             x = _within_range(story, x, -self._shift)
         return report(driver, story, x, self._first_residual)
 
@@ -98,10 +98,10 @@ def _run(driver: Driver, story: Story) -> None:
 
 def _remove_null_part(driver: Driver, story: Story) -> None:
     assert driver.null_space
-    for _ in range(2):
+    for reruns_left in (2, 1, 0):
         solved, x = story.task.is_final(story.best), story.best.found.x
         story.best = story.best._replace(found=story.task.equations.measure(x - driver.null_space.part_of(x)))
-        if not solved or story.task.is_final(story.best):
+        if not (solved and reruns_left) or story.task.is_final(story.best):
             return
         driver.run(story)
 

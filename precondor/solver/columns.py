@@ -54,7 +54,7 @@ def _solve_many(driver: Driver, b: Array, x0: Array | None, budget: Budget) -> S
     try:
         if driver.prepared and driver.prepared.memory + driver.prepared.method.memory > executor.memory:
             driver.prepared = None
-        while len(columns) < count and not (columns and budget.is_overdue):
+        while len(columns) < count and not (columns and x0 is None and budget.is_overdue):
             for solution in _solve_block(driver, b, x0, len(columns), budget):
                 x[:, len(columns)] = solution.x
                 columns.append(dataclasses.replace(solution, x=x[:, len(columns)]))
@@ -97,4 +97,4 @@ def _together(x: Array, columns: list[Solution]) -> Solution:
 
 
 def _badness(solution: Solution) -> tuple[bool, bool, bool, float]:
-    return not solution.solved, not solution.converged, solution.status != Status.CONVERGED, solution.residual
+    return not solution.solved, solution.status == Status.INACCURATE, not solution.converged, solution.residual

@@ -78,13 +78,15 @@ class Contest:
     def _factorise_carefully(self) -> None:
         """A last resort: at the edge of double precision, the choice of pivots decides whether a digit is left."""
         earlier, executor = self._situation, self._executor
-        if earlier.ceiling and executor.options.automatic and not executor.careful:
+        if earlier.ceiling and executor.options.automatic:
             self._turns, self.prepared, executor.careful = [], None, True
             self._waiting.clear()
             exact = [outlook for outlook in earlier.outlooks if outlook.exact]
             self._situation = Situation(exact, 1, self._turns, self._waiting, earlier.ceiling._replace(since=0))
             self._follow_scheduler()
-            executor.careful = self._story.task.is_final(self._story.best)
+            # The next b has not been searched for a part outside A's range.
+            executor.careful = False
+            self.prepared = self.prepared and dataclasses.replace(self.prepared, careful=False)
 
     def _follow_scheduler(self) -> None:
         story = self._story
@@ -103,6 +105,7 @@ class Contest:
         budget, name = self._story.budget, action.name
         began, resumed = budget.work, name in self._waiting
         try:
+            budget.spend(0)
             course = self._resume(name) if resumed else self._begin(chosen, action)
         except Halt as halt:
             failed = halt.status != Status.ABANDONED
@@ -121,6 +124,8 @@ class Contest:
 
     def _resume(self, name: str) -> Course:
         course, story = self._waiting.pop(name), self._story
+        if self._executor.options.memory_limit is not None:
+            self._waiting.clear()  # its GMRES may grow into all the room that it once had
         if course.is_checking or not story.best.found.at_floor(story.task.equations.target):
             return course
         # Another candidate has found an x meanwhile, and only its check is left to do.
@@ -201,7 +206,8 @@ class Contest:
                 self._situation = dataclasses.replace(situation, ceiling=scheduler.doubt_ceiling(situation))
             return False
         singular = outcome.answer.is_singular
-        if singular and FLOOR * outcome.answer.found.rounding.plain <= _NEAR_ENOUGH * task.equations.size.plain:
+        found = outcome.answer.found
+        if singular and max(found.norms.plain, found.rounding.plain) <= _NEAR_ENOUGH * task.equations.size.plain:
             story.status, story.detail = Status.STAGNATION, "the tolerance is below what double precision allows"
             return True
         # Only a singular or nearly singular matrix defeats a pivoted LU.

@@ -10,6 +10,7 @@ from precondor.krylov.substitution import substitute
 from precondor.solver.accuracy.check import Check
 from precondor.solver.accuracy.glance import at_a_glance
 from precondor.solver.executor import Executor, Prepared
+from precondor.solver.singular import NullSpace
 from precondor.solver.verdict import Answer, Demands, Knowledge, is_final, verdict
 
 _OWN_GAIN = 1e-5  # of the start's residual: below it, the error that is left is this candidate's own
@@ -22,6 +23,7 @@ class Task(NamedTuple):
     equations: MatrixEquations
     demands: Demands
     singular: bool = False
+    null_space: NullSpace | None = None
 
     def verdict(self, answer: Answer) -> Status | None:
         return verdict(answer, self.demands, self.equations.size)
@@ -41,13 +43,16 @@ class Outcome(NamedTuple):
 
 def first_look(executor: Executor, task: Task, found: Iterate, steps: int = 0) -> Answer:
     """What can be said without a preconditioner, of an x that meets the tolerance or lies at the floor."""
+    off_target = found.norms.plain > task.demands.target.plain
+    if off_target and (task.null_space or executor.signs.annihilates_constants):
+        # A huge part in the null space would raise the floor to meet any residual.
+        null_part = task.null_space.part_of(found.x) if task.null_space else found.x.mean()
+        return Answer(task.equations.measure(found.x - null_part), Knowledge.NULL_SPACE)
     if task.singular:
         return Answer(found, Knowledge.NULL_SPACE)
     if executor.singular:
         return _singular(executor, found)
-    if found.norms.plain > task.demands.target.plain:
-        return Answer(found, Knowledge.NULL_SPACE if executor.signs.annihilates_constants else Knowledge.NONE)
-    if task.demands.error_limit is None:
+    if off_target or task.demands.error_limit is None:
         return Answer(found)
     return at_a_glance(found, task.equations.size, task.demands, executor.signs, steps)
 
@@ -63,6 +68,7 @@ class Course:
         self.prepared, self._executor, self._task, self._start = prepared, executor, task, start
         self._iteration: Iteration | None = None
         self._check: Check | None = None
+        self._unchecked = Answer(start)
 
     @property
     def is_checking(self) -> bool:
@@ -80,13 +86,18 @@ class Course:
             estimate_due = answer.knowledge == Knowledge.NONE and task.demands.error_limit is not None
             if answer.is_singular or (task.is_final(answer) and not estimate_due):
                 return self._judged(answer, history)
+            if run.stopped and not self.prepared.is_exact:
+                return Outcome(answer, Status.STOPPED, "the callback asked to stop", history)
+            self._unchecked = answer
             inherited = bool(self._start.largest) and not run.best.norms.plain < _OWN_GAIN * self._start.norms.plain
             self._check = Check(self.prepared, task.equations, task.demands, answer, steps, inherited)
         try:
             self._check.run(rules, history)
         except Halt as halt:
             if not self._task.is_final(self._check.answer):
-                return Outcome(self._check.answer, halt.status, halt.detail, history)
+                # A correction that was cut short may have lost the tolerance.
+                lost = task.verdict(self._unchecked) and not task.verdict(self._check.answer)
+                return Outcome(self._unchecked if lost else self._check.answer, halt.status, halt.detail, history)
         answer = self._check.answer
         if answer.knowledge == Knowledge.SINGULAR:
             self._executor.singular = True

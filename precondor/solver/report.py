@@ -20,7 +20,7 @@ _CALLER = 6  # frames from the warning to the call of `solve`
 
 
 def report(driver: Driver, story: Story, x: Array, first_residual: float) -> Solution:
-    (found, knowledge, error), (equations, demands, _) = story.best, story.task
+    (found, knowledge, error), equations, demands = story.best, story.task.equations, story.task.demands
     status = story.task.verdict(story.best) or (Status.STAGNATION if story.status in _SUCCESSES else story.status)
     solved, size = status in _SUCCESSES, equations.size
     estimated = solved and knowledge in (Knowledge.ESTIMATED, Knowledge.UNFINISHED) and demands.error_limit is not None
@@ -73,7 +73,7 @@ def unworked(driver: Driver, zeros: Array, status: Status, message: str) -> Solu
 
 
 def _account(story: Story, status: Status) -> str:
-    (found, knowledge, error), (equations, demands, _) = story.best, story.task
+    (found, knowledge, error), equations, demands = story.best, story.task.equations, story.task.demands
     residual, how = found.norms.plain / equations.size.plain, f"{story.winner.name} in {len(story.history):,} steps"
     digits = _digits(error) if knowledge == Knowledge.ESTIMATED else ""
     if status == Status.CONVERGED:

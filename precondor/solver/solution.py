@@ -59,6 +59,8 @@ class Solution:
     @property
     def solved(self) -> bool:
         """x can be used: it has converged, or is as good as double precision allows."""
+        if self.columns:
+            return all(column.solved for column in self.columns)
         return self.converged or self.status == Status.ROUNDING_LIMIT
 
 

@@ -42,7 +42,7 @@ class Story:
         return status == Status.STOPPED or (status == Status.TIME_LIMIT and self.budget.is_overdue)
 
     def record(self, tried: Candidate, outcome: Outcome) -> None:
-        equations, demands, _ = self.task
+        equations, demands = self.task.equations, self.task.demands
         better = is_better(outcome.answer, self.best, demands, equations.size)
         if better:
             self.best, self.winner = outcome.answer, tried

@@ -13,8 +13,8 @@ ERROR_SLACK = 1e5  # and the error this multiple, by default
 CORRECT_DIGIT = 0.1
 FULL_ACCURACY = 1e-14
 _LOOSEST_CORRECTION = 0.01
-# Where A's null space is known, the rounding errors of the residual must be this small a part of b.
-_NULL_SPACE_ROUNDING = 1e-5
+# A singular A has no error to measure, so at the floor its residual must be this small a part of b.
+_NULL_SPACE_RESIDUAL = 1e-6
 
 
 class Demands(NamedTuple):
@@ -84,7 +84,7 @@ def verdict(answer: Answer, demands: Demands, size: Norms) -> Status | None:
         )
         return Status.CONVERGED if checked and balanced else Status.INACCURATE
     has_digits = knowledge == Knowledge.ESTIMATED and error < CORRECT_DIGIT
-    one_of_many = knowledge == Knowledge.NULL_SPACE and found.rounding.plain < _NULL_SPACE_ROUNDING * size.plain
+    one_of_many = knowledge == Knowledge.NULL_SPACE and found.norms.plain < _NULL_SPACE_RESIDUAL * size.plain
     if found.at_floor(demands.target, WIDE_FLOOR) and (has_digits or one_of_many):
         return Status.ROUNDING_LIMIT
     return None

@@ -61,8 +61,15 @@ class Check:
             if ahead and rules.watch:
                 rules.watch(ahead)
         self._mending = self._mending or self._begin_mending(self._sensitivity(rules))
-        if self._mending:
-            self._mending.run(rules, history)
+        try:
+            if self._mending:
+                self._mending.run(rules, history)
+        finally:
+            self._take_stock()
+
+    def _take_stock(self) -> None:
+        if isinstance(self._mending, Correction):
+            self._prepared.sensitivity = self._mending.sensitivity
         found, equations = self.answer.found, self._equations
         huge = found.norms.plain > max(self._demands.target.plain, _NEARLY_NULL * equations.size.plain)
         if huge and self._prepared.is_exact and hangs_on_rounding(equations, self._prepared.system.inverse, found):

@@ -32,7 +32,7 @@ class Correction:
         found: Iterate,
         inherited: bool,
     ) -> None:
-        self._method, self._sensitivity, self._equations, self._found = method, sensitivity, equations, found
+        self._method, self.sensitivity, self._equations, self._found = method, sensitivity, equations, found
         self._aim, self._inherited = demands.correction_aim, inherited
         # Near the floor the error comes from rounding, which the probe corrected as it went.
         rounded = found.at_floor(Norms(0.0, 0.0), WIDE_FLOOR) or not found.meets(demands.stopping_target)
@@ -45,12 +45,12 @@ class Correction:
 
     @property
     def answer(self) -> Answer:
-        error = self._relative(self._sensitivity.likely(self._seen, self._from_noise))
+        error = self._relative(self.sensitivity.likely(self._seen, self._from_noise))
         return Answer(self._found, Knowledge.ESTIMATED if self._is_done else Knowledge.UNFINISHED, max(error, EPSILON))
 
     @property
     def _is_done(self) -> bool:
-        return self._made >= self._least and self._relative(self._sensitivity.worst) <= self._aim
+        return self._made >= self._least and self._relative(self.sensitivity.worst) <= self._aim
 
     def run(self, rules: Rules, history: list[float]) -> None:
         while not self._is_done:
@@ -72,7 +72,7 @@ class Correction:
         equations = MatrixEquations(self._equations.matrix, self._equations.exact_residual(self._found.x))
         start = equations.at_zero()
         self._residual, gain = start.norms.scaled, _DEEP if self._inherited and not self._made else _SHALLOW
-        if 0 < (hidden := self._relative(self._sensitivity.worst)) < math.inf:
+        if 0 < (hidden := self._relative(self.sensitivity.worst)) < math.inf:
             gain = min(gain, self._aim / (2 * hidden))
         equations.target = Norms(gain * start.norms.plain / 2, gain * start.norms.scaled)
         equations.size = self._equations.size
@@ -84,7 +84,7 @@ class Correction:
         if found.norms.plain == math.inf:
             raise Halt(Status.BREAKDOWN, "a correction overflowed or was not a number")
         self._seen = change.largest / self._residual if change.largest else 0.0
-        self._sensitivity = self._sensitivity.with_seen(self._seen)
+        self.sensitivity = self.sensitivity.with_seen(self._seen)
         self._from_noise = self._found.at_floor(Norms(0.0, 0.0))
         self._found, self._residual, self._made = found, scaled_residual(change), self._made + complete
 
@@ -94,6 +94,6 @@ class Correction:
         return dataclasses.replace(
             rules,
             max_steps=rules.max_steps - taken,
-            watch=watch and (lambda needed: watch(min(needed, max(self._sensitivity.steps, iteration.steps)))),
+            watch=watch and (lambda needed: watch(min(needed, max(self.sensitivity.steps, iteration.steps)))),
             on_iterate=hear and (lambda change: hear(x + change)),
         )

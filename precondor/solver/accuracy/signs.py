@@ -39,7 +39,7 @@ class Signs(NamedTuple):
 
     @property
     def annihilates_constants(self) -> bool:
-        return self.mean_sum <= _NULL_ROWS
+        return self.balanced == 1 and self.mean_sum <= _NULL_ROWS
 
 
 def signs_of(matrix: Matrix) -> Signs:
