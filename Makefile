@@ -34,7 +34,7 @@ $(VENV)/.library: pyproject.toml constraints.txt | $(BIN)/uv
 	touch $@
 
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/uv
-	$(INSTALL) --python $(BIN)/python --editable '.[dev]'
+	$(INSTALL) --python $(BIN)/python --compile-bytecode --editable '.[dev]'
 	touch $@
 
 $(PETSC)/.ready: pyproject.toml constraints.txt | $(BIN)/uv
