@@ -97,6 +97,11 @@ class MatrixEquations:
     def exact_residual(self, x: Array) -> Array:
         return exact_residual(self.matrix.rows, self.b, x)
 
+    def measure_sum(self, x: Array, change: Array, r: Array | None = None) -> Iterate:
+        """A sum that overflows has an infinite residual."""
+        with np.errstate(all="ignore"):
+            return self.measure(x + change, r)
+
     def measure(self, x: Array, r: Array | None = None) -> Iterate:
         r = np.empty_like(x) if r is None else r
         sizes = plain_residual(self.matrix.rows, self.row_scale, self.b, x, r)

@@ -23,7 +23,8 @@ _ROUND_PROGRESS = 1 - 1e-9
 _RESTART_PROGRESS = 0.1  # a short recurrence that broke down starts afresh only if it had gained this much
 _OUT_OF_REACH = 0.03  # of the rounding error: no luck brings a residual this low
 _FLOOR_PROGRESS = 0.5
-_FLOOR_DETAIL = "the tolerance is below what double precision allows"
+FLOOR_DETAIL = "the tolerance is below what double precision allows"
+STOPPED_DETAIL = "the callback asked to stop"
 Watch = Callable[[float], None]
 
 
@@ -42,6 +43,14 @@ class Rules:
     on_iterate: Callable[[Array], object] | None = None
     max_rounds: float = math.inf
     steer: Callable[[float], float] | None = None
+
+    def require_step(self, taken: int) -> None:
+        if taken >= self.max_steps:
+            raise Halt(Status.ITERATION_LIMIT, f"all {self.max_steps:,} steps were taken")
+
+    def report_step(self, residual: float) -> None:
+        if self.on_step and self.on_step(residual) is True:
+            raise Halt(Status.STOPPED, STOPPED_DETAIL)
 
 
 @dataclass
@@ -65,7 +74,7 @@ def arrival(found: Iterate, target: Norms, reduction: float = 0.0) -> Run | None
         return Run(found)
     stalled = reduction > _FLOOR_PROGRESS and found.norms.plain * _FLOOR_PROGRESS > target.plain
     if found.at_floor(target) and (stalled or target.plain < _OUT_OF_REACH * found.rounding.plain):
-        return Run(found, Status.ROUNDING_LIMIT, _FLOOR_DETAIL)
+        return Run(found, Status.ROUNDING_LIMIT, FLOOR_DETAIL)
     return None
 
 
@@ -117,7 +126,7 @@ class Iteration:
         if best.meets(target):
             return Run(best, stopped=halt.status == Status.STOPPED)
         if halt.status in (Status.STAGNATION, Status.BREAKDOWN) and best.at_floor(target, WIDE_FLOOR):
-            return Run(best, Status.ROUNDING_LIMIT, _FLOOR_DETAIL)
+            return Run(best, Status.ROUNDING_LIMIT, FLOOR_DETAIL)
         if halt.status == Status.STAGNATION and self._method.suspicion():
             return Run(best, Status.BREAKDOWN, self._method.suspicion())
         return Run(best, halt.status, halt.detail)
@@ -221,8 +230,8 @@ class Iteration:
         rules.budget.work += taken * method.step_work
         if rules.on_iterate and taken and not method.monotone:
             rules.on_iterate(self.glimpse())
-        if rules.on_step and taken and rules.on_step(history[-1]) is True:
-            raise Halt(Status.STOPPED, "the callback asked to stop")
+        if taken:
+            rules.report_step(history[-1])
         if outcome == GOING and self.steps % self._look_every == 0:
             self._look(rules)
         return outcome
@@ -240,6 +249,5 @@ class Iteration:
 
 
 def _check_limits(rules: Rules, history: list[float]) -> None:
-    if len(history) >= rules.max_steps:
-        raise Halt(Status.ITERATION_LIMIT, f"all {rules.max_steps:,} steps were taken")
+    rules.require_step(len(history))
     rules.budget.spend(0)

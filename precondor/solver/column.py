@@ -11,7 +11,7 @@ from precondor.cost.budget import Budget
 from precondor.errors import Status
 from precondor.krylov.equations import MatrixEquations
 from precondor.matrix.canonical import times_power_of_two
-from precondor.solver.course import Task
+from precondor.solver.course import Task, plain_task
 from precondor.solver.driver import Driver
 from precondor.solver.report import report, unworked
 from precondor.solver.singular import known_obstacle
@@ -87,10 +87,8 @@ def _run(driver: Driver, story: Story) -> None:
     # What remains of b can be solved for, which gives a least-squares solution.
     x, rest = start.x if obstacle.x is None else obstacle.x, equations.b - obstacle.part
     if obstacle.x is None and norm(rest) > _NOTHING_LEFT * equations.size.plain:
-        remainder = MatrixEquations(driver.matrix, rest)
-        demands = demands_for(remainder.size, driver.options.rtol, 0.0, automatic=False, error_limit=None)
-        remainder.target = demands.stopping_target
-        story.task, story.best = Task(remainder, demands, singular=True), Answer(remainder.measure(x))
+        story.task = plain_task(driver.matrix, rest, driver.options.rtol)._replace(singular=True)
+        story.best = Answer(story.task.equations.measure(x))
         driver.run(story)
         x, story.task = story.best.found.x, task
     story.best, story.status, story.detail = Answer(equations.measure(x)), Status.INCONSISTENT, obstacle.why

@@ -13,7 +13,7 @@ from precondor.cost.budget import DEFAULT_STEPS, WORK_SECONDS, Budget
 from precondor.cost.scaling import team_speed
 from precondor.errors import Halt, Status
 from precondor.krylov.equations import FLOOR
-from precondor.krylov.iteration import Rules, Watch
+from precondor.krylov.iteration import FLOOR_DETAIL, Rules, Watch
 from precondor.preconditioners.candidates import Candidate, candidate
 from precondor.solver import scheduler
 from precondor.solver.course import Course, Outcome
@@ -208,7 +208,7 @@ class Contest:
         singular = outcome.answer.is_singular
         found = outcome.answer.found
         if singular and max(found.norms.plain, found.rounding.plain) <= _NEAR_ENOUGH * task.equations.size.plain:
-            story.status, story.detail = Status.STAGNATION, "the tolerance is below what double precision allows"
+            story.status, story.detail = Status.STAGNATION, FLOOR_DETAIL
             return True
         # Only a singular or nearly singular matrix defeats a pivoted LU.
         defeated = chosen.preconditioner.pivots_freely and outcome.status in (Status.STAGNATION, Status.BREAKDOWN)

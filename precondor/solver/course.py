@@ -3,15 +3,17 @@
 import dataclasses
 from typing import NamedTuple
 
+from precondor.compiled.jit import Array
 from precondor.errors import Halt, Status
 from precondor.krylov.equations import Iterate, MatrixEquations, Norms
-from precondor.krylov.iteration import Iteration, Rules, Run
+from precondor.krylov.iteration import STOPPED_DETAIL, Iteration, Rules, Run
 from precondor.krylov.substitution import substitute
+from precondor.matrix.canonical import Matrix
 from precondor.solver.accuracy.check import Check
 from precondor.solver.accuracy.glance import at_a_glance
 from precondor.solver.executor import Executor, Prepared
 from precondor.solver.singular import NullSpace
-from precondor.solver.verdict import Answer, Demands, Knowledge, is_final, verdict
+from precondor.solver.verdict import Answer, Demands, Knowledge, demands_for, is_final, verdict
 
 _OWN_GAIN = 1e-5  # of the start's residual: below it, the error that is left is this candidate's own
 _FURTHER_STEPS, _FURTHER_GRACE = 2, 10  # to rounding level: a multiple of the steps to the tolerance, and these more
@@ -30,6 +32,13 @@ class Task(NamedTuple):
 
     def is_final(self, answer: Answer) -> bool:
         return is_final(answer, self.demands, self.equations.size)
+
+
+def plain_task(matrix: Matrix, b: Array, rtol: float) -> Task:
+    """Asks about the residuals alone, as for a named preconditioner."""
+    equations = MatrixEquations(matrix, b)
+    demands = demands_for(equations.size, rtol, 0.0, automatic=False, error_limit=None)
+    return Task(equations.aiming_at(demands.stopping_target), demands)
 
 
 class Outcome(NamedTuple):
@@ -87,7 +96,7 @@ class Course:
             if answer.is_singular or (task.is_final(answer) and not estimate_due):
                 return self._judged(answer, history)
             if run.stopped and not self.prepared.is_exact:
-                return Outcome(answer, Status.STOPPED, "the callback asked to stop", history)
+                return Outcome(answer, Status.STOPPED, STOPPED_DETAIL, history)
             self._unchecked = answer
             inherited = bool(self._start.largest) and not run.best.norms.plain < _OWN_GAIN * self._start.norms.plain
             self._check = Check(self.prepared, task.equations, task.demands, answer, steps, inherited)

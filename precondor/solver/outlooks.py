@@ -37,4 +37,4 @@ def favouring_small(outlooks: list[Outlook], traits: Traits, solves: int) -> lis
         size = (chosen.preconditioner.memory * matrix + vectors) / (matrix + vector)
         return outlook._replace(risk=outlook.risk * size**_MEMORY_POWER, analysis=math.inf)
 
-    return sorted(map(weighed, outlooks), key=lambda each: (each.setup + solves * each.iteration) * each.risk)
+    return sorted(map(weighed, outlooks), key=lambda each: each.cost(solves))

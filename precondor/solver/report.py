@@ -12,17 +12,16 @@ from precondor.solver.contest import SINGULAR
 from precondor.solver.driver import Driver
 from precondor.solver.solution import Solution
 from precondor.solver.story import Story
-from precondor.solver.verdict import Knowledge
+from precondor.solver.verdict import VERDICTS, Knowledge
 
-_SUCCESSES = (Status.CONVERGED, Status.INACCURATE, Status.ROUNDING_LIMIT)
 _SINGULAR_REMEDY = "Look for a missing boundary condition or ground, or for equations that repeat others."
 _CALLER = 6  # frames from the warning to the call of `solve`
 
 
 def report(driver: Driver, story: Story, x: Array, first_residual: float) -> Solution:
     (found, knowledge, error), equations, demands = story.best, story.task.equations, story.task.demands
-    status = story.task.verdict(story.best) or (Status.STAGNATION if story.status in _SUCCESSES else story.status)
-    solved, size = status in _SUCCESSES, equations.size
+    status = story.task.verdict(story.best) or (Status.STAGNATION if story.status in VERDICTS else story.status)
+    solved, size = status in VERDICTS, equations.size
     estimated = solved and knowledge in (Knowledge.ESTIMATED, Knowledge.UNFINISHED) and demands.error_limit is not None
     singular = f"A is singular: {driver.empty_lines}." if driver.empty_lines else ""
     if solved and knowledge == Knowledge.SINGULAR:

@@ -46,6 +46,10 @@ class Outlook(NamedTuple):
     monotone: bool = True
     analysis: float = math.inf  # what it costs to learn the true set-up, where that is worth asking
 
+    def cost(self, solves: int) -> float:
+        """Before anything has been tried."""
+        return (self.setup + solves * self.iteration) * self.risk
+
 
 class Turn(NamedTuple):
     """What a candidate spent in one stretch, and what it then seemed to need for the stage that it was in."""
@@ -137,7 +141,7 @@ def _costs(situation: Situation) -> dict[str, float]:
     """Of the candidates that are still open."""
     turns = situation.turns
     if not turns:
-        return {each.name: (each.setup + situation.solves * each.iteration) * each.risk for each in situation.outlooks}
+        return {each.name: each.cost(situation.solves) for each in situation.outlooks}
     closed = {turn.name for turn in turns if turn.failed}
     contagion, begun = _surprise(situation) ** CONTAGION, {turn.name for turn in turns if turn.built}
     open_outlooks = [outlook for outlook in situation.outlooks if outlook.name not in closed]

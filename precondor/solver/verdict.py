@@ -8,6 +8,7 @@ from precondor.compiled.vectors import EPSILON
 from precondor.errors import Status
 from precondor.krylov.equations import WIDE_FLOOR, Iterate, Norms
 
+VERDICTS = (Status.CONVERGED, Status.INACCURATE, Status.ROUNDING_LIMIT)  # under which x can be used
 SCALED_SLACK = 100  # the scaled residual may be this multiple of the tolerance
 ERROR_SLACK = 1e5  # and the error this multiple, by default
 CORRECT_DIGIT = 0.1

@@ -6,8 +6,6 @@ The right-hand side is a residual without rounding errors, so this gains digits 
 import dataclasses
 import math
 
-import numpy as np
-
 from precondor.compiled.vectors import EPSILON
 from precondor.errors import Halt, Status
 from precondor.krylov.equations import WIDE_FLOOR, Iterate, MatrixEquations, Norms
@@ -79,8 +77,7 @@ class Correction:
         return Iteration(equations, self._method, start)
 
     def _add(self, change: Iterate, complete: bool) -> None:
-        with np.errstate(all="ignore"):
-            found = self._equations.measure(self._found.x + change.x)
+        found = self._equations.measure_sum(self._found.x, change.x)
         if found.norms.plain == math.inf:
             raise Halt(Status.BREAKDOWN, "a correction overflowed or was not a number")
         self._seen = change.largest / self._residual if change.largest else 0.0

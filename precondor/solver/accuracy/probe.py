@@ -84,11 +84,10 @@ def probe_directly(matrix: Matrix, inverse: Operator, budget: Budget) -> Sensiti
     size, amplification = math.inf, 0.0
     while True:
         budget.work += inverse.work
-        e = inverse(r)
+        change = inverse(r)
         raise_pending()
-        with np.errstate(all="ignore"):
-            e += left.x
-        before, size, left = size, norm(e), equations.measure(e, r)
+        left = equations.measure_sum(left.x, change, r)
+        before, size = size, norm(left.x)
         amplification = max(amplification, _amplification(left))
         if size <= _VANISHED_DIRECTLY:
             return Sensitivity(amplification, _DIRECT_SAFETY * amplification, direct=True)

@@ -35,8 +35,7 @@ def error_of(found: Iterate, equations: MatrixEquations, inverse: Operator) -> E
 def contracts(found: Iterate, equations: MatrixEquations, inverse: Operator) -> bool:
     """Whether the second correction is well below the first."""
     first = error_of(found, equations, inverse)
-    with np.errstate(all="ignore"):
-        second = error_of(equations.measure(found.x + first.correction), equations, inverse)
+    second = error_of(equations.measure_sum(found.x, first.correction), equations, inverse)
     return second.size < _SURE_CONTRACTION * first.size or first.size <= EPSILON
 
 
@@ -60,7 +59,7 @@ class Refinement:
             lucky = found.rounding.plain > target >= found.norms.plain and error.size <= aim
             if lucky or error.size == math.inf or (error.size <= self._wanted and not polish):
                 break
-            self._step_to(self._plus(found, error.correction), rules, history)
+            self._step_to(self._equations.measure_sum(found.x, error.correction), rules, history)
             polish = False
             if not self._error.size < _CONTRACTION * error.size:
                 break
@@ -75,7 +74,7 @@ class Refinement:
         r, target = np.empty_like(self._found.x), self._demands.target
         least = found = self._equations.measure(self._found.x, r)
         for _ in range(_SETTLING_STEPS):
-            found = self._plus(found, self._inverse(r), r)
+            found = self._equations.measure_sum(found.x, self._inverse(r), r)
             least = found if found.norms.plain < least.norms.plain else least
             if not target.plain < found.norms.plain < math.inf:
                 break
@@ -86,19 +85,13 @@ class Refinement:
             if error.size <= (self._demands.correction_aim if meets else self._wanted):
                 self._step_to(least, rules, history, error)
 
-    def _plus(self, found: Iterate, correction: Array, r: Array | None = None) -> Iterate:
-        with np.errstate(all="ignore"):
-            return self._equations.measure(found.x + correction, r)
-
     def _step_to(self, found: Iterate, rules: Rules, history: list[float], error: Error | None = None) -> None:
-        if len(history) >= rules.max_steps:
-            raise Halt(Status.ITERATION_LIMIT, f"all {rules.max_steps:,} steps were taken")
+        rules.require_step(len(history))
         if found.norms.plain == math.inf:
             raise Halt(Status.BREAKDOWN, "a correction overflowed or was not a number")
         self._found, self._error = found, error or error_of(found, self._equations, self._inverse)
         history.append(found.norms.plain / self._equations.size.plain)
         if rules.on_iterate:
             rules.on_iterate(found.x)
-        if rules.on_step and rules.on_step(history[-1]) is True:
-            raise Halt(Status.STOPPED, "the callback asked to stop")
+        rules.report_step(history[-1])
         rules.budget.spend(self._inverse.work)

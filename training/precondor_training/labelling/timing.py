@@ -10,20 +10,18 @@ import scipy.sparse as sp
 from precondor.compiled.jit import Array
 from precondor.cost.budget import DEFAULT_STEPS, Budget
 from precondor.errors import Halt, Status
-from precondor.krylov.equations import MatrixEquations
 from precondor.krylov.iteration import Rules
 from precondor.matrix.canonical import Matrix, as_matrix
 from precondor.preconditioners.candidates import candidate
-from precondor.solver.course import Course, Task
+from precondor.solver.course import Course, plain_task
 from precondor.solver.executor import Executor
 from precondor.solver.options import Options
 from precondor.solver.solve import solve
-from precondor.solver.verdict import demands_for
+from precondor.solver.verdict import VERDICTS
 from precondor_training.labelling.table import Timing
 
 RTOL = 1e-8
 _MEMORY = 8 * 2**30
-_SOLVED = (Status.CONVERGED, Status.INACCURATE, Status.ROUNDING_LIMIT)
 _LIMITS = (Status.TIME_LIMIT, Status.ITERATION_LIMIT, Status.MEMORY_LIMIT)
 
 
@@ -36,9 +34,8 @@ def standard_rhs(A: sp.csr_array) -> Array:
 def time_candidate(matrix: Matrix, b: Array, name: str, limit: float, steps: int = DEFAULT_STEPS) -> Timing:
     """As a named preconditioner; and from there on until the scaled check holds, as the automatic solver goes on."""
     executor = Executor(matrix, Options(RTOL, preconditioner=name, threads=1, memory_limit=_MEMORY, service=""))
-    equations = MatrixEquations(matrix, b)
-    demands = demands_for(equations.size, RTOL, 0.0, automatic=False, error_limit=None)
-    task, budget = Task(equations.aiming_at(demands.stopping_target), demands), Budget.starting_now(limit)
+    task = plain_task(matrix, b, RTOL)
+    equations, budget = task.equations, Budget.starting_now(limit)
     start, began = equations.at_zero(), time.perf_counter()
     try:
         prepared = executor.set_up(candidate(name), budget)
@@ -54,12 +51,12 @@ def time_candidate(matrix: Matrix, b: Array, name: str, limit: float, steps: int
     outcome = verified = Course(executor, prepared, task, start).advance(Rules(steps, budget))
     ended, found = time.perf_counter(), outcome.answer.found
     if outcome.status == Status.INACCURATE:
-        strict = task._replace(equations=equations.aiming_at(demands.target))
+        strict = task._replace(equations=equations.aiming_at(task.demands.target))
         verified = Course(executor, prepared, strict, found).advance(Rules(steps, budget))
     return Timing(
         candidate=name,
         # A label's status speaks of the plain residual alone, and `verified_seconds` of the scaled check.
-        status=Status.CONVERGED if outcome.status in _SOLVED else outcome.status,
+        status=Status.CONVERGED if outcome.status in VERDICTS else outcome.status,
         lower_bound=outcome.status in _LIMITS,
         setup_seconds=ready - began,
         iteration_seconds=ended - ready,
