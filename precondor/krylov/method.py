@@ -17,7 +17,8 @@ GOING, ROUND_OVER, FIRST_BREAKDOWN = range(3)
 class Preconditioned:
     """The operators of one system. `inverse` applies M⁻¹, and `product` A·M⁻¹. `exact` says that M is A itself.
 
-    `adjoint()` makes the operator that applies M⁻ᴴ, from the same set-up.
+    `adjoint()` makes the operator that applies M⁻ᴴ, from the same set-up. `solve_block(B, adjoint)`, where there
+    is one, gives M⁻¹B or M⁻ᴴB for the columns of B, faster than one by one.
     """
 
     n: int
@@ -27,6 +28,7 @@ class Preconditioned:
     team: Team = SOLO
     exact: bool = False
     adjoint: Callable[[], Operator] | None = None
+    solve_block: Callable[[Array, bool], Array] | None = None
 
 
 @dataclass(frozen=True)
