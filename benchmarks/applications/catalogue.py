@@ -1,0 +1,100 @@
+"""The systems, their split into tuning and test kinds, and their files.
+
+The split was fixed before any tuning. Nothing may be tuned or trained on a test kind.
+"""
+
+import importlib
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from benchmarks.harness import CACHE
+from precondor.compiled.jit import Array
+
+FOLDER = CACHE / "applications"
+TUNING_KINDS = (
+    "heat", "elasticity", "acoustics", "flow", "transport", "networks", "optimisation", "porous flow", "estimation",
+)  # fmt: skip
+TEST_KINDS = ("electromagnetics", "plasma", "phase field", "poroelasticity", "quantum")
+
+
+class System(NamedTuple):
+    A: Any
+    b: Array
+
+
+class Entry(NamedTuple):
+    name: str  # also that of its function, in the module of `assembly` that is named after its kind
+    kind: str
+    three_d: bool = False
+    definite: bool = False  # symmetric and positive definite, as stored
+
+    @property
+    def split(self) -> str:
+        return "test" if self.kind in TEST_KINDS else "tuning"
+
+    @property
+    def path(self) -> Path:
+        return (FOLDER / "test" if self.split == "test" else FOLDER) / f"{self.name}.npz"
+
+
+ENTRIES = (
+    Entry("heat2d_p1", "heat"),
+    Entry("heat2d_p2", "heat", definite=True),
+    Entry("heat3d_p1", "heat", three_d=True, definite=True),
+    Entry("heat3d_p2", "heat", three_d=True, definite=True),
+    Entry("heat3d_p3", "heat", three_d=True, definite=True),
+    Entry("sheet2d_p1", "elasticity", definite=True),
+    Entry("rubber2d_p2", "elasticity", definite=True),
+    Entry("plate2d", "elasticity", definite=True),
+    Entry("block3d_p1", "elasticity", three_d=True, definite=True),
+    Entry("girder3d_p2", "elasticity", three_d=True, definite=True),
+    Entry("scattering2d", "acoustics"),
+    Entry("room3d", "acoustics", three_d=True),
+    Entry("stokes3d", "flow", three_d=True),
+    Entry("oseen2d", "flow"),
+    Entry("newton2d", "flow"),
+    Entry("galerkin2d", "transport"),
+    Entry("glazing2d", "transport"),
+    Entry("tank3d", "transport", three_d=True),
+    Entry("power_flow", "networks"),
+    Entry("circuit", "networks"),
+    Entry("queues", "networks"),
+    Entry("kkt_early", "optimisation"),
+    Entry("kkt_late", "optimisation"),
+    Entry("darcy2d", "porous flow"),
+    Entry("darcy3d", "porous flow", three_d=True),
+    Entry("pose_graph", "estimation", definite=True),
+    Entry("random_field", "estimation", definite=True),
+    Entry("magnet3d", "electromagnetics", three_d=True, definite=True),
+    Entry("eddy3d", "electromagnetics", three_d=True),
+    Entry("islands2d", "plasma"),
+    Entry("spinodal2d", "phase field"),
+    Entry("footing3d", "poroelasticity", three_d=True),
+    Entry("molecule3d", "quantum", three_d=True),
+)
+# The Newton step after `power_flow`: the same pattern with other values. It serves only to time refactoring.
+NEXT_POWER_FLOW = Entry("power_flow_next", "networks")
+
+
+def load(entry: Entry) -> System:
+    """Bare CSR and b, assembled the first time and read from disk afterwards."""
+    if not entry.path.exists():
+        module = importlib.import_module(f"{__package__}.assembly.{entry.kind.replace(' ', '_')}")
+        _save(entry.path, getattr(module, entry.name)())
+    with np.load(entry.path) as arrays:
+        b = arrays["b"]
+        return System(sp.csr_array((arrays["data"], arrays["indices"], arrays["indptr"]), shape=(len(b),) * 2), b)
+
+
+def _save(path: Path, system: System) -> None:
+    A = sp.csr_array(system.A)
+    A.sum_duplicates()  # stored zeros stay, as the package left them
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_suffix(".part")
+    with draft.open("wb") as file:
+        indices, indptr = A.indices.astype(np.int32), A.indptr.astype(np.int32)
+        np.savez(file, data=A.data, indices=indices, indptr=indptr, b=np.asarray(system.b, A.dtype))
+    draft.replace(path)
