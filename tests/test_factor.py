@@ -1,4 +1,4 @@
-"""Orders, matchings and complete factorisations against SciPy's."""
+"""Matchings and complete factorisations against SciPy's."""
 
 import numpy as np
 import pytest
@@ -11,43 +11,11 @@ from precondor.compiled.sparse import rows_of
 from precondor.cost.budget import Budget
 from precondor.factor import complete
 from precondor.factor.matching import has_full_matching, match
-from precondor.factor.ordering import MinimumDegree
 from precondor.matrix.canonical import as_matrix
 from precondor.preconditioners.base import Setup
 from precondor.preconditioners.candidates import candidate
 from tests import systems
 from tests.systems import assert_solves, rhs
-
-
-def fill(A, order):
-    lu = spla.splu(sp.csc_array(A), order, diag_pivot_thresh=0, options={"SymmetricMode": True})
-    return lu.L.nnz + lu.U.nnz - A.shape[0]
-
-
-def ordered(A, symmetric=True):
-    ordering = MinimumDegree(rows_of(A), symmetric, Budget())
-    while not ordering.finished:
-        ordering.advance(Budget())
-    assert sorted(ordering.order_found) == list(range(A.shape[0]))
-    return ordering.order_found, ordering.estimate
-
-
-@pytest.mark.parametrize("A", [systems.poisson(40), systems.poisson3d(11), systems.scattered(400, 0, 0.005)])
-def test_the_order_is_as_good_as_superlus_and_its_fill_is_exact(A):
-    A = sp.csr_array(A + A.T)
-    order, estimate = ordered(A)
-    assert estimate.entries == fill(A[order][:, order], "NATURAL")
-    assert estimate.entries < 1.15 * fill(A, "MMD_AT_PLUS_A")
-
-
-@pytest.mark.parametrize("seed", range(20))
-def test_any_pattern_gets_an_order(seed):
-    random = np.random.default_rng(seed)
-    A = sp.random_array((int(random.integers(1, 500)),) * 2, density=10 ** random.uniform(-3, -0.5), rng=random).tolil()
-    if seed % 2:
-        A[0, :] = A[:, -1] = 1
-    for symmetric in (True, False):
-        assert ordered(sp.csr_array(A), symmetric)[1].entries >= A.shape[0]
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -25,6 +25,14 @@ def arranging(entries: int, n: int) -> float:
     return 4 * entries + 20 * n
 
 
+def compressing(entries: int, n: int) -> float:
+    return 2 * entries + 10 * n
+
+
+def counting(entries: int, n: int) -> float:
+    return 8 * entries + 50 * n
+
+
 def elimination_graph(entries: int, n: int) -> float:
     return VISIT * (3 * entries + 10 * n)
 

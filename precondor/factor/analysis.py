@@ -10,7 +10,9 @@ from precondor.compiled.jit import Array
 from precondor.compiled.sparse import Rows
 from precondor.cost.budget import Budget
 from precondor.factor.arrangement import Arrangement, arranged, with_strong_diagonal
-from precondor.factor.ordering import Estimate, MinimumDegree
+from precondor.factor.graph import graph_of
+from precondor.factor.ordering import MinimumDegree
+from precondor.factor.tree import Estimate
 from precondor.matrix.canonical import Matrix
 
 
@@ -52,7 +54,8 @@ class Analysis:
             self._progress, counts = None, counts | earlier
         if self._progress is None:
             memory = budget.memory
-            self._progress = MinimumDegree(_pattern(rows, arrangement, counts, budget), symmetric, budget)
+            pattern = _pattern(rows, arrangement, counts, budget)
+            self._progress = MinimumDegree(graph_of(pattern) if symmetric else pattern, budget)
             self._digest, self._counted, budget.memory = digest, np.packbits(counts), memory
         while isinstance(search := self._progress, MinimumDegree):
             if not search.finished:

@@ -11,7 +11,7 @@ from precondor.factor.adjoint import TwoWay
 from precondor.factor.analysis import Analysis
 from precondor.factor.arrangement import Arrangement, arranged, undone
 from precondor.factor.matching import has_full_matching
-from precondor.factor.ordering import Estimate
+from precondor.factor.tree import Estimate
 
 _DEPENDENT = 1e-11  # what rounding leaves of a dependent row, in a matrix scaled to 1
 _LEEWAY = 3  # a factorisation that was accepted may overrun by this multiple of its estimate

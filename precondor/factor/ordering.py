@@ -5,7 +5,6 @@ of A + Aᵀ, or with each column of A as an element, which orders A·Aᵀ withou
 """
 
 import math
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,6 +14,8 @@ from precondor.compiled.jit import Array, kernel, signed
 from precondor.compiled.sparse import Rows
 from precondor.cost import work
 from precondor.cost.budget import SLICE_WORK, Budget
+from precondor.factor.graph import Graph
+from precondor.factor.tree import Estimate
 
 _NONE = -1
 _PROGRESS = np.dtype(
@@ -54,12 +55,6 @@ class _Graph(NamedTuple):
     progress: Array  # one record of _PROGRESS
 
 
-@dataclass
-class Estimate:
-    entries: float  # in L and U together
-    multiplications: float
-
-
 def dense_above(n: int) -> int:
     """A row or column with more entries than this is set aside."""
     return int(max(16, 10 * math.sqrt(n)))
@@ -68,13 +63,19 @@ def dense_above(n: int) -> int:
 class MinimumDegree:
     """Resumable, so that an order which promises too much fill can be left half done."""
 
-    def __init__(self, rows: Rows, symmetric: bool, budget: Budget) -> None:
-        self.n = n = len(rows.starts) - 1
-        nodes, half = n if symmetric else 2 * n, 3 * len(rows.columns) + 2 * n
-        budget.require(8 * half + 80 * nodes, "the fill-reducing order")
-        self._graph = _empty_graph(nodes, half)
-        _build(rows.starts, rows.columns, symmetric, dense_above(n), self._graph)
-        budget.spend(work.elimination_graph(len(rows.columns), n))
+    def __init__(self, pattern: Graph | Rows, budget: Budget) -> None:
+        """Orders the nodes of a graph, or the rows of A for A·Aᵀ."""
+        entries, purpose = len(pattern[1]), "the fill-reducing order"
+        self._variables = n = len(pattern.starts) - 1
+        self.n = int(pattern.weights.sum()) if isinstance(pattern, Graph) else n
+        nodes, half = (n, 3 * entries // 2 + 2 * n) if isinstance(pattern, Graph) else (2 * n, 3 * entries + 2 * n)
+        budget.require(8 * half + 80 * nodes, purpose)
+        self._graph = _empty_graph(nodes, half, self.n)
+        if isinstance(pattern, Graph):
+            _start_from_edges(pattern, dense_above(n), self._graph)
+        else:
+            _start_from_columns(pattern.starts, pattern.columns, dense_above(n), self._graph)
+        budget.spend(work.elimination_graph(entries, n))
 
     @property
     def finished(self) -> bool:
@@ -95,14 +96,17 @@ class MinimumDegree:
 
     @cached_property
     def order_found(self) -> Array:
-        order = np.empty(self.n, np.int32)
+        order = np.empty(self._variables, np.int32)
         _postorder(self._graph, order)
         return order
 
 
-def _empty_graph(nodes: int, half: int) -> _Graph:
+def _empty_graph(nodes: int, half: int, unknowns: int) -> _Graph:
     def zeros(dtype: type = np.int32) -> Array:
         return np.zeros(nodes + 1, dtype)
+
+    def nones(size: int = nodes) -> Array:
+        return np.full(size + 1, _NONE, np.int32)
 
     return _Graph(
         pool=np.empty(2 * half, np.int32),
@@ -113,12 +117,12 @@ def _empty_graph(nodes: int, half: int) -> _Graph:
         elements=zeros(),
         weight=zeros(),
         degree=zeros(),
-        parent=zeros(),
-        leader=zeros(),
+        parent=nones(),
+        leader=nones(),
         own=zeros(),
         pivots=zeros(),
-        head=zeros(),
-        bucket=zeros(),
+        head=nones(unknowns),
+        bucket=nones(),
         after=zeros(),
         before=zeros(),
         progress=np.zeros(1, _PROGRESS),
@@ -144,44 +148,49 @@ def _unlink(g: _Graph, i: int) -> None:
 
 
 @kernel
-def _build(starts: Array, columns: Array, symmetric: bool, dense: int, g: _Graph) -> None:
-    """Nodes with more than `dense` neighbours are set aside; such variables come last."""
-    n, nodes = len(starts) - 1, len(g.start) - 1
-    progress, offset = g.progress[0], 0 if symmetric else n
+def _start_from_edges(graph: Graph, dense: int, g: _Graph) -> None:
+    """Nodes with more than `dense` neighbours are set aside, and come last."""
+    progress, free = g.progress[0], 0
+    for i in range(len(graph.weights)):
+        g.weight[i] = graph.weights[i] * (graph.starts[i + 1] - graph.starts[i] <= dense)
+    for i in range(len(graph.weights) - 1, -1, -1):
+        if g.weight[i]:
+            g.start[i], degree = free, 0
+            for j in graph.neighbours[graph.starts[i] : graph.starts[i + 1]]:
+                if g.weight[j] and j != i:
+                    g.pool[free], free, degree = j, free + 1, degree + g.weight[j]
+            g.length[i], g.degree[i] = free - g.start[i], degree
+            progress.live += g.weight[i]
+            _link(g, i)
+    progress.free, progress.limit, progress.stamp = free, len(g.pool) // 2, 1
+
+
+@kernel
+def _start_from_columns(starts: Array, columns: Array, dense: int, g: _Graph) -> None:
+    """Rows and columns with more than `dense` entries are set aside; such rows come last."""
+    n, progress = len(starts) - 1, g.progress[0]
     for i in range(n):
-        g.start[i + 1] += starts[i + 1] - starts[i]
-        for k in range(starts[i], starts[i + 1]):
-            g.start[columns[k] + offset + 1] += 1
-    for i in range(nodes):
-        g.start[i + 1] += g.start[i]
+        g.length[i] = starts[i + 1] - starts[i]
+    for j in columns:
+        g.length[n + j] += 1
+    for i in range(2 * n):
+        g.start[i + 1], g.weight[i], g.length[i] = g.start[i] + g.length[i], g.length[i] <= dense, 0
     for i in range(n):
-        for k in range(starts[i], starts[i + 1]):
-            j = columns[k] + offset
-            if j != i:
-                g.pool[g.start[i] + g.length[i]], g.pool[g.start[j] + g.length[j]] = j, i
+        for j in columns[starts[i] : starts[i + 1]]:
+            e = n + j
+            if g.weight[i] and g.weight[e]:
+                g.pool[g.start[i] + g.length[i]], g.pool[g.start[e] + g.length[e]] = e, i
                 g.length[i] += 1
-                g.length[j] += 1
-    for i in range(nodes + 1):
-        g.head[i] = g.bucket[i] = g.parent[i] = g.leader[i] = _NONE
-        g.weight[i] = g.length[i] <= (2 * dense if symmetric else dense)
-    for i in range(nodes):
-        end = g.start[i]
-        for at in range(g.start[i], g.start[i] + g.length[i] * g.weight[i]):
-            j = g.pool[at]
-            if g.weight[j] and g.seen[j] != -1 - i:
-                g.seen[j], g.pool[end] = -1 - i, j
-                end += 1
-        g.degree[i] = g.length[i] = end - g.start[i]
+                g.degree[e] = g.length[e] = g.length[e] + 1
     for i in range(n - 1, -1, -1):
-        if not symmetric:
+        if g.weight[i]:
             g.elements[i], degree = g.length[i], 0
             for at in range(g.start[i], g.start[i] + g.length[i]):
                 degree += g.length[g.pool[at]] - 1
             g.degree[i] = min(degree, n - 1)
-        if g.weight[i]:
             progress.live += 1
             _link(g, i)
-    progress.free, progress.limit, progress.stamp = g.start[nodes], len(g.pool) // 2, 1
+    progress.free, progress.limit, progress.stamp = g.start[2 * n], len(g.pool) // 2, 1
 
 
 @kernel
@@ -290,7 +299,7 @@ def _eliminate(g: _Graph, n: int, allowed: int) -> int:
             progress.least += 1
         p = signed(g.head[progress.least])
         _unlink(g, p)
-        if progress.free + n > progress.limit:
+        if progress.free + min(n, len(g.start)) > progress.limit:
             _move_to_other_half(g)
         own, g.weight[p] = g.weight[p], 0
         size = _form_element(g, p)
@@ -308,7 +317,7 @@ def _eliminate(g: _Graph, n: int, allowed: int) -> int:
                 g.degree[i] = min(g.degree[i] + size, progress.live - progress.done) - g.weight[i]
                 progress.least = min(progress.least, g.degree[i])
                 _link(g, signed(i))
-        g.length[p], g.degree[p], g.own[p], g.pivots[progress.pivots] = kept, size, own, p
+        g.length[p], g.degree[p], g.pivots[progress.pivots] = kept, size, p
         progress.free += kept
         progress.pivots += 1
         width, below = float(own), float(size)
@@ -323,12 +332,22 @@ def _postorder(g: _Graph, order: Array) -> None:
     """Gives each subtree of pivots consecutive places, which keeps supernodes together."""
     progress = g.progress[0]
     pivots, subtree, cursor, place = g.pivots[: progress.pivots], g.outside, g.start, g.seen
+    aside = 0
+    for p in pivots:
+        g.own[p] = 1
+    for i in range(len(order)):
+        p = signed(i)
+        while g.leader[p] != _NONE:
+            p = g.leader[p]
+        g.after[i] = p
+        g.own[p] += g.own[p] > 0 and p != i
     for p in pivots:
         subtree[p] = g.own[p]
+        aside += g.own[p]
     for p in pivots:
         if g.parent[p] != _NONE:
             subtree[g.parent[p]] += subtree[p]
-    aside = root = progress.live
+    root = aside
     for p in pivots[::-1]:
         if g.parent[p] == _NONE:
             end, root = root, root - subtree[p]
@@ -337,9 +356,7 @@ def _postorder(g: _Graph, order: Array) -> None:
             cursor[g.parent[p]] -= subtree[p]
         cursor[p] = place[p] = end - g.own[p]
     for i in range(len(order)):
-        p = signed(i)
-        while g.leader[p] != _NONE:
-            p = g.leader[p]
+        p = g.after[i]
         if g.own[p]:
             order[place[p]] = i
             place[p] += 1

@@ -11,7 +11,7 @@ from precondor.cost import work
 from precondor.cost.budget import Budget
 from precondor.errors import Halt, Status
 from precondor.factor.adjoint import TwoWay
-from precondor.factor.ordering import Estimate
+from precondor.factor.tree import Estimate
 
 _JITTER = 1 + 4e-15 * np.sin(np.arange(1009.0) ** 2)
 
