@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from precondor.advisor.descriptor import Descriptor, describe
-from precondor.advisor.forecast import product_seconds
+from precondor.advisor.forecast import prior, product_seconds
 from precondor.advisor.model import network_inputs
 from precondor.compiled.jit import Array
 from precondor.errors import InputError, Status
@@ -21,7 +21,13 @@ from precondor_training.collection import GENERATED, MatrixFile
 from precondor_training.labelling.table import Label, read_labels
 
 FAMILY_CAP = 6
+_LEAST_COST = 0.1  # in products with A: a set-up that is free has no logarithm
 Race = dict[str, Label]
+
+
+def columns_of(names: Iterable[str]) -> list[int]:
+    """Their places in a table over all of today's candidates."""
+    return [CANDIDATES.index(name) for name in names]
 
 
 @dataclass(frozen=True)
@@ -34,7 +40,7 @@ class Contest:
 
     @property
     def columns(self) -> list[int]:
-        return [CANDIDATES.index(name) for name in self.candidates]
+        return columns_of(self.candidates)
 
 
 SIX, ALL = Contest("among the six", XABCLIB, False), Contest("among all", CANDIDATES, True)
@@ -93,6 +99,17 @@ class Dataset:
         traits = [example.descriptor.traits for example in self.examples]
         return np.array([[not candidate(name).objection(each) for name in CANDIDATES] for each in traits], bool)
 
+    @cached_property
+    def raced(self) -> Array:
+        """Where a candidate applies and has a label. A table may be older than some candidates, or leave some out."""
+        raced: Array = self.applies & (self.table(lambda label: 1, 0) > 0)
+        return raced
+
+    @property
+    def candidates(self) -> tuple[str, ...]:
+        """Those of which the labels say anything."""
+        return tuple(name for name, known in zip(CANDIDATES, self.raced.any(axis=0), strict=True) if known)
+
     @property
     def inputs(self) -> dict[str, Array]:
         return network_inputs([example.descriptor for example in self.examples])
@@ -100,6 +117,12 @@ class Dataset:
     @property
     def units(self) -> Array:
         return np.array([product_seconds(example.descriptor.traits) for example in self.examples])
+
+    def log_prior(self, name: str) -> Array:
+        """The set-up and the iteration that a candidate is given where no model knows it, in a model's units."""
+        traits = self.examples[0].descriptor.traits  # in those units, any matrix gives the same
+        costs: Array = np.log(np.maximum(np.array(prior(name, traits)[:2]) / product_seconds(traits), _LEAST_COST))
+        return costs
 
     @property
     def families(self) -> list[str]:

@@ -11,7 +11,7 @@ from precondor.advisor.model import CLASSIFIER, Model
 from precondor.compiled.jit import Array
 from precondor.preconditioners.candidates import CANDIDATES
 from precondor_training.dataset import ALL, SIX, Contest, Dataset
-from precondor_training.evaluation.scores import confidence_inputs, forecast_costs, ruled, slowdowns
+from precondor_training.evaluation.scores import confidence_inputs, for_all_candidates, forecast_costs, ruled, slowdowns
 
 _XABCLIB_LIST = ("gauss_seidel", "ilu0_diagonal", "ilu0", "ilut")
 
@@ -76,7 +76,8 @@ def forecasting_network(seed: int, steps: int | None, keep: Path | None = None, 
         network = forecaster.train(training, schedule)
         if keep:
             export.export_forecaster(network, training, schedule, keep / f"fold_{next(made)}")
-        return _from_forecasts(forecaster.predict(network, test), test, export.calibrate(network, training))
+        outputs = for_all_candidates(forecaster.predict(network, test), network.body.candidates, test)
+        return _from_forecasts(outputs, test, export.calibrate(network, training))
 
     return picker
 
@@ -86,7 +87,7 @@ def finished(model: Model) -> Picker:
         outputs = model.run([example.descriptor for example in test.examples])
         if model.kind == CLASSIFIER:
             return _from_chances(outputs, test)
-        return _from_forecasts(outputs, test, model.settings["confidence"])
+        return _from_forecasts(for_all_candidates(outputs, model.candidates, test), test, model.settings["confidence"])
 
     return picker
 

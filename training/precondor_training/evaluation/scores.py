@@ -7,7 +7,7 @@ import numpy as np
 from precondor.advisor.forecast import FAILURE_PENALTY
 from precondor.advisor.model import confidence_features
 from precondor.compiled.jit import Array
-from precondor.preconditioners.candidates import CANDIDATES
+from precondor.preconditioners.candidates import CANDIDATES, candidate
 from precondor_training.dataset import Contest, Dataset
 
 WORST_SLOWDOWN = 25.0
@@ -32,8 +32,20 @@ def slowdowns(seconds: Array) -> Array:
 
 
 def ruled(costs: Array, data: Dataset, contest: Contest) -> Array:
-    """The contest's columns of a table over all candidates, with those that cannot apply put last."""
-    return np.where(data.applies, costs, 1e30)[:, contest.columns]
+    """The contest's columns of a table over all candidates, with those that cannot apply or were not run last."""
+    return np.where(data.raced, costs, 1e30)[:, contest.columns]
+
+
+def for_all_candidates(outputs: Array, known: tuple[str, ...], data: Dataset) -> Array:
+    """Widens the outputs of a forecaster that knows only some candidates. The others are placed as the solver does."""
+    given = outputs[:, : 3 * len(known)].reshape(len(data), 3, len(known))
+    widened = np.empty((len(data), 3, len(CANDIDATES)))
+    for column, name in enumerate(CANDIDATES):
+        if lender := next((each for each in (name, candidate(name).preconditioner_name) if each in known), None):
+            widened[:, :, column] = given[:, :, known.index(lender)]
+        else:
+            widened[:, :, column] = *data.log_prior(name), 0.0
+    return widened.reshape(len(data), -1)
 
 
 def forecast_costs(outputs: Array) -> Array:

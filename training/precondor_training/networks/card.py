@@ -50,6 +50,7 @@ def card(settings: dict[str, Any], data: Dataset, difference: float) -> str:
     training, classifier = settings["training"], settings["kind"] == CLASSIFIER
     contest, sizes = (SIX if classifier else ALL, np.array([each.descriptor.traits.n for each in data.examples]))
     wins = np.bincount(data.seconds(contest)[data.solved(contest)].argmin(axis=1), minlength=len(contest.candidates))
+    counts = dict(zip(contest.candidates, wins, strict=True))
     return _CARD.format(
         name=settings["name"],
         method=(_CLASSIFIER if classifier else _FORECASTER).format(**training),
@@ -61,7 +62,7 @@ def card(settings: dict[str, Any], data: Dataset, difference: float) -> str:
         generated=int(data.generated.sum()),
         families=len(set(data.families)),
         machines=" / ".join(data.machines),
-        winners="\n".join(f"| `{name}` | {count} |" for name, count in zip(contest.candidates, wins, strict=True)),
+        winners="\n".join(f"| `{name}` | {counts[name]} |" for name in settings["candidates"]),
         large=int((sizes > 100_000).sum()),
         largest=int(sizes.max()),
     )

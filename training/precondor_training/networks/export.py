@@ -12,9 +12,9 @@ from scipy.optimize import minimize
 from precondor.advisor import descriptor, model
 from precondor.compiled.jit import Array
 from precondor.errors import InputError
-from precondor.preconditioners.candidates import CANDIDATES, XABCLIB
+from precondor.preconditioners.candidates import XABCLIB
 from precondor_training.dataset import ALL, SIX, Dataset
-from precondor_training.evaluation.scores import confidence_inputs, expected_costs, slowdowns
+from precondor_training.evaluation.scores import confidence_inputs, expected_costs, for_all_candidates, slowdowns
 from precondor_training.networks import forecaster, paper
 from precondor_training.networks.card import card
 
@@ -30,7 +30,7 @@ def export_classifier(network: Any, data: Dataset, schedule: paper.Schedule, fol
 def export_forecaster(
     network: Any, data: Dataset, schedule: forecaster.Schedule, folder: Path, parent: model.Model | None = None
 ) -> float:
-    settings = _settings(model.FORECASTER, CANDIDATES, data, schedule, folder)
+    settings = _settings(model.FORECASTER, network.body.candidates, data, schedule, folder)
     if parent:
         inherited = parent.settings["training"]["families"]
         settings["training"] |= {"adapted_from": parent.name, "families": sorted({*inherited, *data.families})}
@@ -38,16 +38,17 @@ def export_forecaster(
     return _write(network, forecaster.predict(network, data), data, settings, folder)
 
 
-def weights_of(parent: model.Model) -> list[Array]:
-    if parent.kind != model.FORECASTER or parent.candidates != CANDIDATES:
-        raise InputError(f"{parent.name} cannot be adapted: only a forecaster of today's candidates can.")
+def weights_of(parent: model.Model) -> forecaster.Start:
+    if parent.kind != model.FORECASTER:
+        raise InputError(f"{parent.name} cannot be adapted: only a forecaster can.")
     with np.load(parent.folder / KERAS_WEIGHTS, allow_pickle=False) as archive:
-        return [archive[name] for name in archive.files]
+        return forecaster.Start([archive[name] for name in archive.files], parent.candidates)
 
 
 def calibrate(network: Any, data: Dataset) -> list[float]:
     """Logistic regression, on forecasts for matrices that the forecasting member did not learn from."""
-    outputs, features, hits, weights = forecaster.left_out_forecasts(network, data), [], [], []
+    outputs = for_all_candidates(forecaster.left_out_forecasts(network, data), network.body.candidates, data)
+    features, hits, weights = [], [], []
     for contest in (SIX, ALL):
         solved = data.solved(contest)
         part = data.subset(solved)

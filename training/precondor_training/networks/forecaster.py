@@ -8,7 +8,7 @@ import math
 import zlib
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -42,6 +42,13 @@ class Schedule:
 ADAPTING = Schedule(steps=200, learning_rate=3e-4)
 
 
+class Start(NamedTuple):
+    """Another model's weights, and the candidates that its outputs stand for."""
+
+    weights: list[Array]
+    candidates: tuple[str, ...]
+
+
 class Members(layers.Layer):  # type: ignore[misc]
     """One dense layer for each member, on (members, batch, features)."""
 
@@ -61,9 +68,9 @@ class Members(layers.Layer):  # type: ignore[misc]
 class Body(keras.Model):  # type: ignore[misc]
     """Gives (members, batch, 4 × candidates): log set-up, log iteration, failure's logit, and log spread."""
 
-    def __init__(self, width: int, schedule: Schedule) -> None:
+    def __init__(self, width: int, schedule: Schedule, candidates: tuple[str, ...]) -> None:
         super().__init__()
-        self._schedule = schedule
+        self._schedule, self._names = schedule, " ".join(candidates)  # Keras would wrap a tuple to track it
         self.centre, self.scale = (self.add_weight(shape=(width,), initializer="ones", trainable=False) for _ in "cs")
         self.whitening = self.add_weight(shape=(width, width), initializer="zeros", trainable=False)
         if schedule.pictures:
@@ -78,7 +85,11 @@ class Body(keras.Model):  # type: ignore[misc]
             )
             self.whole_picture_dropout = layers.Dropout(0.5 * schedule.numbers, noise_shape=(None, 1))
         self.noise, self.dropout = layers.GaussianNoise(0.35), layers.Dropout(schedule.dropout)
-        self.first, self.second, self.last = (Members(_WIDTH), Members(_WIDTH), Members(4 * len(CANDIDATES), 0.1))
+        self.first, self.second, self.last = (Members(_WIDTH), Members(_WIDTH), Members(4 * len(candidates), 0.1))
+
+    @property
+    def candidates(self) -> tuple[str, ...]:
+        return tuple(self._names.split())
 
     def standardised(self, numbers: Any) -> Any:
         return ops.clip((numbers - self.centre) * self.scale, -4, 4)
@@ -93,7 +104,7 @@ class Body(keras.Model):  # type: ignore[misc]
         hidden = ops.silu(self.first(ops.concatenate(parts, axis=-1)[None]))
         hidden = hidden + ops.silu(self.second(self.dropout(hidden, training=training)))
         return self.last(hidden) + np.repeat(
-            np.array([_TYPICAL_LOG_COST, _TYPICAL_LOG_COST, -1, 0], "f4"), len(CANDIDATES)
+            np.array([_TYPICAL_LOG_COST, _TYPICAL_LOG_COST, -1, 0], "f4"), len(self.candidates)
         )
 
 
@@ -107,24 +118,29 @@ class Averaged(layers.Layer):  # type: ignore[misc]
         self.body = body
 
     def call(self, inputs: dict[str, Any]) -> Any:
-        outputs, count = self.body(inputs), len(CANDIDATES)
+        outputs, count = self.body(inputs), len(self.body.candidates)
         costs, failures = outputs[..., : 2 * count], _chance_of_failure(outputs[..., 2 * count : 3 * count])
         white = ops.matmul(self.body.standardised(inputs["numbers"]), self.body.whitening)
         distance = ops.sum(white * white, axis=-1, keepdims=True)
         return ops.concatenate([ops.mean(costs, axis=0), ops.mean(failures, axis=0), distance], axis=-1)
 
 
-def train(data: Dataset, schedule: Schedule, start: list[Array] | None = None) -> Any:
-    """From `start`, another model's weights, it adapts gently, and keeps that model's scaling of the statistics."""
+def train(data: Dataset, schedule: Schedule, start: Start | None = None) -> Any:
+    """From `start` it adapts gently, and keeps that model's scaling of the statistics.
+
+    The network forecasts only the candidates that the labels or `start` know.
+    """
     keras.backend.clear_session()
     keras.utils.set_random_seed(schedule.seed)
-    inputs, targets = data.inputs, targets_of(data)
-    body = Body(inputs["numbers"].shape[1], schedule)
+    known = {*data.candidates, *(start.candidates if start else ())}
+    candidates = tuple(name for name in CANDIDATES if name in known)
+    inputs, targets = data.inputs, targets_of(data, candidates)
+    body = Body(inputs["numbers"].shape[1], schedule, candidates)
     body({name: values[:1] for name, values in inputs.items()})
     if start is None:
         _fit_scaling(body, inputs["numbers"])
     else:
-        body.set_weights(start)
+        body.set_weights(_weights_for(candidates, start, data))
     rate = keras.optimizers.schedules.CosineDecay(
         0.0, schedule.steps, warmup_target=schedule.learning_rate, warmup_steps=schedule.steps // 20 + 1
     )
@@ -148,6 +164,19 @@ def train(data: Dataset, schedule: Schedule, start: list[Array] | None = None) -
     network = keras.Model(list(named.values()), Averaged(body)(named))
     network.body = body
     return network
+
+
+def _weights_for(candidates: tuple[str, ...], start: Start, data: Dataset) -> list[Array]:
+    """Rearranges the last layer. A candidate that is new to it starts at its prior, whatever the matrix."""
+    *hidden, kernel, bias = start.weights
+    old = np.concatenate([kernel, bias], axis=1).reshape(MEMBERS, _WIDTH + 1, 4, len(start.candidates))
+    new = np.zeros((MEMBERS, _WIDTH + 1, 4, len(candidates)), old.dtype)
+    for column, name in enumerate(candidates):
+        if name in start.candidates:
+            new[..., column] = old[..., start.candidates.index(name)]
+        else:
+            new[:, -1, :2, column] = data.log_prior(name) - _TYPICAL_LOG_COST
+    return [*hidden, *np.split(new.reshape(MEMBERS, _WIDTH + 1, -1), [_WIDTH], axis=1)]
 
 
 def left_out_by(data: Dataset) -> Array:
@@ -175,6 +204,7 @@ def predict(network: Any, data: Dataset) -> Array:
 
 def left_out_forecasts(network: Any, data: Dataset) -> Array:
     """As `predict`, but each by the one member that did not learn from that matrix, and without the distance."""
-    outputs = np.asarray(network.body(data.inputs))[left_out_by(data), np.arange(len(data)), : 3 * len(CANDIDATES)]
-    outputs[:, 2 * len(CANDIDATES) :] = _chance_of_failure(outputs[:, 2 * len(CANDIDATES) :])
+    count = len(network.body.candidates)
+    outputs = np.asarray(network.body(data.inputs))[left_out_by(data), np.arange(len(data)), : 3 * count]
+    outputs[:, 2 * count :] = _chance_of_failure(outputs[:, 2 * count :])
     return outputs

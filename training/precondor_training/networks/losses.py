@@ -13,19 +13,18 @@ from keras import ops
 from precondor.advisor.forecast import FAILURE_PENALTY
 from precondor.compiled.jit import Array
 from precondor.errors import Status
-from precondor.preconditioners.candidates import CANDIDATES
-from precondor_training.dataset import ALL, SIX, Dataset
+from precondor_training.dataset import ALL, SIX, Dataset, columns_of
 from precondor_training.evaluation.scores import slowdowns
 
 _PICK_WEIGHT, _PICK_TEMPERATURE = 0.5, 0.7  # more weight would flatter the forecast of the pick
 
 
-def targets_of(data: Dataset) -> dict[str, Array]:
+def targets_of(data: Dataset, candidates: tuple[str, ...]) -> dict[str, Array]:
     def log_cost(seconds: Array) -> Array:
         costs: Array = np.log(np.nan_to_num(seconds).clip(1e-6) / data.units[:, None])
         return costs
 
-    ran = data.applies & (data.table(lambda label: 1, 0) > 0)
+    ran = data.raced
     succeeded = ran & (data.table(lambda label: label.status == Status.CONVERGED, 0) > 0)
     # Passing only the plain check leaves the full time unknown, but no shorter.
     verified = succeeded & (data.table(lambda label: bool(label.verified_seconds), 0) > 0)
@@ -50,7 +49,7 @@ def targets_of(data: Dataset) -> dict[str, Array]:
         regret[np.ix_(solved, np.array(contest.columns))] = np.log(slowdowns(data.seconds(contest)[solved]))
         runs[:, contest.columns] = ran[:, contest.columns]
         targets[f"{name}_regret"], targets[f"{name}_runs"] = regret, runs
-    return {name: values.astype(np.float32) for name, values in targets.items()}
+    return {name: values[:, columns_of(candidates)].astype(np.float32) for name, values in targets.items()}
 
 
 def forecast_loss(outputs: Any, wanted: dict[str, Any]) -> Any:
@@ -65,7 +64,7 @@ def forecast_loss(outputs: Any, wanted: dict[str, Any]) -> Any:
     each = wanted["verified"] * exact + wanted["stopped"] * longer + wanted["failed"] * ops.softplus(-failure_logit)
     each += wanted["was_set_up"] * _huber(setup - wanted["setup"])
     each += wanted["verified"] * _huber(iteration - wanted["iteration"]) / 2
-    loss = ops.sum(each, axis=-1) * (2 / len(CANDIDATES))
+    loss = ops.sum(each, axis=-1) * (2 / each.shape[-1])
     expected = total + math.log(FAILURE_PENALTY) * failure
     for name in ("six", "all"):
         chances = ops.softmax(-expected / _PICK_TEMPERATURE - 1e3 * (1 - wanted[f"{name}_runs"]), axis=-1)
