@@ -108,7 +108,7 @@ class Dataset:
     @property
     def candidates(self) -> tuple[str, ...]:
         """Those of which the labels say anything."""
-        return tuple(name for name, known in zip(CANDIDATES, self.raced.any(axis=0), strict=True) if known)
+        return tuple(CANDIDATES[column] for column in np.flatnonzero(self.raced.any(axis=0)))
 
     @property
     def inputs(self) -> dict[str, Array]:
