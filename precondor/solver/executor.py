@@ -99,11 +99,16 @@ class Executor:
 
     def adopt(self, earlier: Prepared) -> Prepared | None:
         """Puts an earlier matrix's preconditioner beside this matrix, if it is worth keeping."""
-        n, system = self.matrix.n, earlier.system
+        system = earlier.system
         if earlier.setup_work < earlier.method.step_work or system.team.size != self.team.size:
             return None
         if earlier.candidate.method.symmetric and not self.matrix.traits.hermitian:
             return None
+        return self.house(dataclasses.replace(earlier, stale=True, sensitivity=None, measured=0))
+
+    def house(self, earlier: Prepared) -> Prepared | None:
+        """Gives a preconditioner from elsewhere this matrix and a new method, if that fits in its `memory_left`."""
+        n, system = self.matrix.n, earlier.system
         self.team = system.team
         A = product_operator(self.matrix.rows, self.team)
         system = dataclasses.replace(system, matrix=A, product=chain(A, system.inverse, n))
@@ -111,7 +116,7 @@ class Executor:
             method = self._method(earlier.candidate, system, Budget(memory=earlier.memory_left))
         except Halt:
             return None
-        return dataclasses.replace(earlier, system=system, method=method, stale=True, sensitivity=None, measured=0)
+        return dataclasses.replace(earlier, system=system, method=method)
 
     def plan_for(self, candidate: Candidate) -> Plan:
         plan = self.options.plan
