@@ -4,6 +4,11 @@ The split was fixed before any tuning. Nothing may be tuned or trained on a test
 """
 
 import importlib
+import multiprocessing
+import os
+import sys
+from collections.abc import Iterable
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -79,17 +84,30 @@ ENTRIES = (
 NEXT_POWER_FLOW = Entry("power_flow_next", "networks")
 
 
+def assemble(entries: Iterable[Entry]) -> None:
+    """Those not yet on disk, in another process, to keep the packages' libraries and threads from the timings."""
+    if missing := [entry for entry in entries if not entry.path.exists()]:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as worker:
+            for entry in missing:
+                print(f"Assembling {entry.name}", file=sys.stderr, flush=True)
+                worker.submit(_assemble, entry).result()
+
+
+def _assemble(entry: Entry) -> None:
+    os.environ["FIPY_SOLVERS"] = "scipy"  # or FiPy would find PETSc, and assemble into its matrices
+    module = importlib.import_module(f"{__package__}.assembly.{entry.kind.replace(' ', '_')}")
+    save(entry.path, getattr(module, entry.name)())
+
+
 def load(entry: Entry) -> System:
-    """Bare CSR and b, assembled the first time and read from disk afterwards."""
-    if not entry.path.exists():
-        module = importlib.import_module(f"{__package__}.assembly.{entry.kind.replace(' ', '_')}")
-        _save(entry.path, getattr(module, entry.name)())
+    """Bare CSR and b."""
+    assemble([entry])
     with np.load(entry.path) as arrays:
         b = arrays["b"]
         return System(sp.csr_array((arrays["data"], arrays["indices"], arrays["indptr"]), shape=(len(b),) * 2), b)
 
 
-def _save(path: Path, system: System) -> None:
+def save(path: Path, system: System) -> None:
     A = sp.csr_array(system.A)
     A.sum_duplicates()  # stored zeros stay, as the package left them
     path.parent.mkdir(parents=True, exist_ok=True)
