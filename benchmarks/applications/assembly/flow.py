@@ -15,16 +15,18 @@ from benchmarks.applications.catalogue import System
 
 
 def stokes3d() -> System:
-    """Creeping flow past a sphere in a square duct, from a given inflow to a free outflow."""
-    mesh = meshes.for_skfem(meshes.mesh_of(meshes.box((2, 1, 1)) - occ.Sphere((0.8, 0.5, 0.5), 0.2), 0.087))
+    """Creeping flow past a sphere in a pipe, from a given inflow to a free outflow."""
+    # A duct's corner could lie in one cell with no free velocity, and leave its pressure undetermined.
+    pipe = occ.Cylinder((0, 0, 0), occ.X, r=0.5, h=2.5) - occ.Sphere((0.8, 0, 0.05), 0.2)
+    mesh = meshes.for_skfem(meshes.mesh_of(pipe, 0.078))
     velocity = skfem.Basis(mesh, skfem.ElementVector(skfem.ElementTetP2()), intorder=2)
     B = -divergence.assemble(velocity, velocity.with_element(skfem.ElementTetP1()))
     A = sp.block_array([[vector_laplace.assemble(velocity), B.T], [B, None]], format="csr")
     known = np.zeros(A.shape[0])
     inflow = velocity.get_dofs(lambda x: np.isclose(x[0], 0)).all("u^1")
     _, y, z = velocity.doflocs[:, inflow]
-    known[inflow] = 16 * y * (1 - y) * z * (1 - z)
-    fixed = velocity.get_dofs(mesh.facets_satisfying(lambda x: x[0] < 2 - 1e-9, boundaries_only=True)).all()
+    known[inflow] = 1 - 4 * (y**2 + z**2)
+    fixed = velocity.get_dofs(mesh.facets_satisfying(lambda x: x[0] < 2.5 - 1e-9, boundaries_only=True)).all()
     return System(*skfem.condense(A, np.zeros_like(known), x=known, D=fixed, expand=False))
 
 

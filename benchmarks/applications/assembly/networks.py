@@ -85,7 +85,7 @@ def circuit() -> System:
     sources = _incidence(pads, np.full(len(pads), ground), nodes)
     A = sp.block_array([[rails + channels + gains + capacitors, sources.T], [sources, None]])
     before = np.r_[np.ones(side**2), np.tile(random.integers(2, size=gates), 2)]
-    return System(A, np.r_[capacitors @ before, np.ones(len(pads))])
+    return System(A, np.r_[(capacitors + gains) @ before, np.ones(len(pads))])
 
 
 def queues() -> System:
