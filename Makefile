@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 PETSC := .petsc
 INSTALL = $(BIN)/uv pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test test-all lint petsc
+.PHONY: demo test test-all lint petsc applications applications-environment
 
 demo: $(VENV)/.library
 	$(BIN)/precondor solve data/examples/convection.mtx
@@ -25,6 +25,13 @@ lint: $(VENV)/.dev
 
 petsc: $(PETSC)/.ready
 
+# The first run assembles the systems. ARGS goes to both parts, as in ARGS='--kinds tuning --threads 2'.
+applications: applications-environment
+	$(PETSC)/bin/python -m benchmarks.applications headline $(ARGS)
+	$(PETSC)/bin/python -m benchmarks.applications direct $(ARGS)
+
+applications-environment: $(PETSC)/.applications
+
 $(BIN)/uv:
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
@@ -38,6 +45,10 @@ $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/uv
 	touch $@
 
 $(PETSC)/.ready: pyproject.toml constraints.txt | $(BIN)/uv
-	micromamba create --quiet --yes --prefix $(abspath $(PETSC)) --channel conda-forge python=3.11 petsc4py
+	micromamba create --quiet --yes --prefix $(abspath $(PETSC)) --channel conda-forge python=3.11 petsc4py 'mumps-mpi=5.8'
 	$(INSTALL) --python $(PETSC)/bin/python --editable '.[label]' pytest pytest-timeout
+	touch $@
+
+$(PETSC)/.applications: $(PETSC)/.ready
+	$(INSTALL) --python $(PETSC)/bin/python fipy mkl ngsolve pandapower rslab
 	touch $@

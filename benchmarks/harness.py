@@ -1,5 +1,6 @@
 """What the benchmarks share: inputs, interleaved timing, checks and tables."""
 
+import ctypes
 import math
 import os
 import pickle
@@ -80,6 +81,11 @@ def race(
     return best
 
 
+def allow_child(seconds: float) -> None:
+    """Within `in_child`, starts the limit on processor time anew."""
+    signal.setitimer(signal.ITIMER_PROF, seconds)
+
+
 def in_child(work: Callable[[], Any], seconds: float) -> Any:
     """The result of a call that may not be interruptible, or else "stopped" or "crashed".
 
@@ -90,7 +96,7 @@ def in_child(work: Callable[[], Any], seconds: float) -> Any:
         try:
             os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
             signal.signal(signal.SIGPROF, signal.SIG_DFL)
-            signal.setitimer(signal.ITIMER_PROF, seconds)
+            allow_child(seconds)
             # A corrupted heap can leave the child waiting on a lock, where it uses no processor time.
             signal.signal(signal.SIGALRM, signal.SIG_DFL)
             signal.setitimer(signal.ITIMER_REAL, 60 + 20 * seconds)
@@ -105,6 +111,20 @@ def in_child(work: Callable[[], Any], seconds: float) -> Any:
         reply = pipe.read()
     code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     return pickle.loads(reply) if code == 0 and reply else "stopped" if code == -signal.SIGPROF else "crashed"
+
+
+def peak_memory(work: Callable[[], Any]) -> int:
+    """The most bytes that the process holds during `work`, above what it held before. It needs Linux and glibc."""
+
+    def resident(field: str) -> int:
+        lines = Path("/proc/self/status").read_text().splitlines()
+        return 1024 * next(int(line.split()[1]) for line in lines if line.startswith(field))
+
+    ctypes.CDLL(None).malloc_trim(0)  # or `work` could fill freed pages that are still resident, and go uncounted
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before = resident("VmRSS")
+    work()
+    return resident("VmHWM") - before
 
 
 def cached(path: Path, make: Callable[[], Any], again: bool = False) -> Any:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numba
 import numpy as np
 import pyamg
 import scipy.sparse as sp
@@ -43,11 +44,36 @@ _MOST_SOLVES = 6
 Solve = Callable[[Array, float], tuple[Array, int]]  # from b and rtol to x and its number of steps
 
 
-def _stored_diagonal(A: Any) -> Any:
-    """PETSc's factorisations refuse a diagonal entry that is missing, but not one that is stored as zero."""
-    entries, diagonal = A.tocoo(), np.arange(A.shape[0], dtype=A.indices.dtype)
-    places = np.r_[entries.row, diagonal], np.r_[entries.col, diagonal]
-    return sp.csr_array((np.r_[entries.data, np.zeros(A.shape[0])], places), shape=A.shape)
+@numba.njit(cache=True)
+def _copy_with_diagonal(old: tuple[Array, Array, Array], new: tuple[Array, Array, Array], upper: bool) -> None:
+    (values, columns, starts), (new_values, new_columns, new_starts) = old, new
+    count = new_starts[0] = 0
+    for row in range(len(starts) - 1):
+        k, end = starts[row], starts[row + 1]
+        while k < end and columns[k] < row:
+            if not upper:
+                new_values[count], new_columns[count] = values[k], columns[k]
+                count += 1
+            k += 1
+        if k == end or columns[k] != row:
+            new_values[count], new_columns[count] = 0, row
+            count += 1
+        for rest in range(k, end):
+            new_values[count], new_columns[count] = values[rest], columns[rest]
+            count += 1
+        new_starts[row + 1] = count
+
+
+def stored_diagonal(A: Any, upper: bool = False) -> Any:
+    """A, or its upper triangle, with a zero for each missing diagonal entry, as PETSc and PARDISO need.
+
+    It is compiled, since it counts in their time, and SciPy's way round by COO can take as long as the solve.
+    """
+    A = A if A.has_sorted_indices else A.sorted_indices()
+    room = A.nnz + A.shape[0]
+    values, columns, starts = np.empty(room, A.dtype), np.empty(room, A.indices.dtype), np.empty_like(A.indptr)
+    _copy_with_diagonal((A.data, A.indices, A.indptr), (values, columns, starts), upper)
+    return sp.csr_array((values[: starts[-1]], columns[: starts[-1]], starts), shape=A.shape)
 
 
 def _petsc_matrix(A: Any) -> Any:
@@ -84,7 +110,7 @@ def _petsc_solver(matrix: Any, options: str, most_steps: int) -> Iterator[Solve]
         ksp.destroy()
 
 
-def _checked(A: Any, b: Array, solve: Solve, bar: float) -> tuple[Array, int]:
+def checked(A: Any, b: Array, solve: Solve, bar: float) -> tuple[Array, int]:
     """Solves for a correction while the true residual is above the bar, so that no peer fails by mere drift."""
     size = np.linalg.norm(b)
     best, residual, left, steps = np.zeros_like(b), b, 1.0, 0
@@ -114,7 +140,7 @@ def petsc_checked(A: Any, b: Array, options: str, bar: float, definite: bool, fl
     """As an expert would run it. `floating` says that the constants are A's null space."""
     from petsc4py import PETSc
 
-    matrix = _petsc_matrix(A if A.diagonal().all() else _stored_diagonal(A))
+    matrix = _petsc_matrix(A if A.diagonal().all() else stored_diagonal(A))
     if definite:
         matrix.setOption(PETSc.Mat.Option.SPD, True)
     if floating:
@@ -122,7 +148,7 @@ def petsc_checked(A: Any, b: Array, options: str, bar: float, definite: bool, fl
 
     def run() -> tuple[Array, int]:
         with _petsc_solver(matrix, options, _MOST_STEPS) as solve:
-            return _checked(A, b, solve, bar)
+            return checked(A, b, solve, bar)
 
     return run
 
@@ -157,7 +183,7 @@ def smoothed_aggregation(A: Any, b: Array, bar: float, definite: bool) -> Contes
 
     def run() -> tuple[Array, int]:
         M = pyamg.smoothed_aggregation_solver(A).aspreconditioner()
-        return _checked(A, b, functools.partial(_scipy_cg if definite else _scipy_gmres, A, M=M), bar)
+        return checked(A, b, functools.partial(_scipy_cg if definite else _scipy_gmres, A, M=M), bar)
 
     return run
 

@@ -1,0 +1,81 @@
+"""Systems from applications, against the solvers that an expert would use.
+
+headline  the bare call against the fastest peer on each system
+direct    our factorisations against the direct peers and SciPy's splu
+peers     every peer's time on each system, without running ours
+build     only assembles the systems that are not on disk yet
+"""
+
+import argparse
+import os
+import sys
+import warnings
+
+import precondor
+from benchmarks.applications import catalogue
+from benchmarks.applications.direct import SECTIONS
+from benchmarks.applications.headline import headline
+from benchmarks.applications.survey import Run, load_peers, problem_of, survey
+from benchmarks.applications.timing import limit_threads, winner
+from benchmarks.harness import print_header, print_row
+
+
+def _command_line() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        "python -m benchmarks.applications", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("command", choices=("headline", "direct", "peers", "build"), nargs="?", default="headline")
+    parser.add_argument("--kinds", choices=("tuning", "test", "all"), default="all")
+    names = [entry.name for entry in catalogue.ENTRIES]
+    parser.add_argument("--only", nargs="+", choices=names, default=names, metavar="NAME", help=", ".join(names))
+    parser.add_argument("--threads", type=int, default=1, help="for us and for the peers")
+    parser.add_argument("--reuse-peers", action="store_true", help="take the peers' times from earlier runs")
+    parser.add_argument("--sections", nargs="+", choices=SECTIONS, default=SECTIONS, help="of `direct`")
+    arguments = parser.parse_args()
+    arguments.entries = [
+        entry for entry in catalogue.ENTRIES if entry.name in arguments.only and arguments.kinds in ("all", entry.split)
+    ]
+    if not arguments.entries:
+        parser.error(f"None of those systems is of a {arguments.kinds} kind.")
+    if arguments.threads < 1:
+        parser.error("--threads must be at least 1.")
+    return arguments
+
+
+def _restart_with(**settings: str) -> None:
+    """OpenMP and MKL read their settings once, and NumPy's import may have loaded them already."""
+    if any(os.environ.get(name) != value for name, value in settings.items()):
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | settings)
+
+
+def _print_peers(run: Run) -> None:
+    print_header("system", "unknowns", "residual to reach", "the expert", "best direct peer", "every peer, s")
+    for entry in run.entries:
+        problem = problem_of(entry)
+        outcomes = survey(entry, problem, run)
+        direct = survey(entry, problem, run._replace(reuse_peers=True), only_direct=True)
+        outcomes |= direct
+        every = "; ".join(f"{name}: {outcome}" for name, outcome in outcomes.items())
+        print_row(entry.name, f"{len(problem.b):,}", problem.bar, winner(outcomes), winner(direct), every)
+
+
+def main() -> None:
+    arguments = _command_line()
+    run = Run(arguments.entries, arguments.threads, arguments.reuse_peers)
+    # Only the limit holds CHOLMOD to a number of threads. The GNU layer has MKL share the other peers' OpenMP.
+    _restart_with(OMP_THREAD_LIMIT=str(max(run.threads, 2)), MKL_THREADING_LAYER="GNU")
+    catalogue.assemble([*run.entries, catalogue.NEXT_POWER_FLOW])
+    if arguments.command == "build":
+        return
+    load_peers()
+    limit_threads(run.threads)
+    warnings.simplefilter("ignore", precondor.PrecondorWarning)  # the status is in the table
+    if arguments.command == "direct":
+        for section in arguments.sections:
+            SECTIONS[section](run)
+    else:
+        {"headline": headline, "peers": _print_peers}[arguments.command](run)
+
+
+if __name__ == "__main__":
+    main()

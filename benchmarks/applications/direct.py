@@ -1,0 +1,69 @@
+"""Our factorisations against the direct peers, on more threads, and against the machine's limit."""
+
+import timeit
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg.blas import dgemm
+from threadpoolctl import threadpool_limits
+
+from benchmarks.applications import factorisations
+from benchmarks.applications.against_splu import against_splu
+from benchmarks.applications.reuse import many_columns, refactoring
+from benchmarks.applications.summary import print_summary
+from benchmarks.applications.survey import Run, problem_of, survey
+from benchmarks.applications.timing import trial, winner
+from benchmarks.harness import print_header, print_row, speed_over
+
+
+def against_peers(run: Run) -> None:
+    print_header("system", "unknowns", "best direct peer", "s", "ours", "s", "speed")
+    speeds = {}
+    for entry in run.entries:
+        problem = problem_of(entry)
+        outcomes = survey(entry, problem, run, only_direct=True)
+        name, ours = factorisations.best(entry, run.threads)
+        if peer := winner(outcomes):
+            speeds[entry] = speed_over(outcomes[peer].seconds, ours.seconds, ours.solved)
+        theirs = (peer, outcomes[peer]) if peer else ("none succeeds", "")
+        print_row(entry.name, f"{len(problem.b):,}", *theirs, name, str(ours), speeds.get(entry, ""))
+    print_summary(f"our best factorisation's speed over the best direct peer, threads={run.threads}", speeds)
+
+
+def more_threads(run: Run) -> None:
+    threads, speeds = max(run.threads, 2), {}
+    print_header("3-D system", "ours", "one thread, s", f"{threads} threads, s", "speed")
+    for entry in run.entries:
+        if not entry.three_d:
+            continue
+        name, one = factorisations.best(entry, 1)
+        if not one.solved:
+            print_row(entry.name, name, str(one), "", "")
+            continue
+        more = trial(factorisations.method_of(name, threads), problem_of(entry), threads, rival_seconds=np.inf)
+        speeds[entry] = speed_over(one.seconds, more.seconds, more.solved)
+        print_row(entry.name, name, str(one), str(more), speeds[entry])
+    print_summary(f"speed on {threads} threads over one", speeds)
+
+
+def dgemm_rate(side: int = 2000) -> float:
+    """Floating-point operations a second of SciPy's BLAS on one thread, which no factorisation on it can exceed."""
+    a, b, c = (np.asfortranarray(each) for each in np.random.default_rng(0).random((3, side, side)))
+    with threadpool_limits(1):
+        seconds = min(timeit.repeat(lambda: dgemm(1.0, a, b, c=c, overwrite_c=True), number=1, repeat=5))
+    return 2 * side**3 / seconds
+
+
+def flop_rates(_: Run) -> None:
+    print_header("on one thread", "Gflop/s")
+    print_row("dgemm, through SciPy", dgemm_rate() / 1e9)
+
+
+SECTIONS: dict[str, Callable[[Run], None]] = {
+    "peers": against_peers,
+    "splu": against_splu,
+    "refactor": refactoring,
+    "columns": many_columns,
+    "threads": more_threads,
+    "flops": flop_rates,
+}

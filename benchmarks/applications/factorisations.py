@@ -1,0 +1,43 @@
+"""Our factorisations as contestants, and the fastest of them on a system."""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import precondor
+from benchmarks.applications.catalogue import Entry
+from benchmarks.applications.field import Method
+from benchmarks.applications.survey import problem_of
+from benchmarks.applications.timing import Outcome, best_seconds, small_like, trial, winner
+from precondor.compiled.jit import Array
+
+NAMES = ("cholesky", "lu_symmetric", "lu")
+_GRACE_SECONDS = 0.5  # for kernels that only a large system loads
+
+
+class Choice(NamedTuple):
+    name: str
+    outcome: Outcome
+
+
+def method_of(name: str, threads: int) -> Method:
+    def method(A: Any, b: Array, _: float) -> tuple[Array, int]:
+        try:
+            solution = precondor.solve(A, b, preconditioner=name, threads=threads, raise_on_failure=False)
+        except precondor.InputError:  # an unknown name, or a matrix that it does not take
+            return np.zeros_like(b), 0
+        return solution.x, solution.iterations
+
+    return method
+
+
+@functools.cache
+def best(entry: Entry, threads: int) -> Choice:
+    """If none succeeds, the one that ran longest."""
+    problem, outcomes = problem_of(entry), {}
+    for name in NAMES:
+        method_of(name, 1)(*small_like(problem.A), problem.bar)  # here, so that no child has to compile
+        outcomes[name] = trial(method_of(name, threads), problem, threads, best_seconds(outcomes), _GRACE_SECONDS)
+    name = winner(outcomes) or max(outcomes, key=lambda each: outcomes[each].seconds)
+    return Choice(name, outcomes[name])

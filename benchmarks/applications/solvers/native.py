@@ -1,0 +1,28 @@
+"""What the bindings share."""
+
+import ctypes
+import functools
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from precondor.compiled.jit import Array
+
+Substitution = Callable[[Array], Array]  # from b to x
+
+
+class RefusedError(Exception):
+    """The solver reported that it cannot factorise this matrix."""
+
+
+@functools.cache
+def library(name: str) -> ctypes.CDLL:
+    """From the environment's own folder, where conda-forge's packages and MKL's wheel put theirs."""
+    found = sorted(Path(sys.prefix, "lib").glob(f"lib{name}.so*"))
+    if not found:
+        raise FileNotFoundError(f"There is no lib{name} in {sys.prefix}. Run `make applications-environment`.")
+    return ctypes.CDLL(str(found[0]))
+
+
+def address(array: Array) -> ctypes.c_void_p:
+    return ctypes.c_void_p(array.ctypes.data)
