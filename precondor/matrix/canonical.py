@@ -64,6 +64,20 @@ class Matrix:
         matrix.given = self.given
         return matrix
 
+    def adjoint(self) -> "Matrix":
+        """The conjugate transpose, in the same units; this very matrix if they are equal to the last bit."""
+        csr = self.csr.T.tocsr()
+        np.conjugate(csr.data, out=csr.data)
+        # The caller's matrix may add the terms of a column in another order than those of a row.
+        if self.given is None and all(map(np.array_equal, rows_of(csr), self.rows)):
+            return self
+        matrix = _canonical(csr, copy=False)
+        matrix.exponent, matrix.copied_bytes = self.exponent, csr.data.nbytes + csr.indices.nbytes
+        if self.given is not None:
+            matrix.given = self.given.T.conj(copy=False)
+            matrix.copied_bytes += 2 * self.given.data.nbytes
+        return matrix
+
 
 def as_matrix(A: Any, *, copy: bool = False) -> Matrix:
     """Checks any SciPy sparse matrix or dense array, and brings it to the canonical form."""

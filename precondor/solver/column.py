@@ -31,7 +31,11 @@ def solve_column(
 
 
 def task_for(driver: Driver, b: Array, atol: float) -> Task:
-    options, equations = driver.options, MatrixEquations(driver.matrix, b)
+    return task_of(driver, MatrixEquations(driver.matrix, b), atol)
+
+
+def task_of(driver: Driver, equations: MatrixEquations, atol: float) -> Task:
+    options = driver.options
     demands = demands_for(equations.size, options.rtol, atol, options.automatic, options.error_limit)
     demands = demands._replace(thorough=options.policy == "accuracy")
     equations.target = demands.stopping_target

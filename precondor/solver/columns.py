@@ -1,7 +1,7 @@
 """Any number of right-hand sides, within one time limit and one memory limit."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,13 +10,16 @@ from precondor.compiled.jit import Array
 from precondor.cost.budget import Budget
 from precondor.errors import InputError, Status
 from precondor.matrix.canonical import Matrix, as_columns
+from precondor.solver.at_once import solve_at_once, width_at_once
 from precondor.solver.block import WIDEST_BLOCK, run_together
 from precondor.solver.column import Column, solve_column
 from precondor.solver.driver import Driver
+from precondor.solver.options import Options
 from precondor.solver.report import unworked
 from precondor.solver.solution import Solution, SolveError
 
 _RECORD_BYTES = 2000  # for each column's Solution
+_MOST_LEFT_OVER = 0.9  # of a chunk
 
 
 def checked_vectors(b: Any, x0: Any, matrix: Matrix) -> tuple[Array, Array | None]:
@@ -33,10 +36,12 @@ def checked_vectors(b: Any, x0: Any, matrix: Matrix) -> tuple[Array, Array | Non
 
 def solve_columns(driver: Driver, b: Array, x0: Array | None, budget: Budget) -> Solution:
     if b.ndim == 1:
-        solution = solve_column(driver, np.ascontiguousarray(b), x0, budget)
-    else:
-        solution = _solve_many(driver, b, x0, budget)
-    if driver.options.raise_on_failure and not solution.solved:
+        return solve_column(driver, np.ascontiguousarray(b), x0, budget)
+    return _solve_many(driver, b, x0, budget)
+
+
+def delivered(solution: Solution, options: Options) -> Solution:
+    if options.raise_on_failure and not solution.solved:
         raise SolveError(solution)
     return solution
 
@@ -48,37 +53,49 @@ def _solve_many(driver: Driver, b: Array, x0: Array | None, budget: Budget) -> S
     if needed > max(executor.memory, 0):
         zeros = np.broadcast_to(np.zeros((), b.dtype), b.shape)
         why = f"x alone would need about {needed / 2**20:,.2f} MiB"
-        return _together(zeros, list(_given_up(driver, b, zeros, 0, Status.MEMORY_LIMIT, why)))
-    x, columns = np.zeros(b.shape, b.dtype), list[Solution]()
+        return _together(zeros, [_given_up(driver, b, zeros, k, Status.MEMORY_LIMIT, why) for k in range(count)])
+    x, columns = np.zeros(b.shape, b.dtype), dict[int, Solution]()
     executor.memory -= needed
     try:
         if driver.prepared and driver.prepared.memory + driver.prepared.method.memory > executor.memory:
             driver.prepared = None
+        fresh, left_over, at_once = 0, list[int](), x0 is None
         while len(columns) < count and not (columns and x0 is None and budget.is_overdue):
-            for solution in _solve_block(driver, b, x0, len(columns), budget):
-                x[:, len(columns)] = solution.x
-                columns.append(dataclasses.replace(solution, x=x[:, len(columns)]))
+            if at_once and (width := width_at_once(driver, count - fresh)):
+                chunk = slice(fresh, fresh + width)
+                found = solve_at_once(driver, b[:, chunk], x[:, chunk], budget)
+                columns |= {k: solution for k, solution in enumerate(found, fresh) if solution}
+                left_over += (k for k, solution in enumerate(found, fresh) if not solution)
+                # Where most must be solved again alone, as at the rounding floor, blocks only add to the cost.
+                fresh, at_once = chunk.stop, found.count(None) <= _MOST_LEFT_OVER * width
+                continue
+            width = WIDEST_BLOCK if driver.first.method.block_form else 1
+            chosen = [left_over.pop(0)] if left_over else range(fresh, min(fresh + width, count))
+            fresh = max(fresh, chosen[-1] + 1)
+            for k, solution in zip(chosen, _solve_block(driver, b, x0, chosen, budget), strict=True):
+                x[:, k] = solution.x
+                columns[k] = dataclasses.replace(solution, x=x[:, k])
     finally:
         executor.memory += needed
-    return _together(x, [*columns, *_given_up(driver, b, x, len(columns), Status.TIME_LIMIT, "the time limit passed")])
+    x[:, left_over] = 0
+    why = "the time limit passed"
+    return _together(x, [columns.get(k) or _given_up(driver, b, x, k, Status.TIME_LIMIT, why) for k in range(count)])
 
 
-def _solve_block(driver: Driver, b: Array, x0: Array | None, first: int, budget: Budget) -> Iterator[Solution]:
-    width = WIDEST_BLOCK if driver.first.method.block_form else 1
+def _solve_block(
+    driver: Driver, b: Array, x0: Array | None, chosen: Iterable[int], budget: Budget
+) -> Iterator[Solution]:
     block = [
-        Column(driver, np.ascontiguousarray(b[:, k]), None if x0 is None else x0[:, k], budget, None)
-        for k in range(first, min(first + width, b.shape[1]))
+        Column(driver, np.ascontiguousarray(b[:, k]), None if x0 is None else x0[:, k], budget, None) for k in chosen
     ]
     run_together(driver, [column.story for column in block if column.story])
     return map(Column.solve, block)
 
 
-def _given_up(driver: Driver, b: Array, zeros: Array, first: int, status: Status, why: str) -> Iterator[Solution]:
-    for k in range(first, b.shape[1]):
-        if b[0, k] or b[:, k].any():
-            yield unworked(driver, zeros[:, k], status, f"Not solved ({status}): {why}. {status.remedy}")
-        else:
-            yield unworked(driver, zeros[:, k], Status.CONVERGED, "b is zero.")
+def _given_up(driver: Driver, b: Array, zeros: Array, k: int, status: Status, why: str) -> Solution:
+    if b[0, k] or b[:, k].any():
+        return unworked(driver, zeros[:, k], status, f"Not solved ({status}): {why}. {status.remedy}")
+    return unworked(driver, zeros[:, k], Status.CONVERGED, "b is zero.")
 
 
 def _together(x: Array, columns: list[Solution]) -> Solution:

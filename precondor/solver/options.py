@@ -1,5 +1,6 @@
 """The solver's options, checked once."""
 
+import copy
 import functools
 import math
 import os
@@ -15,6 +16,7 @@ from precondor.krylov.method import DEFAULT_RESTART, Plan
 from precondor.preconditioners.candidates import XABCLIB, candidate, candidate_names
 from precondor.solver.settings import Settings
 
+_UNLIMITED = 2.0**52  # bytes: what a set-up holds is found by subtraction, which infinity would spoil
 _PLANS = {
     "time": Plan(DEFAULT_RESTART, 150, may_shorten=True),
     "accuracy": Plan(DEFAULT_RESTART, 150, may_shorten=True, passes=2, compress=False),
@@ -80,6 +82,15 @@ class Options:
             raise InputError("settings choose the preconditioner, method and restart, so those cannot be named too.")
         return self.settings if isinstance(self.settings, Settings) else Settings.load(self.settings)
 
+    def with_tolerances(self, rtol: float | None, atol: float | None) -> "Options":
+        """None keeps a tolerance as it is."""
+        if rtol is None and atol is None:
+            return self
+        options = copy.copy(self)
+        options.rtol = self.rtol if rtol is None else amount("rtol", rtol)
+        options.atol = self.atol if atol is None else amount("atol", atol)
+        return options
+
     @property
     def plan(self) -> Plan:
         plan = _PLANS[self.policy]
@@ -90,7 +101,7 @@ class Options:
 
     @property
     def memory(self) -> float:
-        return _available_memory() / 2 if self.memory_limit is None else self.memory_limit
+        return min(_available_memory() / 2 if self.memory_limit is None else self.memory_limit, _UNLIMITED)
 
 
 def checked_options(options: dict[str, Any]) -> Options:

@@ -7,7 +7,7 @@ from typing import Any
 from precondor.advisor.model import ModelName
 from precondor.cost.budget import Budget
 from precondor.matrix.canonical import as_matrix
-from precondor.solver.columns import checked_vectors, solve_columns
+from precondor.solver.columns import checked_vectors, delivered, solve_columns
 from precondor.solver.driver import Driver
 from precondor.solver.options import Options
 from precondor.solver.settings import Settings
@@ -73,4 +73,4 @@ def solve(
     driver = Driver(matrix, options, b.size // matrix.n)
     if b.dtype != matrix.dtype:
         driver = driver.in_complex()
-    return solve_columns(driver, b, x0, budget)
+    return delivered(solve_columns(driver, b, x0, budget), options)

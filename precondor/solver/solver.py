@@ -1,17 +1,23 @@
 """A solver that keeps its set-up."""
 
 import threading
-from typing import Any
+from collections import defaultdict
+from typing import Any, Literal
+
+import numpy as np
 
 from precondor.checks import whole_number
 from precondor.cost.budget import Budget
 from precondor.errors import InputError
 from precondor.matrix.canonical import Matrix, as_matrix
-from precondor.solver.columns import checked_vectors, solve_columns
+from precondor.solver.columns import checked_vectors, delivered, solve_columns
 from precondor.solver.driver import Driver
 from precondor.solver.guess import Guesser
 from precondor.solver.options import checked_options
+from precondor.solver.sides import Sides
 from precondor.solver.solution import Solution
+
+_CONJUGATE = "conjugate"
 
 
 class Solver:
@@ -24,40 +30,72 @@ class Solver:
     def __init__(self, A: Any, solves: int = 100, **options: Any) -> None:
         checked = checked_options(options)
         budget = Budget.starting_now(checked.time_limit)
-        self._driver = Driver(as_matrix(A, copy=True), checked, whole_number("solves", solves, 1))
-        self._driver.prepare_first(budget)
-        self._complex_driver: Driver | None = None
-        self._guesser: Guesser | None = None
+        self._sides = Sides(Driver(as_matrix(A, copy=True), checked, whole_number("solves", solves, 1)))
+        self._sides.plain.prepare_first(budget)
+        self._complex_sides: Sides | None = None
+        self._guessers: dict[bool, Guesser] | None = None  # for A and for its adjoint, from the first update on
         self._lock = threading.RLock()
 
-    def solve(self, b: Any, x0: Any = None) -> Solution:
-        """Solves with the current matrix. After an `update`, x0 defaults to the best mix of recent solutions."""
+    def solve(
+        self,
+        b: Any,
+        x0: Any = None,
+        *,
+        rtol: float | None = None,
+        atol: float | None = None,
+        transpose: bool | Literal["conjugate"] = False,
+    ) -> Solution:
+        """Solves with the current matrix. After an `update`, x0 defaults to the best mix of recent solutions.
+
+        Args:
+            rtol, atol: for this call, in place of the Solver's own.
+            transpose: True solves Aᵀx = b, and "conjugate" Aᴴx = b, with the set-up that serves Ax = b.
+        """
+        adjoint = _is_transposed(transpose)
         with self._lock:
-            driver = self._driver
-            budget = Budget.starting_now(driver.options.time_limit)
-            b, x0 = checked_vectors(b, x0, driver.matrix)
-            if b.dtype != driver.matrix.dtype:
-                driver = self._complex_driver = self._complex_driver or driver.in_complex()
-            guesser = self._guesser if b.ndim == 1 and driver is self._driver else None
+            sides, plain = self._sides, self._sides.plain
+            budget = Budget.starting_now(plain.options.time_limit)
+            b, x0 = checked_vectors(b, x0, plain.matrix)
+            if b.dtype != plain.matrix.dtype:
+                sides = self._complex_sides = self._complex_sides or Sides(plain.in_complex())
+            driver = sides.facing(adjoint, budget)
+            # Aᵀx = b is Aᴴx̄ = b̄, with the same residuals.
+            if conjugated := adjoint and transpose != _CONJUGATE and plain.matrix.dtype.kind == "c":
+                b, x0 = b.conj(), None if x0 is None else x0.conj()
+            guessing = b.ndim == 1 and sides is self._sides
+            guesser = self._guessers[adjoint] if guessing and self._guessers is not None else None
             if guesser and x0 is None:
                 x0 = guesser.guess(driver.matrix, b)
-            solution = solve_columns(driver, b, x0, budget)
+            options = driver.options
+            driver.options = options.with_tolerances(rtol, atol)
+            try:
+                solution = solve_columns(driver, b, x0, budget)
+            finally:
+                driver.options = options
             if guesser and solution.solved:
                 guesser.remember(solution.x)
-            return solution
+            if conjugated and solution.x.flags.writeable:  # else it is a broadcast zero
+                np.conjugate(solution.x, out=solution.x)
+            return delivered(solution, options)
 
     def update(self, A: Any) -> None:
         """Takes a copy of the next matrix. The preconditioner is reused while that is cheaper than a new one."""
         with self._lock:
-            old, matrix = self._driver, as_matrix(A, copy=True)
+            old, matrix = self._sides.plain, as_matrix(A, copy=True)
             if matrix.n != old.matrix.n:
                 raise InputError(f"The new matrix has {matrix.n:,} rows, but this Solver's has {old.matrix.n:,}.")
             alike = matrix.dtype == old.matrix.dtype and _same_options(old, matrix)
-            new = Driver(matrix, old.options, old.solves, old.advice if alike else None)
+            new = Sides(Driver(matrix, old.options, old.solves, old.advice if alike else None))
             if alike:
-                new.inherit(old)
-            self._driver, self._complex_driver = new, None
-            self._guesser = (alike and self._guesser) or Guesser()
+                new.inherit(self._sides)
+            self._sides, self._complex_sides = new, None
+            self._guessers = (alike and self._guessers) or defaultdict(Guesser)
+
+
+def _is_transposed(transpose: Any) -> bool:
+    if not (isinstance(transpose, bool | np.bool_) or (isinstance(transpose, str) and transpose == _CONJUGATE)):
+        raise InputError(f'transpose must be False, True or "{_CONJUGATE}", not {transpose!r}.')
+    return bool(transpose)
 
 
 def _same_options(old: Driver, matrix: Matrix) -> bool:

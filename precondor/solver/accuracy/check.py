@@ -5,7 +5,7 @@ import math
 
 from precondor.compiled.callback import raise_pending
 from precondor.compiled.vectors import EPSILON
-from precondor.krylov.equations import MatrixEquations
+from precondor.krylov.equations import Iterate, MatrixEquations
 from precondor.krylov.iteration import Rules
 from precondor.solver.accuracy.correction import Correction
 from precondor.solver.accuracy.probe import (
@@ -27,6 +27,25 @@ _NEARLY_NULL = 1e-3  # of b: a floor so high that x is nearly a null vector
 _MEASURED_ERRORS = 3  # of one factorisation's answers; later ones are judged by them, where far within the limit
 _PROBE_STEPS = 3  # times the steps allowed for x
 _POLISH_SHARE = 0.5  # what a correction at the floor usually takes, of the steps that led to x
+
+
+def is_calibrated(prepared: Prepared) -> bool:
+    """Whether plain refinement converges with this factorisation, and enough of its answers have been measured."""
+    known = prepared.sensitivity
+    return isinstance(known, Sensitivity) and known.direct and prepared.measured >= _MEASURED_ERRORS
+
+
+def foreseen_error(prepared: Prepared, found: Iterate, demands: Demands) -> float | None:
+    """From the residual alone, where a factorisation's earlier answers show that to be safe."""
+    known = prepared.sensitivity
+    if not (isinstance(known, Sensitivity) and is_calibrated(prepared)):
+        return None
+    safe = _relative(found, known.worst) <= demands.correction_aim
+    return max(_relative(found, known.typical), EPSILON) if safe else None
+
+
+def _relative(found: Iterate, amplification: float) -> float:
+    return amplification * scaled_residual(found) / found.largest if found.largest else math.inf
 
 
 class Check:
@@ -84,9 +103,8 @@ class Check:
             return None
         if not known.direct:
             return Correction(prepared.method, known, equations, self._demands, found, self._inherited)
-        foreseen = self._relative(known.worst) <= self._demands.correction_aim and not self._at_floor
-        if foreseen and prepared.measured >= _MEASURED_ERRORS:
-            self._answer = Answer(found, Knowledge.ESTIMATED, max(self._relative(known.typical), EPSILON))
+        if not self._at_floor and (error := foreseen_error(prepared, found, self._demands)) is not None:
+            self._answer = Answer(found, Knowledge.ESTIMATED, error)
             return None
         refinement = Refinement(prepared.system.inverse, equations, self._demands, found)
         if 0 < (unit := self._relative(1.0)) < math.inf:
@@ -125,5 +143,4 @@ class Check:
         return determined
 
     def _relative(self, amplification: float) -> float:
-        found = self._answer.found
-        return amplification * scaled_residual(found) / found.largest if found.largest else math.inf
+        return _relative(self._answer.found, amplification)

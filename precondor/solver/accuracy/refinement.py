@@ -15,7 +15,7 @@ from precondor.krylov.iteration import Rules
 from precondor.solver.verdict import Answer, Demands, Knowledge
 
 _SPARE_DIGITS = 1e-4  # digits are cheap here, so it goes this far below the limit
-_CONTRACTION = 0.7  # the least that a correction must gain on the last
+CONTRACTION = 0.7  # the least that a correction must gain on the last
 _SURE_CONTRACTION = 0.3
 _MOST_CORRECTIONS, _SETTLING_STEPS = 40, 5
 
@@ -23,6 +23,10 @@ _MOST_CORRECTIONS, _SETTLING_STEPS = 40, 5
 class Error(NamedTuple):
     correction: Array
     size: float  # max|correction| / max|x|
+
+
+def wanted_error(demands: Demands) -> float:
+    return max(_SPARE_DIGITS * demands.correction_aim, EPSILON)
 
 
 def error_of(found: Iterate, equations: MatrixEquations, inverse: Operator) -> Error:
@@ -42,7 +46,7 @@ def contracts(found: Iterate, equations: MatrixEquations, inverse: Operator) -> 
 class Refinement:
     def __init__(self, inverse: Operator, equations: MatrixEquations, demands: Demands, found: Iterate) -> None:
         self._inverse, self._equations, self._demands = inverse, equations, demands
-        self._wanted = max(_SPARE_DIGITS * demands.correction_aim, EPSILON)
+        self._wanted = wanted_error(demands)
         self._found, self._error = found, error_of(found, equations, inverse)
 
     @property
@@ -61,7 +65,7 @@ class Refinement:
                 break
             self._step_to(self._equations.measure_sum(found.x, error.correction), rules, history)
             polish = False
-            if not self._error.size < _CONTRACTION * error.size:
+            if not self._error.size < CONTRACTION * error.size:
                 break
         if self._found.norms.plain > target and self._error.size <= aim and not self._demands.thorough:
             self._settle_residual(rules, history)
