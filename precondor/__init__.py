@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from precondor.advisor.recommendation import Recommendation
     from precondor.matrix.files import read_matrix, read_system
     from precondor.solver.linear_operator import preconditioner
+    from precondor.solver.scipy_direct import factorized, splu, spsolve
     from precondor.solver.scipy_interface import bicgstab, cg, gmres
     from precondor.solver.settings import Settings
     from precondor.solver.solution import Attempt, Solution, SolveError
@@ -34,12 +35,15 @@ __all__ = [
     "Status",
     "bicgstab",
     "cg",
+    "factorized",
     "gmres",
     "preconditioner",
     "read_matrix",
     "read_system",
     "recommend",
     "solve",
+    "splu",
+    "spsolve",
     "tune",
 ]
 _HOMES = {
@@ -47,6 +51,7 @@ _HOMES = {
     "advisor.recommendation": ("Recommendation",),
     "matrix.files": ("read_matrix", "read_system"),
     "solver.linear_operator": ("preconditioner",),
+    "solver.scipy_direct": ("factorized", "splu", "spsolve"),
     "solver.scipy_interface": ("bicgstab", "cg", "gmres"),
     "solver.settings": ("Settings",),
     "solver.solution": ("Attempt", "Solution", "SolveError"),
