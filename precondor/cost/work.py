@@ -8,6 +8,7 @@ VISIT = 5  # of a list entry, in the search for a fill-reducing order
 ROW_LU_ENTRY, ROW_LU_MULTIPLICATION = 14.0, 0.8
 SUBSTITUTION = 1.2  # of a product's work; a substitution waits on its own results, where a product does not
 
+_GRAPH_CALL = 2e4
 _PRODUCT_TERM = 5
 _ROW_LU_SPLIT = 8  # an entry, for putting the finished factors in the order of use
 _SUPERLU_ENTRY, _SUPERLU_MULTIPLICATION, _SUPERLU_CALL = 35.0, 0.25, 1e6
@@ -31,6 +32,23 @@ def compressing(entries: int, n: int) -> float:
 
 def counting(entries: int, n: int) -> float:
     return 8 * entries + 50 * n
+
+
+def graph_pass(entries: int, n: int) -> float:
+    return 3 * entries + 15 * n + _GRAPH_CALL
+
+
+def coarsening(entries: int, n: int) -> float:
+    return 7 * entries + 30 * n + _GRAPH_CALL
+
+
+def improving_a_cut(entries: int) -> float:
+    return 20 * entries + _GRAPH_CALL
+
+
+def separating(entries: int, n: int) -> float:
+    """Typically; the search counts its own."""
+    return 25 * entries + 100 * n + 50 * _GRAPH_CALL
 
 
 def elimination_graph(entries: int, n: int) -> float:

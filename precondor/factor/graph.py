@@ -1,14 +1,18 @@
 """The graph of A + Aᵀ, and a smaller one in which unknowns with the same neighbours are one node."""
 
-from typing import NamedTuple
+from collections.abc import Generator
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
+from precondor.compiled.hints import opaque
 from precondor.compiled.jit import Array, kernel, unsigned
 from precondor.compiled.sparse import Rows
 
 _WORTH_COMPRESSING = 0.9  # of the nodes are left, at most
 _NONE = -1
+_Result = TypeVar("_Result")
+Steps: TypeAlias = Generator[float, None, _Result]  # yields the work of each step, so that it can be left and resumed
 
 
 class Graph(NamedTuple):
@@ -35,6 +39,23 @@ class Compressed(NamedTuple):
         ends[order] = np.cumsum(self.graph.weights[order])
         _expand(self.node_of, ends, unknowns)
         return unknowns
+
+
+class Subgraphs:
+    """Of one graph, each in time proportional to its own size. For one thread at a time."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph, self._place = graph, np.full(graph.nodes, _NONE, np.int32)
+
+    def of(self, nodes: Array, halo: bool = False) -> Graph:
+        """With `halo`, their other neighbours follow them, and list only those among `nodes`."""
+        graph, inner = self._graph, len(nodes)
+        room = int((graph.starts[nodes + 1] - graph.starts[nodes]).sum())
+        names = np.empty(min(room, graph.nodes) if halo else inner, np.uint32)
+        names[:inner] = nodes
+        starts, neighbours = np.zeros(len(names) + 1, np.uint32), np.empty((1 + halo) * room + 1, np.uint32)
+        n = _extract(graph, names, inner, self._place, starts, neighbours)
+        return Graph(starts[: n + 1], neighbours[: starts[n]], graph.weights[names[:n]])
 
 
 def graph_of(pattern: Rows) -> Graph:
@@ -151,3 +172,24 @@ def _expand(node_of: Array, ends: Array, unknowns: Array) -> None:
     for i in range(len(node_of) - 1, -1, -1):
         ends[node_of[i]] -= 1
         unknowns[ends[node_of[i]]] = i
+
+
+@kernel
+def _extract(graph: Graph, names: Array, inner: int, place: Array, starts: Array, neighbours: Array) -> int:
+    """Finds the halo if `names` has room for it. Returns the number of nodes."""
+    n, free = inner, unsigned(0)
+    for k in range(inner):
+        place[names[k]] = k
+    for k in range(len(names)):
+        if k == n:
+            break
+        grows, limit = k < inner < len(names), np.uint32(len(names) if k < inner else inner)
+        for j in graph.neighbours[graph.starts[names[k]] : graph.starts[names[k] + 1]]:
+            if grows and place[j] == _NONE:
+                place[j], names[n], n = n, j, n + 1
+            neighbours[free] = other = np.uint32(place[j])
+            free = opaque(free + unsigned(other < limit))
+        starts[k + 1] = free
+    for i in names[:n]:
+        place[i] = _NONE
+    return n

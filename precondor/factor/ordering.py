@@ -2,6 +2,8 @@
 
 The graph under elimination has variables, and elements: cliques of variables. It starts either from the edges
 of A + Aᵀ, or with each column of A as an element, which orders A·Aᵀ without forming it.
+
+The lists are short, so mispredicted branches are the main cost. Hence loops write first and count afterwards.
 """
 
 import math
@@ -10,20 +12,36 @@ from typing import NamedTuple
 
 import numpy as np
 
-from precondor.compiled.jit import Array, kernel, signed
+from precondor.compiled.hints import opaque
+from precondor.compiled.jit import Array, kernel, signed, sparse_kernel, unsigned
 from precondor.compiled.sparse import Rows
 from precondor.cost import work
 from precondor.cost.budget import SLICE_WORK, Budget
 from precondor.factor.graph import Graph
 from precondor.factor.tree import Estimate
 
-_NONE = -1
+_NONE, _ONE = -1, unsigned(1)
+_NODE = np.dtype(
+    [
+        ("start", np.uint64),  # of its list in the pool
+        ("mark", np.int64),  # of an element: the stamp, plus its weight outside the pivot's element; else a hash
+        ("length", np.uint32),
+        ("elements", np.uint32),  # a variable's list begins with this many elements
+        ("degree", np.int32),  # of an element: its weight
+        ("parent", np.int32),  # the pivot that absorbed an element, or the variable that stands for this one
+    ],
+    align=True,
+)
+_LINK = np.dtype([("after", np.uint32), ("before", np.uint32)], align=True)
 _PROGRESS = np.dtype(
     [
-        ("live", np.int64),  # variables that were not set aside
-        ("done", np.int64),  # of those
+        ("inner", np.int64),  # later nodes add to degrees, but are never eliminated
+        ("by_fill", np.int64),
+        ("live", np.int64),  # the weight of the variables that were not set aside
+        ("due", np.int64),  # of that, what is to be eliminated
+        ("done", np.int64),
         ("pivots", np.int64),
-        ("least", np.int64),  # no degree is smaller
+        ("least", np.int64),  # no earlier ring holds a variable
         ("free", np.int64),  # the first unused place in the pool
         ("limit", np.int64),  # the end of the half in use
         ("stamp", np.int64),
@@ -33,25 +51,18 @@ _PROGRESS = np.dtype(
     ]
 )
 _SLICE_VISITS = SLICE_WORK // (10 * work.VISIT)  # short, so that too much fill is noticed early
+_SLOTS, _SLOTS_A_MEMBER = 1 << 16, 16
+_SCRAMBLE = 0x2545F491
 
 
 class _Graph(NamedTuple):
     pool: Array  # every node's list, in one of two halves
-    start: Array
-    outside: Array  # of an element: the stamp, plus its weight outside the pivot's element
-    seen: Array
-    length: Array
-    elements: Array  # a variable's list begins with this many elements
+    nodes: Array  # of _NODE
     weight: Array  # of a variable: how many it stands for; negated while in the pivot's element
-    degree: Array  # of an element: its weight
-    parent: Array  # of an element: the pivot that absorbed it
-    leader: Array  # of a variable: the one that stands for it
-    own: Array  # of a pivot: the variables that went with it
+    rings: Array  # of _LINK: the nodes, and then a head for each score. The last ring is never drawn from
+    seen: Array
+    slots: Array  # the last variable with each hash
     pivots: Array
-    head: Array
-    bucket: Array
-    after: Array
-    before: Array
     progress: Array  # one record of _PROGRESS
 
 
@@ -63,263 +74,273 @@ def dense_above(n: int) -> int:
 class MinimumDegree:
     """Resumable, so that an order which promises too much fill can be left half done."""
 
-    def __init__(self, pattern: Graph | Rows, budget: Budget) -> None:
-        """Orders the nodes of a graph, or the rows of A for A·Aᵀ."""
-        entries, purpose = len(pattern[1]), "the fill-reducing order"
-        self._variables = n = len(pattern.starts) - 1
-        self.n = int(pattern.weights.sum()) if isinstance(pattern, Graph) else n
+    def __init__(self, pattern: Graph | Rows, budget: Budget, by_fill: bool = False, halo: int = 0) -> None:
+        """Orders the nodes of a graph but for the last `halo`, or the rows of A for A·Aᵀ.
+
+        `by_fill` prefers the least fill for each unknown (Rothberg and Eisenstat, 1998) to the least degree.
+        """
+        entries, n = len(pattern[1]), len(pattern.starts) - 1
+        self._inner = n - halo
+        self._unknowns = int(pattern.weights.sum()) if isinstance(pattern, Graph) else n
         nodes, half = (n, 3 * entries // 2 + 2 * n) if isinstance(pattern, Graph) else (2 * n, 3 * entries + 2 * n)
-        budget.require(8 * half + 80 * nodes, purpose)
-        self._graph = _empty_graph(nodes, half, self.n)
+        budget.require(8 * half + 60 * nodes + 8 * self._unknowns, "the fill-reducing order")
+        self._graph = g = _empty_graph(nodes, half, self._unknowns)
+        g.progress[0] = (self._inner, by_fill, 0, 0, 0, 0, nodes, 0, half, 1, 0, 0, 0)
         if isinstance(pattern, Graph):
-            _start_from_edges(pattern, dense_above(n), self._graph)
+            _start_from_edges(pattern, dense_above(n), g)
         else:
-            _start_from_columns(pattern.starts, pattern.columns, dense_above(n), self._graph)
+            _start_from_columns(pattern.starts, pattern.columns, dense_above(n), g)
         budget.spend(work.elimination_graph(entries, n))
 
     @property
     def finished(self) -> bool:
         progress = self._graph.progress[0]
-        return bool(progress["done"] == progress["live"])
+        return bool(progress["done"] == progress["due"])
 
     @property
     def estimate(self) -> Estimate:
         """A lower bound until it is finished: the last element is a dense block still to be factorised."""
-        progress = self._graph.progress[0]
+        progress, n = self._graph.progress[0], self._unknowns
         entries, multiplications, last = (float(progress[name]) for name in ("entries", "multiplications", "last"))
-        aside = self.n - int(progress["live"])
-        entries += last**2 / 2 + aside * self.n / 2
-        return Estimate(2 * entries + self.n, multiplications + last**3 / 3 + aside * (entries + aside**2 / 3))
+        aside = n - int(progress["live"])
+        entries += last**2 / 2 + aside * n / 2
+        return Estimate(2 * entries + n, multiplications + last**3 / 3 + aside * (entries + aside**2 / 3))
 
     def advance(self, budget: Budget) -> None:
-        budget.spend(work.VISIT * _eliminate(self._graph, self.n, _SLICE_VISITS))
+        budget.spend(work.VISIT * _eliminate(self._graph, _SLICE_VISITS))
 
     @cached_property
     def order_found(self) -> Array:
-        order = np.empty(self._variables, np.int32)
-        _postorder(self._graph, order)
+        g, order = self._graph, np.empty(self._inner, np.int32)
+        own, subtree, place = np.zeros((3, len(order)), np.int32)
+        _postorder(g.nodes, g.pivots[: g.progress[0]["pivots"]], own, subtree, place, order)
         return order
 
 
 def _empty_graph(nodes: int, half: int, unknowns: int) -> _Graph:
-    def zeros(dtype: type = np.int32) -> Array:
-        return np.zeros(nodes + 1, dtype)
-
-    def nones(size: int = nodes) -> Array:
-        return np.full(size + 1, _NONE, np.int32)
-
-    return _Graph(
-        pool=np.empty(2 * half, np.int32),
-        start=zeros(np.int64),
-        outside=zeros(np.int64),
-        seen=zeros(np.int64),
-        length=zeros(),
-        elements=zeros(),
-        weight=zeros(),
-        degree=zeros(),
-        parent=nones(),
-        leader=nones(),
-        own=zeros(),
-        pivots=zeros(),
-        head=nones(unknowns),
-        bucket=nones(),
-        after=zeros(),
-        before=zeros(),
+    g = _Graph(
+        pool=np.empty(2 * half, np.uint32),
+        nodes=np.zeros(nodes, _NODE),
+        weight=np.zeros(nodes, np.int32),
+        rings=np.arange(nodes + unknowns + 2, dtype=np.uint32).repeat(2).view(_LINK),
+        seen=np.zeros(nodes, np.int64),
+        slots=np.zeros(min(_SLOTS, _SLOTS_A_MEMBER << nodes.bit_length()), np.uint32),
+        pivots=np.empty(nodes, np.uint32),
         progress=np.zeros(1, _PROGRESS),
     )
+    g.nodes["parent"] = _NONE
+    return g
 
 
-@kernel
-def _link(g: _Graph, i: int) -> None:
-    first = g.head[g.degree[i]]
-    g.after[i], g.before[i], g.head[g.degree[i]] = first, _NONE, i
-    if first != _NONE:
-        g.before[first] = i
+@sparse_kernel
+def _link(rings: Array, i: int, ring: int) -> None:
+    first = rings[unsigned(ring)].after
+    rings[unsigned(i)].after, rings[unsigned(i)].before = first, ring
+    rings[unsigned(ring)].after = rings[first].before = i
 
 
-@kernel
-def _unlink(g: _Graph, i: int) -> None:
-    if g.after[i] != _NONE:
-        g.before[g.after[i]] = g.before[i]
-    if g.before[i] != _NONE:
-        g.after[g.before[i]] = g.after[i]
-    else:
-        g.head[g.degree[i]] = g.after[i]
+@sparse_kernel
+def _unlink(rings: Array, i: int) -> None:
+    after, before = rings[unsigned(i)].after, rings[unsigned(i)].before
+    rings[after].before, rings[before].after = before, after
+
+
+@sparse_kernel
+def _score(degree: int, clique: int, weight: int, by_fill: int) -> int:
+    """Of the neighbours, `clique` are joined already. The root brings the fill into the range of a degree."""
+    return int(math.sqrt((degree - clique) * (degree + clique + 2 * weight) / weight)) if by_fill else degree
 
 
 @kernel
 def _start_from_edges(graph: Graph, dense: int, g: _Graph) -> None:
     """Nodes with more than `dense` neighbours are set aside, and come last."""
-    progress, free = g.progress[0], 0
-    for i in range(len(graph.weights)):
-        g.weight[i] = graph.weights[i] * (graph.starts[i + 1] - graph.starts[i] <= dense)
-    for i in range(len(graph.weights) - 1, -1, -1):
-        if g.weight[i]:
-            g.start[i], degree = free, 0
-            for j in graph.neighbours[graph.starts[i] : graph.starts[i + 1]]:
-                if g.weight[j] and j != i:
-                    g.pool[free], free, degree = j, free + 1, degree + g.weight[j]
-            g.length[i], g.degree[i] = free - g.start[i], degree
-            progress.live += g.weight[i]
-            _link(g, i)
-    progress.free, progress.limit, progress.stamp = free, len(g.pool) // 2, 1
+    starts, neighbours, weights = graph
+    progress, n, free = g.progress[0], len(weights), unsigned(0)
+    for i in range(n):
+        g.weight[i] = weights[i] * (starts[i + 1] - starts[i] <= dense)
+    for i in range(n - 1, -1, -1):
+        node, own, degree = g.nodes[i], g.weight[i], 0
+        if own:
+            node.start = free
+            for j in neighbours[starts[i] : starts[i + 1]]:
+                g.pool[free], weight = j, g.weight[j] * (j != i)
+                free, degree = opaque(free + unsigned(weight > 0)), degree + weight
+            node.length, node.degree = free - node.start, degree
+            progress.live += own
+            if i < progress.inner:
+                progress.due += own
+                _link(g.rings, i, n + _score(degree, 0, own, progress.by_fill))
+    progress.free = free
 
 
 @kernel
 def _start_from_columns(starts: Array, columns: Array, dense: int, g: _Graph) -> None:
     """Rows and columns with more than `dense` entries are set aside; such rows come last."""
-    n, progress = len(starts) - 1, g.progress[0]
+    n, progress, nodes = len(starts) - 1, g.progress[0], g.nodes
     for i in range(n):
-        g.length[i] = starts[i + 1] - starts[i]
+        g.weight[i] = starts[i + 1] - starts[i]
     for j in columns:
-        g.length[n + j] += 1
+        g.weight[n + j] += 1
     for i in range(2 * n):
-        g.start[i + 1], g.weight[i], g.length[i] = g.start[i] + g.length[i], g.length[i] <= dense, 0
+        nodes[i].start = progress.free
+        progress.free += g.weight[i]
+        g.weight[i] = g.weight[i] <= dense
     for i in range(n):
         for j in columns[starts[i] : starts[i + 1]]:
-            e = n + j
-            if g.weight[i] and g.weight[e]:
-                g.pool[g.start[i] + g.length[i]], g.pool[g.start[e] + g.length[e]] = e, i
-                g.length[i] += 1
-                g.degree[e] = g.length[e] = g.length[e] + 1
+            row, column = nodes[i], nodes[n + j]
+            if g.weight[i] and g.weight[n + j]:
+                g.pool[row.start + row.length], g.pool[column.start + column.length] = n + j, i
+                row.elements = row.length = row.length + 1
+                column.degree = column.length = column.length + 1
     for i in range(n - 1, -1, -1):
         if g.weight[i]:
-            g.elements[i], degree = g.length[i], 0
-            for at in range(g.start[i], g.start[i] + g.length[i]):
-                degree += g.length[g.pool[at]] - 1
-            g.degree[i] = min(degree, n - 1)
-            progress.live += 1
-            _link(g, i)
-    progress.free, progress.limit, progress.stamp = g.start[2 * n], len(g.pool) // 2, 1
+            row, degree = nodes[i], 0
+            for e in g.pool[row.start : row.start + row.length]:
+                degree += nodes[e].degree - 1
+            row.degree = min(degree, n - 1)
+            progress.due = progress.live = progress.live + 1
+            _link(g.rings, i, 2 * n + row.degree)
 
 
 @kernel
-def _move_to_other_half(g: _Graph) -> None:
-    progress, half = g.progress[0], len(g.pool) // 2
-    free = half if progress.limit == half else 0
-    progress.limit = free + half
-    for i in range(len(g.start) - 1):
-        for k in range(g.length[i]):
-            g.pool[free + k] = g.pool[g.start[i] + k]
-        g.start[i] = free
-        free += g.length[i]
-    progress.free = free
+def _move_to_other_half(pool: Array, nodes: Array, free: int) -> int:
+    for node in nodes:
+        for k in range(node.length):
+            pool[free + k] = pool[node.start + k]
+        node.start = free
+        free += node.length
+    return free
 
 
-@kernel
+@sparse_kernel
 def _form_element(g: _Graph, p: int) -> int:
     """Turns the pivot into the union of its elements and neighbours. Returns that element's weight."""
-    pool, size = g.pool, 0
-    first = free = g.progress[0].free
-    for k in range(g.elements[p] + 1):
-        begin, end = g.start[p] + k, g.start[p] + g.length[p]
-        if k < g.elements[p]:
-            e = pool[begin]
-            begin, end = g.start[e], g.start[e] + g.length[e]
-            g.parent[e], g.length[e] = p, 0
-        for i in pool[begin:end]:
-            if g.weight[i] > 0:
-                size += g.weight[i]
-                g.weight[i], pool[free] = -g.weight[i], i
-                free += 1
-                _unlink(g, i)
-    g.start[p], g.length[p] = first, free - first
+    pool, weight, pivot, size = g.pool, g.weight, g.nodes[p], 0
+    first = free = unsigned(g.progress[0].free)
+    variables = pivot.start + pivot.elements
+    for k in range(pivot.start, variables + _ONE):
+        at, end = unsigned(k), pivot.start + pivot.length
+        if at < variables:
+            element = g.nodes[pool[at]]
+            at, end = element.start, element.start + element.length
+            element.parent, element.length, element.degree = p, 0, 0
+        while at < end:
+            pool[free] = i = pool[at]
+            own = weight[i]
+            weight[i], size, free, at = -abs(own), size + max(own, 0), free + unsigned(own > 0), opaque(at + _ONE)
+    pivot.start, pivot.length = first, free - first
     return size
 
 
-@kernel
-def _update_lists(g: _Graph, p: int, members: Array, stamp: int) -> tuple[int, int]:
-    """Prunes each member's list and bounds its degree. Returns the weight that can go with p, and the visits."""
-    pool, outside, weight = g.pool, g.outside, g.weight
-    gone = visits = 0
+@sparse_kernel
+def _weigh_elements(g: _Graph, p: int, members: Array, stamp: int) -> None:
+    """Finds what each element has outside the pivot's. The last pivot to do so is the one that absorbs it."""
     for i in members:
-        for e in pool[g.start[i] : g.start[i] + g.elements[i]]:
-            outside[e] = (outside[e] if outside[e] >= stamp else stamp + g.degree[e]) + weight[i]
-    for i in members:
-        begin = end = g.start[i]
-        degree = key = 0
-        visits += 8 + g.elements[i] + g.length[i]
-        for e in pool[begin : begin + g.elements[i]]:
-            if g.parent[e] != _NONE:
-                continue
-            if outside[e] > stamp:
-                degree, key, pool[end] = degree + outside[e] - stamp, key + e, e
-                end += 1
-            else:
-                g.parent[e], g.length[e] = p, 0
-        first_variable = end
-        for j in pool[begin + g.elements[i] : begin + g.length[i]]:
-            if weight[j] > 0:
-                degree, key, pool[end] = degree + weight[j], key + j, j
-                end += 1
-        if end == begin:
-            gone -= weight[i]
-            g.leader[i], weight[i], g.length[i] = p, 0, 0
+        _unlink(g.rings, i)
+        at, own = g.nodes[i].start, g.weight[i]
+        end = at + g.nodes[i].elements
+        while at < end:
+            element = g.nodes[g.pool[at]]
+            mark, fresh = element.mark, stamp + element.degree
+            element.mark, element.parent, at = (mark if mark >= stamp else fresh) + own, p, opaque(at + _ONE)
+
+
+@sparse_kernel
+def _prune(g: _Graph, i: int, p: int, stamp: int) -> int:
+    """Replaces what the pivot's element covers by that element, and bounds the degree outside it. Returns a hash."""
+    pool, node, degree, key = g.pool, g.nodes[i], 0, signed(p)
+    at = end = node.start
+    stop = at + node.elements
+    while at < stop:
+        pool[end] = e = pool[at]
+        outside = g.nodes[e].mark - stamp
+        kept = outside > 0
+        g.nodes[e].length *= kept
+        degree, key, end, at = degree + outside * kept, key + e * kept, end + unsigned(kept), opaque(at + _ONE)
+    variables, stop = end, node.start + node.length
+    while at < stop:
+        pool[end] = j = pool[at]
+        weight = g.weight[j]
+        kept = weight > 0
+        degree, key, end, at = degree + weight * kept, key + j * kept, end + unsigned(kept), opaque(at + _ONE)
+    # There is room for p, because p itself or one of its elements has left this list.
+    pool[end] = pool[variables]
+    pool[variables] = p
+    node.degree = min(node.degree, degree)
+    node.elements, node.length = variables + _ONE - node.start, end + _ONE - node.start
+    return key
+
+
+@sparse_kernel
+def _have_equal_lists(g: _Graph, i: int, j: int, stamp: int) -> bool:
+    one, other, shared = g.nodes[i], g.nodes[j], 0
+    if one.length != other.length:
+        return False
+    for k in range(one.length):
+        g.seen[g.pool[opaque(one.start + unsigned(k))]] = stamp
+    for k in range(one.length):
+        shared += g.seen[g.pool[opaque(other.start + unsigned(k))]] == stamp
+    return bool(shared == one.length)
+
+
+@sparse_kernel
+def _update_members(g: _Graph, p: int, members: Array, stamp: int) -> tuple[int, int]:
+    """Variables with equal lists become one. Returns the weight that can go with the pivot, and the visits."""
+    inner, slots, gone, visits = g.progress[0].inner, min(_SLOTS_A_MEMBER * len(members), len(g.slots)), 0, 0
+    for k, i in enumerate(members):
+        node = g.nodes[i]
+        visits += 8 + node.elements + node.length
+        # Negative, so that it cannot pass for a stamp. Twins whose slot is taken meanwhile meet at a later pivot.
+        key = ~signed(np.uint32(_SCRAMBLE * (2 * _prune(g, i, p, stamp) + (i < inner))))
+        slot = unsigned(~key * slots >> 32)
+        twin = g.slots[slot]
+        if node.length == 1 and i < inner:
+            gone -= g.weight[i]
+            node.parent, node.length, g.weight[i] = p, 0, 0
+        elif (
+            g.nodes[twin].mark == key and g.weight[twin] < 0 and twin != i and _have_equal_lists(g, i, twin, stamp + k)
+        ):
+            g.weight[twin] += g.weight[i]
+            g.nodes[twin].degree = min(g.nodes[twin].degree, node.degree)
+            node.parent, node.length, g.weight[i] = twin, 0, 0
         else:
-            # There is room for p, because p itself or one of its elements has left this list.
-            pool[end] = pool[first_variable]
-            pool[first_variable] = p
-            g.degree[i], g.elements[i] = min(g.degree[i], degree), first_variable + 1 - begin
-            g.length[i], g.before[i] = end + 1 - begin, np.uint32(key) % np.uint32(len(g.bucket))
-            g.after[i], g.bucket[g.before[i]] = g.bucket[g.before[i]], i
+            node.mark, g.slots[slot] = key, i
     return gone, visits
 
 
 @kernel
-def _merge_twins(g: _Graph, members: Array, stamp: int) -> None:
-    """Variables with equal lists become one. `before` holds their hash, and `after` chains a bucket."""
-    for member in members:
-        if g.weight[member] == 0:
-            continue
-        i, g.bucket[g.before[member]] = g.bucket[g.before[member]], _NONE
-        while i != _NONE and g.after[i] != _NONE:
-            stamp += 1
-            for node in g.pool[g.start[i] : g.start[i] + g.length[i]]:
-                g.seen[node] = stamp
-            previous, j = i, g.after[i]
-            while j != _NONE:
-                at, end = g.start[j], g.start[j] + g.length[j]
-                while g.length[j] == g.length[i] and at < end and g.seen[g.pool[at]] == stamp:
-                    at += 1
-                if at == end:
-                    g.weight[i] += g.weight[j]
-                    g.leader[j], g.weight[j], g.length[j], g.after[previous] = i, 0, 0, g.after[j]
-                else:
-                    previous = j
-                j = g.after[j]
-            i = g.after[i]
-
-
-@kernel
-def _eliminate(g: _Graph, n: int, allowed: int) -> int:
-    """Eliminates variables of least degree, until `allowed` list entries were visited. Returns the visits."""
-    progress, visits = g.progress[0], 0
-    while progress.done < progress.live and visits < allowed:
-        while g.head[progress.least] == _NONE:
-            progress.least += 1
-        p = signed(g.head[progress.least])
-        _unlink(g, p)
-        if progress.free + min(n, len(g.start)) > progress.limit:
-            _move_to_other_half(g)
-        own, g.weight[p] = g.weight[p], 0
+def _eliminate(g: _Graph, allowed: int) -> int:
+    """Eliminates variables of least score, until `allowed` list entries were visited. Returns the visits."""
+    progress, rings, n, visits = g.progress[0], g.rings, len(g.nodes), 0
+    while progress.done < progress.due and visits < allowed:
+        least = progress.least
+        while rings[unsigned(least)].after == least:
+            least += 1
+        p = rings[unsigned(least)].after
+        _unlink(rings, p)
+        if progress.free + n >= progress.limit:
+            half = len(g.pool) // 2
+            progress.free = _move_to_other_half(g.pool, g.nodes, progress.limit % (2 * half))
+            progress.limit = 3 * half - progress.limit
+        pivot, own, g.weight[p] = g.nodes[p], g.weight[p], 0
         size = _form_element(g, p)
-        members = g.pool[g.start[p] : g.start[p] + g.length[p]]
-        gone, looked = _update_lists(g, p, members, progress.stamp)
-        _merge_twins(g, members, progress.stamp)
-        own, size, visits = own + gone, size - gone, visits + looked + 10
-        progress.stamp += n + 1
+        members = g.pool[pivot.start : pivot.start + pivot.length]
+        _weigh_elements(g, p, members, progress.stamp)
+        gone, looked = _update_members(g, p, members, progress.stamp)
+        own, size, visits, kept = own + gone, size - gone, visits + looked + 10, 0
+        progress.stamp += len(rings)
         progress.done += own
-        kept = 0
         for i in members:
-            if g.weight[i] != 0:
-                g.weight[i], members[kept] = -g.weight[i], i
-                kept += 1
-                g.degree[i] = min(g.degree[i] + size, progress.live - progress.done) - g.weight[i]
-                progress.least = min(progress.least, g.degree[i])
-                _link(g, signed(i))
-        g.length[p], g.degree[p], g.pivots[progress.pivots] = kept, size, p
-        progress.free += kept
-        progress.pivots += 1
+            weight = -g.weight[i]
+            if weight:
+                g.weight[i], members[unsigned(kept)], kept = weight, i, kept + 1
+                g.nodes[i].degree = degree = min(g.nodes[i].degree + size, progress.live - progress.done) - weight
+                ring = n + _score(degree, size - weight, weight, progress.by_fill)
+                ring = ring if i < progress.inner else len(rings) - 1
+                least = min(least, ring)
+                _link(rings, i, ring)
+        pivot.length, pivot.degree, g.pivots[progress.pivots] = kept, size, p
+        progress.least, progress.free, progress.pivots = least, progress.free + kept, progress.pivots + 1
         width, below = float(own), float(size)
         progress.entries += width * below + width * (width - 1) / 2
         progress.multiplications += width * below * (below + width - 1) + (width - 1) * width * (2 * width - 1) / 6
@@ -328,36 +349,34 @@ def _eliminate(g: _Graph, n: int, allowed: int) -> int:
 
 
 @kernel
-def _postorder(g: _Graph, order: Array) -> None:
+def _postorder(nodes: Array, pivots: Array, own: Array, subtree: Array, place: Array, order: Array) -> None:
     """Gives each subtree of pivots consecutive places, which keeps supernodes together."""
-    progress = g.progress[0]
-    pivots, subtree, cursor, place = g.pivots[: progress.pivots], g.outside, g.start, g.seen
-    aside = 0
     for p in pivots:
-        g.own[p] = 1
+        own[p] = 1
     for i in range(len(order)):
         p = signed(i)
-        while g.leader[p] != _NONE:
-            p = g.leader[p]
-        g.after[i] = p
-        g.own[p] += g.own[p] > 0 and p != i
+        while not own[p] and nodes[p].parent != _NONE:
+            p = nodes[p].parent
+        if own[p] and p != i:
+            own[p] += 1
+        nodes[i].mark = p
+    aside = 0
     for p in pivots:
-        subtree[p] = g.own[p]
-        aside += g.own[p]
-    for p in pivots:
-        if g.parent[p] != _NONE:
-            subtree[g.parent[p]] += subtree[p]
+        subtree[p] += own[p]
+        aside += own[p]
+        if nodes[p].parent != _NONE:
+            subtree[nodes[p].parent] += subtree[p]
     root = aside
     for p in pivots[::-1]:
-        if g.parent[p] == _NONE:
+        if nodes[p].parent == _NONE:
             end, root = root, root - subtree[p]
         else:
-            end = cursor[g.parent[p]]
-            cursor[g.parent[p]] -= subtree[p]
-        cursor[p] = place[p] = end - g.own[p]
+            end = subtree[nodes[p].parent]
+            subtree[nodes[p].parent] -= subtree[p]
+        subtree[p] = place[p] = end - own[p]  # from here on, the end of its children's places
     for i in range(len(order)):
-        p = g.after[i]
-        if g.own[p]:
+        p = nodes[i].mark
+        if own[p]:
             order[place[p]] = i
             place[p] += 1
         else:
