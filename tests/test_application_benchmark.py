@@ -82,13 +82,14 @@ def test_stored_times_are_reused_only_when_asked(tmp_path, monkeypatch):
     catalogue.save(entry.path, System(PROBLEM.A, PROBLEM.b))
     problem = Problem(*catalogue.load(entry), RTOL)
 
-    def outcomes(first, second, reuse):
+    def outcomes(first, second, rerun):
         monkeypatch.setattr(field, "peers_for", lambda *_: [field.Peer("first", first), field.Peer("second", second)])
-        return survey.survey(entry, problem, survey.Run([entry], 1, reuse))
+        return survey.survey(entry, problem, survey.Run([entry], 1, rerun))
 
-    assert winner(outcomes(slow, exact, reuse=False)) == "second"
-    assert winner(outcomes(exact, refusing, reuse=True)) == "second"
-    assert winner(outcomes(exact, refusing, reuse=False)) == "first"
+    assert winner(outcomes(slow, exact, "close")) == "second"
+    assert winner(outcomes(exact, refusing, "none")) == "second"
+    assert list(outcomes(exact, exact, "close")) == ["second"]
+    assert winner(outcomes(exact, refusing, "all")) == "first"
 
 
 @pytest.mark.skipif(not Path("/proc/self/clear_refs").exists(), reason="needs Linux")

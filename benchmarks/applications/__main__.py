@@ -4,6 +4,9 @@ headline  the bare call against the fastest peer on each system
 direct    our factorisations against the direct peers and SciPy's splu
 peers     every peer's time on each system, without running ours
 build     only assembles the systems that are not on disk yet
+
+The first run on a system times every peer. Later ones race us against the peers that were close to the best.
+Run `peers` to time them all anew, as on another machine.
 """
 
 import argparse
@@ -29,7 +32,7 @@ def _command_line() -> argparse.Namespace:
     names = [entry.name for entry in catalogue.ENTRIES]
     parser.add_argument("--only", nargs="+", choices=names, default=names, metavar="NAME", help=", ".join(names))
     parser.add_argument("--threads", type=int, default=1, help="for us and for the peers")
-    parser.add_argument("--reuse-peers", action="store_true", help="take the peers' times from earlier runs")
+    parser.add_argument("--reuse-peers", action="store_true", help="run no peer that has a stored time")
     parser.add_argument("--sections", nargs="+", choices=SECTIONS, default=SECTIONS, help="of `direct`")
     arguments = parser.parse_args()
     arguments.entries = [
@@ -53,7 +56,7 @@ def _print_peers(run: Run) -> None:
     for entry in run.entries:
         problem = problem_of(entry)
         outcomes = survey(entry, problem, run)
-        direct = survey(entry, problem, run._replace(reuse_peers=True), only_direct=True)
+        direct = survey(entry, problem, run._replace(rerun="none"), only_direct=True)
         outcomes |= direct
         every = "; ".join(f"{name}: {outcome}" for name, outcome in outcomes.items())
         print_row(entry.name, f"{len(problem.b):,}", problem.bar, winner(outcomes), winner(direct), every)
@@ -61,7 +64,8 @@ def _print_peers(run: Run) -> None:
 
 def main() -> None:
     arguments = _command_line()
-    run = Run(arguments.entries, arguments.threads, arguments.reuse_peers)
+    rerun = "none" if arguments.reuse_peers else "all" if arguments.command == "peers" else "close"
+    run = Run(arguments.entries, arguments.threads, rerun)
     # Only the limit holds CHOLMOD to a number of threads. The GNU layer has MKL share the other peers' OpenMP.
     _restart_with(OMP_THREAD_LIMIT=str(max(run.threads, 2)), MKL_THREADING_LAYER="GNU")
     catalogue.assemble([*run.entries, catalogue.NEXT_POWER_FLOW])

@@ -64,7 +64,7 @@ def _cost(method: Method, problem: Problem) -> Cost:
 
 def _cost_of_splu(entry: Entry, problem: Problem, run: Run) -> Cost:
     notes, key = Notes(entry), f"splu; threads={run.threads}"
-    if not (run.reuse_peers and notes.get(key)):
+    if run.rerun != "none" or not notes.get(key):
         notes.put(key, _cost(_splu, problem))
     return Cost(*notes.get(key))
 

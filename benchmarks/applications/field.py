@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from benchmarks import peers
 from benchmarks.applications.catalogue import Entry
 from benchmarks.applications.solvers import mumps, pardiso, suitesparse
-from benchmarks.applications.solvers.native import Substitution
+from benchmarks.applications.solvers.native import RefusedError, Substitution
 from precondor.compiled.jit import Array
 
 Method = Callable[[Any, Array, float], tuple[Array, int]]  # from A, b and the residual to reach, to x and its steps
@@ -49,7 +49,10 @@ def _rslab(symmetric: bool, threads: int, A: Any, b: Array, bar: float) -> tuple
     import rslab  # only ever in a child, since its pool of threads does not survive a fork
 
     rslab.set_threads(threads)
-    factors = rslab.ldlt(A) if symmetric else rslab.lu(A)
+    try:
+        factors = rslab.ldlt(A) if symmetric else rslab.lu(A)
+    except RuntimeError as error:
+        raise RefusedError(error) from error
     return peers.checked(A, b, lambda residual, _: (factors.solve(residual), 0), bar)
 
 
@@ -62,9 +65,14 @@ def _iterative(entry: Entry) -> list[Peer]:
 
 
 def _direct(entry: Entry, A: Any, threads: int) -> list[Peer]:
-    def by_pardiso(matrix_type: int, matched: bool = False) -> Peer:
+    def by_pardiso(matrix_type: int, matched: bool = False) -> list[Peer]:
+        """In space, minimum degree has no chance. In the plane, either ordering may win."""
         name = f"PARDISO {matrix_type}{', matched' if matched else ''}"
-        return Peer(name, _refined(pardiso.pardiso, matrix_type, matched, threads))
+        orderings = {name: True} if entry.three_d else {name: True, f"{name}, minimum degree": False}
+        return [
+            Peer(key, _refined(pardiso.pardiso, matrix_type, matched, dissected, threads))
+            for key, dissected in orderings.items()
+        ]
 
     def by_mumps(name: str, symmetry: int) -> list[Peer]:
         """In the plane, METIS costs more than it saves. In space, either ordering may win."""
@@ -73,7 +81,7 @@ def _direct(entry: Entry, A: Any, threads: int) -> list[Peer]:
 
     if entry.definite:
         cholmod = Peer("CHOLMOD", _refined(suitesparse.cholmod))
-        return [cholmod, by_pardiso(pardiso.DEFINITE), by_mumps("MUMPS LLᵀ", mumps.DEFINITE)[0]]
+        return [cholmod, *by_pardiso(pardiso.DEFINITE), by_mumps("MUMPS LLᵀ", mumps.DEFINITE)[0]]
     is_complex, symmetric, saddle = A.dtype.kind == "c", is_symmetric(A), not A.diagonal().all()
     if symmetric:
         matrix_type = pardiso.COMPLEX_SYMMETRIC if is_complex else pardiso.INDEFINITE
@@ -81,9 +89,9 @@ def _direct(entry: Entry, A: Any, threads: int) -> list[Peer]:
     else:
         matrix_type = pardiso.COMPLEX_UNSYMMETRIC if is_complex else pardiso.UNSYMMETRIC
         field = by_mumps("MUMPS LU", mumps.UNSYMMETRIC)
-    field += [by_pardiso(matrix_type), Peer("UMFPACK", _refined(suitesparse.umfpack))]
+    field += [*by_pardiso(matrix_type), Peer("UMFPACK", _refined(suitesparse.umfpack))]
     if saddle:
-        field += [by_pardiso(matrix_type, True), Peer("UMFPACK, symmetric", _refined(suitesparse.umfpack, True))]
+        field += [*by_pardiso(matrix_type, True), Peer("UMFPACK, symmetric", _refined(suitesparse.umfpack, True))]
     field.append(Peer("rslab", functools.partial(_rslab, symmetric, threads)))
     if is_complex:
         return [*field, Peer("spsolve", lambda A, b, _: peers.spsolve(A, b)())]

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from benchmarks import peers
 from benchmarks.applications import catalogue, field
@@ -10,11 +10,13 @@ from benchmarks.applications.catalogue import Entry
 from benchmarks.applications.timing import MOST_SECONDS, Outcome, Problem, best_seconds, limit_threads, trial
 from benchmarks.harness import bar_for, in_child, residual_of
 
+_CLOSE = 1.75  # a peer that needed more than this many times the best's time cannot win a later race
+
 
 class Run(NamedTuple):
     entries: list[Entry]
     threads: int
-    reuse_peers: bool
+    rerun: Literal["all", "close", "none"]  # which of the peers that have a stored time
 
 
 class Notes:
@@ -57,12 +59,17 @@ def problem_of(entry: Entry) -> Problem:
 
 
 def survey(entry: Entry, problem: Problem, run: Run, only_direct: bool = False) -> dict[str, Outcome]:
+    """The outcomes of the peers that `run` leaves in the running. A peer with no stored time is always run."""
     peers.stored_diagonal(problem.A)  # loads its kernel for every child
-    notes, outcomes = Notes(entry), {}
+    notes = Notes(entry)
     rivals = [peer for peer in field.peers_for(entry, problem.A, run.threads) if peer.direct or not only_direct]
     keys = {peer.name: f"{peer.name}; threads={run.threads}" for peer in rivals}
-    if run.reuse_peers:
-        outcomes = {name: Outcome(*stored) for name, key in keys.items() if (stored := notes.get(key))}
+    stored = {name: Outcome(*notes.get(key)) for name, key in keys.items() if notes.get(key)}
+    if run.rerun == "close":
+        reach = _CLOSE * best_seconds(stored)
+        beaten = {name for name, each in stored.items() if each.status in ("failed", "crashed") or each.seconds > reach}
+        rivals = [peer for peer in rivals if peer.name not in beaten]
+    outcomes = stored if run.rerun == "none" else {}
     for peer in rivals:
         best, known = best_seconds(outcomes), outcomes.get(peer.name)
         # A direct solver that an iteration's time stopped may still be the best of the direct ones.

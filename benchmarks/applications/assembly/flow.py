@@ -18,7 +18,7 @@ def stokes3d() -> System:
     """Creeping flow past a sphere in a pipe, from a given inflow to a free outflow."""
     # A duct's corner could lie in one cell with no free velocity, and leave its pressure undetermined.
     pipe = occ.Cylinder((0, 0, 0), occ.X, r=0.5, h=2.5) - occ.Sphere((0.8, 0, 0.05), 0.2)
-    mesh = meshes.for_skfem(meshes.mesh_of(pipe, 0.078))
+    mesh = meshes.for_skfem(meshes.mesh_of(pipe, 0.09))
     velocity = skfem.Basis(mesh, skfem.ElementVector(skfem.ElementTetP2()), intorder=2)
     B = -divergence.assemble(velocity, velocity.with_element(skfem.ElementTetP1()))
     A = sp.block_array([[vector_laplace.assemble(velocity), B.T], [B, None]], format="csr")

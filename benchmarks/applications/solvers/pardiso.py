@@ -14,11 +14,11 @@ from precondor.compiled.jit import Array
 DEFINITE, INDEFINITE, UNSYMMETRIC, COMPLEX_SYMMETRIC, COMPLEX_UNSYMMETRIC = 2, -2, 11, 6, 13
 _FACTORISE, _SOLVE, _RELEASE = 12, 33, -1
 _ORDERING, _REFINEMENTS, _SCALING, _MATCHING, _ZERO_BASED = 1, 7, 10, 12, 34  # places in iparm
-_METIS, _PARALLEL_METIS = 2, 3
+_MINIMUM_DEGREE, _METIS, _PARALLEL_METIS = 0, 2, 3
 
 
 @contextmanager
-def pardiso(A: Any, matrix_type: int, matched: bool, threads: int) -> Iterator[Substitution]:
+def pardiso(A: Any, matrix_type: int, matched: bool, dissected: bool, threads: int) -> Iterator[Substitution]:
     """`matched` turns on weighted matching and scaling, which cost time and make the static pivots safer."""
     lib = library("mkl_rt")
     if matrix_type in (DEFINITE, INDEFINITE, COMPLEX_SYMMETRIC):
@@ -26,7 +26,7 @@ def pardiso(A: Any, matrix_type: int, matched: bool, threads: int) -> Iterator[S
     handle, iparm = np.zeros(64, np.int64), np.zeros(64, np.int32)
     lib.MKL_Set_Num_Threads(threads)
     lib.pardisoinit(address(handle), byref(c_int(matrix_type)), address(iparm))
-    iparm[_ORDERING] = _METIS if threads == 1 else _PARALLEL_METIS
+    iparm[_ORDERING] = (_METIS if threads == 1 else _PARALLEL_METIS) if dissected else _MINIMUM_DEGREE
     iparm[_REFINEMENTS] = 0  # it still refines after perturbing a pivot
     iparm[_SCALING] = iparm[_MATCHING] = matched
     iparm[_ZERO_BASED] = 1
