@@ -1,6 +1,7 @@
 """`Solver.solve` with the transposed matrix, and with tolerances of its own."""
 
 import dataclasses
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -110,12 +111,26 @@ def test_a_useless_adjoint_is_replaced_and_then_nothing_is_set_up_again(monkeypa
     assert built == before
 
 
-@pytest.mark.parametrize("limit", np.geomspace(1.2e6, 6e6, 5))
-def test_both_ways_are_solved_under_a_memory_limit(limit):
-    A, b = systems.convection(40), np.ones(1600)
-    solver = precondor.Solver(A, memory_limit=limit, preconditioner="ilu0")
-    for transpose in [False, True] * 2:
-        assert systems.residual(facing(A, transpose), solver.solve(b, transpose=transpose).x, b) <= 1e-8
+@pytest.mark.parametrize("limit", [8e6, 12e6, 24e6])
+@pytest.mark.parametrize("name", ["auto", "ilu0"])
+def test_both_ways_together_keep_to_the_memory_limit(name, limit):
+    A, b = systems.convection(120), np.ones(14400)
+
+    def solve_both_ways():
+        solver = precondor.Solver(A, preconditioner=name, memory_limit=limit, raise_on_failure=False)
+        for transpose in [False, True] * 2:
+            solution = solver.solve(b, transpose=transpose)
+            # The least limit leaves GMRES(30) no room beside a transposed copy.
+            if not (transpose and name == "ilu0" and limit == 8e6):
+                systems.assert_solves(facing(A, transpose), solution, b)
+
+    solve_both_ways()  # compiling takes memory too
+    tracemalloc.start()
+    try:
+        solve_both_ways()
+        assert tracemalloc.get_traced_memory()[1] <= limit
+    finally:
+        tracemalloc.stop()
 
 
 def test_an_unsolved_transposed_system_holds_its_own_iterate():

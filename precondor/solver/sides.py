@@ -2,11 +2,13 @@
 
 import copy
 import dataclasses
+from typing import cast
 from weakref import WeakSet
 
 from precondor.compiled.operator import Operator
+from precondor.compiled.sparse import bytes_of
 from precondor.cost.budget import Budget
-from precondor.krylov.method import Preconditioned
+from precondor.krylov.method import Method, Preconditioned
 from precondor.solver.driver import Driver
 from precondor.solver.executor import Prepared
 
@@ -33,9 +35,13 @@ class Sides:
         if adjoint and other.prepared is None:
             self.plain.prepare_first(budget)
         driver, other = (other, self.plain) if adjoint else (self.plain, other)
-        if (offer := other.prepared) and offer.system.inverse not in self._offered and _wants(driver.prepared, offer):
-            self._lend(offer, other, driver)
+        if self._is_wanted(other.prepared, driver.prepared):
+            self._lend(other, driver)
+        if not adjoint and other.prepared is None and driver.options.memory_limit is not None:
+            # The copy of the matrix may be all that keeps A's own set-up from fitting.
+            self._adjoint, self._memory = None, self._memory + other.matrix.copied_bytes
         driver.executor.memory = self._memory - _bytes(other.prepared)
+        _confine(driver, driver.executor.memory)
         return driver
 
     def inherit(self, earlier: "Sides") -> None:
@@ -48,7 +54,9 @@ class Sides:
 
     def _adjoint_driver(self) -> Driver:
         if self._adjoint is None:
-            plain, matrix = self.plain, self.plain.matrix.adjoint()
+            plain = self.plain
+            _confine(plain, self._memory - bytes_of(plain.matrix.nnz, plain.matrix.n, plain.matrix.dtype))
+            matrix = plain.matrix.adjoint()
             if matrix is plain.matrix:
                 self._adjoint = plain
             else:
@@ -59,16 +67,20 @@ class Sides:
                 self._memory -= matrix.copied_bytes
         return self._adjoint
 
-    def _lend(self, offer: Prepared, lender: Driver, borrower: Driver) -> None:
+    def _is_wanted(self, offer: Prepared | None, own: Prepared | None) -> bool:
+        if offer is None or offer.system.inverse in self._offered:
+            return False
+        return own is None or (not offer.stale and (own.stale or not own.work_per_digit))
+
+    def _lend(self, lender: Driver, borrower: Driver) -> None:
         """Where memory does not hold both, the lender gives way."""
-        borrower.prepared, borrower.first = None, offer.candidate
+        assert lender.prepared
+        borrower.prepared, borrower.first, held = None, lender.prepared.candidate, lender.prepared.memory
         # Factors that take blocks either way are read in place. Any others may be copied.
-        copied = 0.0 if offer.system.solve_block else offer.memory
-        share = (self._memory - offer.memory - copied) / 2
-        if lender.options.memory_limit is not None:
-            # Its method was free to grow into all the room.
-            lender.prepared = lender.executor.house(dataclasses.replace(offer, memory_left=share))
-        if lender.prepared and share > 0:
+        copied = 0.0 if lender.prepared.system.solve_block else held
+        share = (self._memory - held - copied) / 2
+        _confine(lender, held + share)
+        if (offer := lender.prepared) and share > 0:
             system, per_digit = _mirrored(offer.system), offer.work_per_digit if offer.stale else 0.0
             fresh = dataclasses.replace(offer, system=system, sensitivity=None, measured=0, work_per_digit=per_digit)
             borrower.prepared = borrower.executor.house(dataclasses.replace(fresh, memory=copied, memory_left=share))
@@ -77,8 +89,14 @@ class Sides:
             lender.prepared = None
 
 
-def _wants(own: Prepared | None, offer: Prepared) -> bool:
-    return own is None or (not offer.stale and (own.stale or not own.work_per_digit))
+def _confine(driver: Driver, room: float) -> None:
+    """A method may grow into all the room that it was made with, so under a limit it is made anew with less."""
+    prepared = driver.prepared
+    if prepared and driver.options.memory_limit is not None and prepared.memory_left > room - prepared.memory:
+        # The old method's vectors are freed before the new one's are taken.
+        prepared.method, prepared.memory_left = cast(Method, None), room - prepared.memory
+        driver.prepared = None
+        driver.prepared = driver.executor.house(prepared)
 
 
 def _bytes(prepared: Prepared | None) -> float:
