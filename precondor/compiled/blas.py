@@ -1,0 +1,86 @@
+"""SciPy's BLAS, as kernels call it. A matrix is a vector that begins at its first entry, and a column's length."""
+
+import contextlib
+import functools
+import threading
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import get_cython_function_address
+
+from precondor.compiled.jit import intrinsic
+
+PLAIN, TRANSPOSED, CONJUGATED, RIGHT, LOWER, UNIT = b"NTCRLU"
+_PREFIXES = {"f": "s", "d": "d", "F": "c", "D": "z"}
+_POINTER = ir.IntType(8).as_pointer()
+
+
+class Blas(NamedTuple):
+    """Addresses, which differ from one process to the next and so cannot be compiled in."""
+
+    gemm: int
+    trsm: int
+
+
+@functools.cache
+def blas_for(dtype: np.dtype[Any]) -> Blas:
+    names = (_PREFIXES[dtype.char] + name for name in Blas._fields)
+    return Blas(*(get_cython_function_address("scipy.linalg.cython_blas", name) for name in names))
+
+
+@intrinsic
+def fortran(typing: Any, address: Any, arguments: Any) -> Any:
+    """Passes all by reference. A number with a fraction takes the type of the last array's entries.
+
+    On a little-endian processor, one 64-bit word serves as a character or as an integer of either width.
+    """
+    entry = [kind for kind in arguments if isinstance(kind, types.Array)][-1].dtype
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
+        pointers = []
+        for kind, value in zip(arguments, cgutils.unpack_tuple(builder, values[1]), strict=True):
+            if isinstance(kind, types.Array):
+                pointer = context.make_array(kind)(context, builder, value).data
+            else:
+                stored = types.int64 if isinstance(kind, types.Integer) else entry
+                pointer = cgutils.alloca_once_value(builder, context.cast(builder, value, kind, stored))
+            pointers.append(builder.bitcast(pointer, _POINTER))
+        routine = ir.FunctionType(ir.VoidType(), [_POINTER] * len(pointers))
+        builder.call(builder.inttoptr(values[0], routine.as_pointer()), pointers)
+
+    return types.void(types.int64, arguments), generate
+
+
+class _Limit:
+    """The BLAS's thread count belongs to the process, so the last of several callers puts it back."""
+
+    def __init__(self) -> None:
+        self._lock, self._callers = threading.Lock(), 0
+        self._limiter: Any = None
+
+    @functools.cached_property
+    def _libraries(self) -> Any:
+        import scipy.linalg.cython_blas  # noqa: F401  # it must be loaded to be found
+        from threadpoolctl import ThreadpoolController
+
+        return ThreadpoolController().select(user_api="blas")
+
+    @contextlib.contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            self._limiter = self._limiter if self._callers else self._libraries.limit(limits=1)
+            self._callers += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._callers -= 1
+                if not self._callers:
+                    self._limiter.restore_original_limits()
+
+
+serial_blas = _Limit()

@@ -1,0 +1,136 @@
+"""Runs the elimination on several threads. The factor is the same, bit for bit, on any number of them."""
+
+import contextlib
+import math
+import threading
+from enum import Enum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from precondor.compiled.blas import blas_for, serial_blas
+from precondor.compiled.jit import Array, kernel
+from precondor.compiled.sparse import Rows, csr_of, rows_of
+from precondor.cost import work
+from precondor.cost.budget import SLICE_WORK, Budget
+from precondor.errors import Halt, Status
+from precondor.factor.arrangement import Arrangement
+from precondor.factor.supernodal.elimination import (
+    BROKEN,
+    DONE,
+    RAISED,
+    STOP,
+    Factor,
+    Job,
+    Limits,
+    Scratch,
+    Side,
+    eliminate,
+)
+from precondor.factor.supernodal.panels import WIDEST, Layout
+from precondor.factor.tree import ROOT
+
+_DOUBLE = Limits(growth=1e-8, least=1e-18, negligible=1e-14, flushed=1e-140)
+_SINGLE = Limits(growth=1e-4, least=1e-6, negligible=0.0, flushed=1e-17)
+_PRODUCT_ENTRIES = 2**16  # a strip of an update stays in the second cache
+_TASKS_A_THREAD = 16
+
+
+class Form(Enum):
+    GENERAL, SYMMETRIC, HERMITIAN = range(3)
+
+    @property
+    def halves(self) -> int:
+        return 2 if self is Form.GENERAL else 1
+
+
+def factorise(
+    rows: Rows, arrangement: Arrangement, layout: Layout, form: Form, dtype: Any, threads: int, budget: Budget
+) -> tuple[Factor, int]:
+    """Of the arranged matrix, in `dtype`; and the number of pivots that were raised."""
+    n, panels = len(arrangement.rows), layout.panels
+    factor = Factor(
+        panels=panels,
+        rows=layout.rows,
+        values=np.empty(form.halves * layout.entries, dtype),
+        halves=form.halves,
+        hermitian=form is Form.HERMITIAN and dtype.kind == "c",
+        moved=np.tile(np.arange(n, dtype=np.uint32), (form.halves, 1)),
+        pivots=np.zeros((4, n), dtype),
+    )
+    by_rows = _side(rows, arrangement)
+    by_columns = _side(rows_of(csr_of(rows, n).tocsc()), arrangement.transposed()) if form.halves == 2 else by_rows
+    costs = panels["multiplications"][:-1] * 0.07 + panels["scattered"][:-1] + 500
+    tasks, task_work = _tasks(panels["parent"][:-1].copy(), costs, threads)
+    board = np.zeros(DONE + len(panels), np.int64)
+    limits = _DOUBLE if dtype == rows.values.dtype else _SINGLE
+    job = Job(factor, (by_columns, by_rows), layout.updates, tasks, task_work, board, limits, blas_for(dtype))
+    with serial_blas():
+        _run(job, [_scratch(n, layout, dtype) for _ in range(threads)], budget)
+    if board[BROKEN]:
+        raise Halt(Status.SETUP_FAILED, "the factors overflowed")
+    return factor, int(board[RAISED])
+
+
+def _side(rows: Rows, arrangement: Arrangement) -> Side:
+    place = np.empty(len(arrangement.columns), np.int32)
+    place[arrangement.columns] = np.arange(len(place), dtype=np.int32)
+    return Side(rows, arrangement.rows, place, arrangement.row_scale, arrangement.column_scale)
+
+
+def _scratch(n: int, layout: Layout, dtype: Any) -> Scratch:
+    local, places = np.empty(n, np.uint32), np.empty(layout.tallest, np.uint32)
+    return Scratch(local, places, np.empty(WIDEST**2, dtype), np.empty(_PRODUCT_ENTRIES, dtype))
+
+
+def _run(job: Job, scratches: list[Scratch], budget: Budget) -> None:
+    """The caller comes back between tasks, to hear Ctrl-C and the clock. No thread leaves a task half done."""
+    eliminate(job, scratches[0], 0.0)  # compiles here, where Ctrl-C is heard
+    workers: list[threading.Thread] = []
+    try:
+        for scratch in scratches[1:]:
+            worker = threading.Thread(target=eliminate, args=(job, scratch, math.inf), daemon=True)
+            with contextlib.suppress(RuntimeError):  # no thread to be had: the others do its part
+                worker.start()
+                workers.append(worker)
+        while eliminate(job, scratches[0], float(SLICE_WORK)):
+            budget.spend(0)
+    finally:
+        job.board[STOP] = 1
+        for worker in workers:
+            worker.join()
+
+
+def _tasks(parent: Array, costs: Array, threads: int) -> tuple[Array, Array]:
+    """Small subtrees, the dearest first, and then the panels above them one by one, the deepest first."""
+    before = np.concatenate(([0], np.cumsum(costs)))
+    if threads == 1:
+        ends = np.unique(np.append(np.searchsorted(before, np.arange(0, before[-1], SLICE_WORK / 4)), len(costs)))
+        tasks = np.column_stack((ends[:-1], ends[1:]))
+        return tasks, np.diff(before[ends])
+    tasks, depth = np.empty((len(costs), 2), np.int64), np.zeros(len(costs))
+    most = min(before[-1] / (_TASKS_A_THREAD * threads), SLICE_WORK / 4)
+    count = _divide(parent, before, most, np.arange(len(costs)), np.empty(len(costs)), tasks, depth)
+    tasks = tasks[np.argsort(-depth[:count], kind="stable")]
+    return tasks, before[tasks[:, 1]] - before[tasks[:, 0]]
+
+
+@kernel
+def _divide(parent: Array, before: Array, most: float, first: Array, path: Array, tasks: Array, depth: Array) -> int:
+    """A task's depth is the work from it to the root, so it exceeds that of any task that waits for it."""
+    for p in range(len(parent)):
+        if parent[p] != ROOT:
+            first[parent[p]] = min(first[parent[p]], first[p])
+    p, count = len(parent) - 1, 0
+    while p >= 0:
+        above, begin = 0.0 if parent[p] == ROOT else path[parent[p]], p
+        if before[p + 1] - before[first[p]] > most:
+            depth[count] = path[p] = above + before[p + 1] - before[p]
+        else:
+            begin = first[p]
+            while begin and parent[begin - 1] == parent[p] and before[p + 1] - before[first[begin - 1]] <= most:
+                begin = first[begin - 1]
+            depth[count] = before[-1] + before[p + 1] - before[begin]
+        tasks[count, 0], tasks[count, 1] = begin, p + 1
+        p, count = begin - 1, count + 1
+    return count
