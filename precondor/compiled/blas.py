@@ -1,4 +1,4 @@
-"""SciPy's BLAS, as kernels call it. A matrix is a vector that begins at its first entry, and a column's length."""
+"""SciPy's BLAS, as kernels call it. A matrix is a pointer to its first entry, and its columns' distance."""
 
 import contextlib
 import functools
@@ -34,18 +34,17 @@ def blas_for(dtype: np.dtype[Any]) -> Blas:
 
 @intrinsic
 def fortran(typing: Any, address: Any, arguments: Any) -> Any:
-    """Passes all by reference. A number with a fraction takes the type of the last array's entries.
+    """Passes all by reference. A number with a fraction takes the type that the pointers point to.
 
     On a little-endian processor, one 64-bit word serves as a character or as an integer of either width.
     """
-    entry = [kind for kind in arguments if isinstance(kind, types.Array)][-1].dtype
+    entry = next(kind.dtype for kind in arguments if isinstance(kind, types.CPointer))
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
         pointers = []
         for kind, value in zip(arguments, cgutils.unpack_tuple(builder, values[1]), strict=True):
-            if isinstance(kind, types.Array):
-                pointer = context.make_array(kind)(context, builder, value).data
-            else:
+            pointer = value
+            if not isinstance(kind, types.CPointer):
                 stored = types.int64 if isinstance(kind, types.Integer) else entry
                 pointer = cgutils.alloca_once_value(builder, context.cast(builder, value, kind, stored))
             pointers.append(builder.bitcast(pointer, _POINTER))

@@ -22,11 +22,14 @@ def opaque(typing: Any, counter: Any) -> Any:
 
 @intrinsic
 def prefetch(typing: Any, array: Any, place: Any) -> Any:
-    """Starts to load array[place], which may lie beyond the end."""
+    """Starts to load array[place], which may lie beyond the end. A pointer serves too."""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
         number, pointer = ir.IntType(32), ir.IntType(8).as_pointer()
-        address = builder.gep(context.make_array(array)(context, builder, arguments[0]).data, [arguments[1]])
+        start = arguments[0]
+        if isinstance(array, types.Array):
+            start = context.make_array(array)(context, builder, start).data
+        address = builder.gep(start, [arguments[1]])
         kind = ir.FunctionType(ir.VoidType(), [pointer, number, number, number])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(function, [builder.bitcast(address, pointer), number(0), number(3), number(1)])

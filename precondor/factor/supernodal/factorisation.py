@@ -3,7 +3,6 @@
 import contextlib
 import math
 import threading
-from enum import Enum
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,13 +19,13 @@ from precondor.factor.supernodal.elimination import (
     DONE,
     RAISED,
     STOP,
-    Factor,
     Job,
     Limits,
     Scratch,
     Side,
     eliminate,
 )
+from precondor.factor.supernodal.factor import OVERHANG, Factor, Form, empty_factor
 from precondor.factor.supernodal.panels import WIDEST, Layout
 from precondor.factor.tree import ROOT
 
@@ -36,12 +35,7 @@ _PRODUCT_ENTRIES = 2**16  # a strip of an update stays in the second cache
 _TASKS_A_THREAD = 16
 
 
-class Form(Enum):
-    GENERAL, SYMMETRIC, HERMITIAN = range(3)
-
-    @property
-    def halves(self) -> int:
-        return 2 if self is Form.GENERAL else 1
+TUNE = np.array([48, 48, 64])
 
 
 def factorise(
@@ -49,22 +43,14 @@ def factorise(
 ) -> tuple[Factor, int]:
     """Of the arranged matrix, in `dtype`; and the number of pivots that were raised."""
     n, panels = len(arrangement.rows), layout.panels
-    factor = Factor(
-        panels=panels,
-        rows=layout.rows,
-        values=np.empty(form.halves * layout.entries, dtype),
-        halves=form.halves,
-        hermitian=form is Form.HERMITIAN and dtype.kind == "c",
-        moved=np.tile(np.arange(n, dtype=np.uint32), (form.halves, 1)),
-        pivots=np.zeros((4, n), dtype),
-    )
+    factor = empty_factor(layout, form, dtype)
     by_rows = _side(rows, arrangement)
     by_columns = _side(rows_of(csr_of(rows, n).tocsc()), arrangement.transposed()) if form.halves == 2 else by_rows
     costs = panels["multiplications"][:-1] * 0.07 + panels["scattered"][:-1] + 500
     tasks, task_work = _tasks(panels["parent"][:-1].copy(), costs, threads)
     board = np.zeros(DONE + len(panels), np.int64)
     limits = _DOUBLE if dtype == rows.values.dtype else _SINGLE
-    job = Job(factor, (by_columns, by_rows), layout.updates, tasks, task_work, board, limits, blas_for(dtype))
+    job = Job(factor, (by_columns, by_rows), layout.updates, tasks, task_work, board, limits, blas_for(dtype), TUNE)
     with serial_blas():
         _run(job, [_scratch(n, layout, dtype) for _ in range(threads)], budget)
     if board[BROKEN]:
@@ -79,8 +65,8 @@ def _side(rows: Rows, arrangement: Arrangement) -> Side:
 
 
 def _scratch(n: int, layout: Layout, dtype: Any) -> Scratch:
-    local, places = np.empty(n, np.uint32), np.empty(layout.tallest, np.uint32)
-    return Scratch(local, places, np.empty(WIDEST**2, dtype), np.empty(_PRODUCT_ENTRIES, dtype))
+    local, places = np.empty(n, np.int32), np.empty(layout.tallest, np.int64)
+    return Scratch(local, places, np.zeros(WIDEST**2 + OVERHANG, dtype), np.empty(_PRODUCT_ENTRIES, dtype))
 
 
 def _run(job: Job, scratches: list[Scratch], budget: Budget) -> None:

@@ -4,9 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from precondor.compiled.jit import Array, kernel, signed, sparse_kernel, unsigned
+from precondor.compiled.hints import prefetch
+from precondor.compiled.jit import Array, kernel, signed
+from precondor.compiled.lanes import at, lane_count, lane_sum, load, minus_product, store, zero_lanes
 from precondor.compiled.operator import Operator, bind
-from precondor.factor.supernodal.elimination import Factor
+from precondor.factor.supernodal.factor import INVERSE_BELOW, INVERSE_DIAGONAL, OVERHANG, Factor
+
+_AHEAD = 1024  # entries
 
 
 class _Sweeps(NamedTuple):
@@ -16,75 +20,84 @@ class _Sweeps(NamedTuple):
 
 
 def inverse_operator(factor: Factor, dtype: Any, work: float, adjoint: bool) -> Operator:
-    front = np.empty(int(factor.panels["height"].max()) + 4, dtype)
+    front = np.zeros(int(factor.panels["height"].max()) + OVERHANG, dtype)
     return Operator(_bind, _Sweeps(factor, adjoint and not factor.hermitian, front), dtype, work)
 
 
 @kernel
-def _forward(f: Factor, half: int, x: Array, front: Array) -> None:
-    values, moved = f.values[half * f.panels[-1].values :], f.moved[half]
-    for panel in f.panels[:-1]:
-        first, width, height = unsigned(panel.first), unsigned(panel.width), unsigned(panel.height)
-        one, two, three, four = unsigned(1), unsigned(2), unsigned(3), unsigned(4)
+def _forward(f: Factor, half: int, x: Any, front: Any) -> None:
+    """Four columns at a time. What a last vector takes from beyond a column's end lands beyond the front's."""
+    lanes = lane_count(front)
+    for p in range(len(f.panels) - 1):
+        first, width, height = signed(f.panels[p].first), signed(f.panels[p].width), signed(f.panels[p].height)
+        a, rows = at(f.values, half * f.panels[-1].values + f.panels[p].values), at(f.rows, f.panels[p].rows)
+        moved = at(f.moved, half * f.moved.shape[1] + first)
+        for i in range(width, height + lanes, lanes):
+            store(front, i, zero_lanes(front), lanes)
         for t in range(width):
-            front[t] = x[moved[first + t]]
-        for i in range(width, height):
-            front[i] = 0
-        t = unsigned(0)
-        while t + four <= width:
-            a = values[unsigned(panel.values) + t * height :]
-            b, c, d = a[height:], a[two * height :], a[three * height :]
-            p = front[t]
-            q = front[t + one] = front[t + one] - p * a[t + one]
-            r = front[t + two] = front[t + two] - p * a[t + two] - q * b[t + two]
-            s = front[t + three] = front[t + three] - p * a[t + three] - q * b[t + three] - r * c[t + three]
-            t += four
-            for i in range(t, height):
-                front[i] -= (p * a[i] + q * b[i]) + (r * c[i] + s * d[i])
-        while t < width:
-            a, p = values[unsigned(panel.values) + t * height :], front[t]
-            t += one
-            for i in range(t, height):
-                front[i] -= p * a[i]
-        rows = f.rows[panel.rows :]
+            front[t] = x[signed(moved[t])]
+        for t in range(0, width - 3, 4):
+            b, c, d, ahead = at(a, height), at(a, 2 * height), at(a, 3 * height), at(a, max(4 * height, _AHEAD))
+            u = front[t]
+            v = front[t + 1] = front[t + 1] - u * a[t + 1]
+            w = front[t + 2] = front[t + 2] - u * a[t + 2] - v * b[t + 2]
+            z = front[t + 3] = front[t + 3] - u * a[t + 3] - v * b[t + 3] - w * c[t + 3]
+            for i in range(t + 4, height, lanes):
+                for k in range(4):
+                    prefetch(ahead, k * height + i)
+                total = minus_product(minus_product(load(front, i, x), load(a, i, x), u), load(b, i, x), v)
+                store(front, i, minus_product(minus_product(total, load(c, i, x), w), load(d, i, x), z), lanes)
+            a = at(a, 4 * height)
+        for t in range(width & ~3, width):
+            u = front[t]
+            for i in range(t + 1, width):
+                front[i] -= u * a[i]
+            for i in range(width, height, lanes):
+                prefetch(a, i + _AHEAD)
+                store(front, i, minus_product(load(front, i, x), load(a, i, x), u), lanes)
+            a = at(a, height)
         for t in range(width):
             x[first + t] = front[t]
         for i in range(width, height):
-            x[rows[i]] += front[i]
+            x[signed(rows[i])] += front[i]
 
 
 @kernel
-def _backward(f: Factor, half: int, x: Array, front: Array) -> None:
-    values, moved = f.values[half * f.panels[-1].values :], f.moved[half]
-    for panel in f.panels[-2::-1]:
-        first, width, height = unsigned(panel.first), unsigned(panel.width), unsigned(panel.height)
-        one, two, three, four = unsigned(1), unsigned(2), unsigned(3), unsigned(4)
-        rows = f.rows[panel.rows :]
+def _backward(f: Factor, half: int, x: Any, front: Any) -> None:
+    """Zeros beyond the front's end cancel what a last vector takes from beyond a column's."""
+    lanes = lane_count(front)
+    for p in range(len(f.panels) - 2, -1, -1):
+        first, width, height = signed(f.panels[p].first), signed(f.panels[p].width), signed(f.panels[p].height)
+        values, rows = at(f.values, half * f.panels[-1].values + f.panels[p].values), at(f.rows, f.panels[p].rows)
+        moved = at(f.moved, half * f.moved.shape[1] + first)
         for i in range(height):
-            front[i] = x[rows[i]]
-        t = width
-        while t & three:
-            a, p = values[unsigned(panel.values) + (t - one) * height :], x.dtype.type(0)
-            for i in range(t, height):
-                p += a[i] * front[i]
-            t -= one
-            front[t] -= p
-        while t:
-            a = values[unsigned(panel.values) + (t - four) * height :]
-            b, c, d = a[height:], a[two * height :], a[three * height :]
-            p = q = r = s = x.dtype.type(0)
-            for i in range(t, height):
-                p += a[i] * front[i]
-                q += b[i] * front[i]
-                r += c[i] * front[i]
-                s += d[i] * front[i]
-            t -= four
-            s = front[t + three] = front[t + three] - s
-            r = front[t + two] = front[t + two] - r - s * c[t + three]
-            q = front[t + one] = front[t + one] - q - s * b[t + three] - r * b[t + two]
-            front[t] -= p + s * a[t + three] + r * a[t + two] + q * a[t + one]
+            front[i] = x[signed(rows[i])]
+        store(front, height, zero_lanes(front), lanes)
+        for t in range(width - 1, (width & ~3) - 1, -1):
+            a, total = at(values, t * height), zero_lanes(front)
+            for i in range(width, height, lanes):
+                prefetch(a, i - _AHEAD)
+                total = minus_product(total, load(a, i, x), load(front, i, x))
+            u = front[t] + lane_sum(total)
+            for i in range(t + 1, width):
+                u -= a[i] * front[i]
+            front[t] = u
+        for t in range((width & ~3) - 4, -1, -4):
+            a = at(values, t * height)
+            b, c, d, ahead = at(a, height), at(a, 2 * height), at(a, 3 * height), at(a, -max(4 * height, _AHEAD))
+            sum_a = sum_b = sum_c = sum_d = zero_lanes(front)
+            for i in range(t + 4, height, lanes):
+                for k in range(4):
+                    prefetch(ahead, k * height + i)
+                known = load(front, i, x)
+                sum_a, sum_b = minus_product(sum_a, load(a, i, x), known), minus_product(sum_b, load(b, i, x), known)
+                sum_c, sum_d = minus_product(sum_c, load(c, i, x), known), minus_product(sum_d, load(d, i, x), known)
+            z = front[t + 3] = front[t + 3] + lane_sum(sum_d)
+            w = front[t + 2] = front[t + 2] + lane_sum(sum_c) - z * c[t + 3]
+            v = front[t + 1] = front[t + 1] + lane_sum(sum_b) - z * b[t + 3] - w * b[t + 2]
+            front[t] += lane_sum(sum_a) - z * a[t + 3] - w * a[t + 2] - v * a[t + 1]
         for t in range(width):
-            x[moved[first + t]] = front[t]
+            x[signed(moved[t])] = front[t]
 
 
 @kernel
@@ -97,17 +110,17 @@ def _conjugate(x: Array, wanted: bool) -> None:
 def _apply(state: _Sweeps, b: Array, x: Array) -> None:
     """B⁻ᴴb is the conjugate of B⁻ᵀ·conj(b), and Bᵀ has the two halves exchanged."""
     f = state.factor
-    half, d, e = (f.halves - 1) * state.adjoint, f.pivots[2], f.pivots[3]
+    half, d, e = (f.halves - 1) * state.adjoint, f.pivots[INVERSE_DIAGONAL], f.pivots[INVERSE_BELOW]
     for i in range(len(x)):
         x[i] = b[i].conjugate() if state.adjoint else b[i]
-    _forward(f, half, x, state.front)
+    _forward(f, half, at(x, 0), at(state.front, 0))
     carried = x.dtype.type(0)
     for i in range(len(x)):
         own, beside = x[i], x[min(i + 1, len(x) - 1)]
         x[i] = carried + d[i] * own + (e[i].conjugate() if f.hermitian else e[i]) * beside
         carried = e[i] * own
     _conjugate(x, f.hermitian)
-    _backward(f, f.halves - 1 - half, x, state.front)
+    _backward(f, f.halves - 1 - half, at(x, 0), at(state.front, 0))
     _conjugate(x, f.hermitian or state.adjoint)
 
 
