@@ -9,6 +9,7 @@ from precondor.preconditioners.candidates import candidate
 FAILURE_PENALTY = 25.0
 _METHOD_PRIORS = {"gmres": 1.0, "bicgstab": 1.1}
 _SYMMETRIC_METHOD_PRIOR = 0.6
+_LU_FIT, _CHOLESKY_FIT, _LESS_PREPARATION = (150.0, 0.65), (150.0, 0.55), 0.9
 _OVERHEAD = 2000  # work that stands for the fixed costs, which small matrices feel
 
 
@@ -40,3 +41,22 @@ def prior(name: str, traits: Traits) -> Forecast:
     product = product_seconds(traits)
     iteration *= _METHOD_PRIORS.get(chosen.method_name, _SYMMETRIC_METHOD_PRIOR)
     return Forecast(setup * product, iteration * product, 0.0)
+
+
+def brought_up_to_date(known: dict[str, Forecast], traits: Traits) -> dict[str, Forecast]:
+    """A model that does not know `cholesky` learnt `lu_symmetric`'s cost without supernodes and dissection.
+
+    That cost still tells of the fill, so both of today's forecasts follow from it. The exact count comes later.
+    """
+    if "cholesky" in known or "lu_symmetric" not in known:
+        return known
+    old, product = known["lu_symmetric"], product_seconds(traits)
+    products = old.setup_seconds / product
+
+    def updated(unchanged_below: float, power: float) -> Forecast:
+        gain = max(products / unchanged_below, 1.0) ** (1 - power)
+        return Forecast(old.setup_seconds / gain, old.iteration_seconds / gain**0.5, old.failure)
+
+    cholesky = updated(*_CHOLESKY_FIT)
+    cholesky = cholesky._replace(setup_seconds=_LESS_PREPARATION * cholesky.setup_seconds)
+    return known | {"lu_symmetric": updated(*_LU_FIT), "cholesky": cholesky}

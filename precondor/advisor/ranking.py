@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from precondor.advisor.descriptor import STATISTICS, Descriptor
-from precondor.advisor.forecast import Forecast, prior
+from precondor.advisor.forecast import Forecast, brought_up_to_date, prior
 from precondor.advisor.model import CLASSIFIER, Model
 from precondor.advisor.recommendation import Recommendation, rule_out
 from precondor.matrix.traits import Traits
@@ -20,6 +20,7 @@ def rank(described: Descriptor, candidates: tuple[str, ...], solves: int, model:
     if model.kind == CLASSIFIER:
         return _rank_by_chances(described, usable, against, solves, model)
     known, unfamiliar = model.forecasts(described)
+    known = brought_up_to_date(known, traits)
     # A pairing that the model never saw borrows the forecast of its preconditioner under GMRES.
     forecasts = {
         name: known.get(name) or known.get(candidate(name).preconditioner_name) or prior(name, traits)
@@ -40,8 +41,9 @@ def for_small_systems(names: Iterable[str]) -> list[str]:
 def rank_without_network(traits: Traits, candidates: tuple[str, ...], solves: int) -> Recommendation:
     usable, against = rule_out(candidates, traits)
     forecasts = {name: prior(name, traits) for name in usable}
-    first = for_small_systems(usable)
-    ranking = first + [name for name in _ordered(forecasts, solves)[0] if name not in first]
+    ordered = _ordered(forecasts, solves)[0]
+    first = for_small_systems(ordered)
+    ranking = first + [name for name in ordered if name not in first]
     reason = "The system is so small that a factorisation takes no longer than asking the network."
     return Recommendation(ranking, [reason, *against], "none", forecasts, traits.block_size)
 

@@ -123,7 +123,9 @@ def minus_product(typing: Any, total: Any, lanes: Any, factor: Any) -> Any:
         terms = [(a, _spread(builder, b, size) if is_number else b)] if size == total.count else []
         for part in range(0 if terms else 2):
             places = [k & ~1 | part for k in range(size)]
-            spread = _spread(builder, builder.extract_value(b, part), size) if is_number else _picked(builder, b, places)
+            spread = (
+                _spread(builder, builder.extract_value(b, part), size) if is_number else _picked(builder, b, places)
+            )
             terms.append((_times_i(builder, a) if part else a, spread))
         for left, right in terms:
             result = _call(builder, "llvm.fmuladd.{}", a.type, a.type, [builder.fneg(left), right, result])

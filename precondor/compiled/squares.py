@@ -117,7 +117,9 @@ def factorise_general(panel: Panel, tiny: float) -> None:
     for t in range(width):
         row, column, earlier = t, t, -1
         while column != earlier:
-            _, row = _largest(at(a, column * height), one, t, width, size_of(a[column * height + row]) / _THRESHOLD, row)
+            _, row = _largest(
+                at(a, column * height), one, t, width, size_of(a[column * height + row]) / _THRESHOLD, row
+            )
             earlier = column
             _, column = _largest(at(a, row), height, t, width, size_of(a[column * height + row]) / _THRESHOLD, column)
         if row != t:

@@ -7,8 +7,11 @@ what it finds counts its own work as it goes.
 VISIT = 5  # of a list entry, in the search for a fill-reducing order
 ROW_LU_ENTRY, ROW_LU_MULTIPLICATION = 14.0, 0.8
 SUBSTITUTION = 1.2  # of a product's work; a substitution waits on its own results, where a product does not
+SINGLE_GAIN = 1.7  # of a supernodal factorisation in single precision
 
 _GRAPH_CALL = 2e4
+_PANEL_ENTRY, _PANEL_MULTIPLICATION, _PANEL_ROW, _PANEL_CALL = 10.0, 0.07, 250.0, 2e6
+_PANEL_COMPLEX_ENTRY, _PANEL_COMPLEX_MULTIPLICATION = 2.0, 4.0
 _PRODUCT_TERM = 5
 _ROW_LU_SPLIT = 8  # an entry, for putting the finished factors in the order of use
 _SUPERLU_ENTRY, _SUPERLU_MULTIPLICATION, _SUPERLU_CALL = 35.0, 0.25, 1e6
@@ -63,6 +66,23 @@ def ordering(entries: int, n: int) -> float:
 # Setting up
 
 
+def pairing(entries: int, n: int) -> float:
+    return 20 * entries + 100 * n
+
+
+def laying_out(entries: int, n: int) -> float:
+    return 5 * entries + 100 * n
+
+
+def panel_multiplication(is_complex: bool) -> float:
+    return _PANEL_MULTIPLICATION * (_PANEL_COMPLEX_MULTIPLICATION if is_complex else 1.0)
+
+
+def supernodal(entries: float, multiplications: float, n: int, is_complex: bool) -> float:
+    stored = _PANEL_ENTRY * (_PANEL_COMPLEX_ENTRY if is_complex else 1.0) * entries
+    return stored + panel_multiplication(is_complex) * multiplications + _PANEL_ROW * n + _PANEL_CALL
+
+
 def row_lu(entries: float, multiplications: float, is_complex: bool) -> float:
     rate = (_ROW_LU_COMPLEX if is_complex else 1.0) * ROW_LU_MULTIPLICATION
     return (ROW_LU_ENTRY + _ROW_LU_SPLIT) * entries + rate * multiplications
@@ -71,10 +91,6 @@ def row_lu(entries: float, multiplications: float, is_complex: bool) -> float:
 def superlu(entries: float, multiplications: float, is_complex: bool) -> float:
     rate = (_SUPERLU_COMPLEX if is_complex else 1.0) * _SUPERLU_MULTIPLICATION
     return _SUPERLU_ENTRY * entries + rate * multiplications + _SUPERLU_CALL
-
-
-def regularising(entries: int) -> float:
-    return 10 * entries + 3e5
 
 
 def splitting_into_triangles(entries: int, n: int) -> float:
@@ -114,6 +130,11 @@ def matrix_product(terms: int, left_entries: int) -> float:
 
 def permuting_there_and_back(n: int) -> float:
     return 4 * n
+
+
+def supernodal_solve(entries: int, entry_bytes: int, n: int) -> float:
+    """`entries` are those of one triangle."""
+    return (0.4 + 0.1 * entry_bytes) * entries + 30 * n
 
 
 def superlu_solve(entries: int, n: int) -> float:

@@ -14,8 +14,12 @@ from precondor.compiled.vectors import diagonal_operator
 
 
 class TwoWay(NamedTuple):
+    """`solve_block(B, adjoint)` applies either to many columns. `rounded` marks factors in single precision."""
+
     forward: Operator
     adjoint: Callable[[], Operator]
+    solve_block: Callable[[Array, bool], Array] | None = None
+    rounded: bool = False
 
 
 def diagonal(entries: Array, team: Team = SOLO) -> TwoWay:

@@ -2,7 +2,8 @@
 
 import hashlib
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -16,13 +17,43 @@ from precondor.factor.tree import Estimate
 from precondor.matrix.canonical import Matrix
 
 
+class Search(Protocol):
+    @property
+    def finished(self) -> bool: ...
+
+    @property
+    def estimate(self) -> Estimate: ...
+
+    def advance(self, budget: Budget) -> None: ...
+
+
+Found = TypeVar("Found", bound=Search)
+
+
+class _DegreeSearch:
+    """Once it is finished, it holds only the order and its counts."""
+
+    def __init__(self, pattern: Rows, symmetric: bool, budget: Budget) -> None:
+        self._degree = MinimumDegree(graph_of(pattern) if symmetric else pattern, budget)
+        self.finished, self.estimate = False, self._degree.estimate
+
+    def advance(self, budget: Budget) -> None:
+        if not self._degree.finished:
+            self._degree.advance(budget)
+        self.finished, self.estimate = self._degree.finished, self._degree.estimate
+        if self.finished:
+            self.order = self._degree.order_found
+            del self._degree
+
+
 class Analysis:
-    """Starts empty. Half done, it holds the graph under elimination; done, only the order and its counts."""
+    """Starts empty. `kept` is for whatever follows from the order, and is cleared with it."""
 
     def __init__(self) -> None:
-        self._digest = b""
+        self.kept: dict[str, Any] = {}
+        self._key: Hashable = None
         self._counted = np.empty(0, np.uint8)  # a bit for each stored entry: whether the order allows for it
-        self._progress: MinimumDegree | tuple[Array, Estimate] | None = None
+        self._search: Any = None
         self._matched: tuple[weakref.ref[Matrix], Arrangement] | None = None
 
     def strong_diagonal(self, matrix: Matrix, budget: Budget) -> Arrangement:
@@ -41,39 +72,56 @@ class Analysis:
         skip_zeros: bool,
         check: Callable[[Estimate], None] = lambda _: None,
     ) -> tuple[Arrangement, Estimate]:
-        """`arrangement`, which may move columns only, in a fill-reducing order; and what elimination then costs.
+        """`arrangement` in a minimum degree order, of A + Aᵀ or else of A·Aᵀ; and what elimination then costs."""
 
-        `check` sees rising lower bounds on that cost, and last the cost itself. It may halt the search.
+        def start(pattern: Rows) -> _DegreeSearch:
+            return _DegreeSearch(pattern, symmetric, budget)
+
+        search = self.searched(rows, arrangement, budget, symmetric, start, skip_zeros=skip_zeros, check=check)
+        return arrangement.reordered(search.order), search.estimate
+
+    def searched(
+        self,
+        rows: Rows,
+        arrangement: Arrangement,
+        budget: Budget,
+        kind: Hashable,
+        start: Callable[[Rows], Found],
+        *,
+        skip_zeros: bool,
+        check: Callable[[Estimate], None],
+    ) -> Found:
+        """Finishes the search of this `kind` on the pattern as `arrangement` has it, which may move columns only.
+
+        `check` sees rising lower bounds on the elimination's cost, and last the cost itself. It may halt the search.
         """
-        digest = _digest(rows, arrangement, symmetric)
+        key = kind, _digest(rows, arrangement)
         counts = rows.values != 0 if skip_zeros or arrangement.moves_columns else np.ones(len(rows.values), np.bool_)
-        if digest != self._digest:
-            self._progress = None
+        if key != self._key:
+            self._search = None
         elif (counts > (earlier := np.unpackbits(self._counted, count=len(counts)).view(np.bool_))).any():
             # Every entry that was ever nonzero counts, or zeros that come and go would each need a new order.
-            self._progress, counts = None, counts | earlier
-        if self._progress is None:
-            memory = budget.memory
-            pattern = _pattern(rows, arrangement, counts, budget)
-            self._progress = MinimumDegree(graph_of(pattern) if symmetric else pattern, budget)
-            self._digest, self._counted, budget.memory = digest, np.packbits(counts), memory
-        while isinstance(search := self._progress, MinimumDegree):
-            if not search.finished:
-                check(search.estimate)
-            try:
-                search.advance(budget)
-            finally:
-                if search.finished:  # even if paying for the last steps halts the attempt
-                    self._progress = search.order_found, search.estimate
-        order, estimate = search
-        check(estimate)
+            self._search, counts = None, counts | earlier
+        if self._search is None:
+            self.kept, memory = {}, budget.memory
+            self._search = start(_pattern(rows, arrangement, counts, budget))
+            self._key, self._counted, budget.memory = key, np.packbits(counts), memory
+        search: Found = self._search
+        while not search.finished:
+            check(search.estimate)
+            search.advance(budget)
+        check(search.estimate)
         self._matched = None
-        return arrangement.reordered(order), estimate
+        return search
+
+    def pattern(self, rows: Rows, arrangement: Arrangement, budget: Budget) -> Rows:
+        """The entries that the last search allowed for."""
+        return _pattern(rows, arrangement, np.unpackbits(self._counted, count=len(rows.values)).view(np.bool_), budget)
 
 
-def _digest(rows: Rows, arrangement: Arrangement, symmetric: bool) -> bytes:
+def _digest(rows: Rows, arrangement: Arrangement) -> bytes:
     """Unlike a reference, a digest keeps no old matrix alive, and notices arrays that were changed in place."""
-    digest = hashlib.sha256(bytes([symmetric]))
+    digest = hashlib.sha256()
     for part in (rows.starts, rows.columns, arrangement.columns):
         digest.update(part.data)
     return digest.digest()
@@ -83,4 +131,6 @@ def _pattern(rows: Rows, arrangement: Arrangement, counts: Array, budget: Budget
     """The entries that count, where the arrangement puts them. The values mean nothing."""
     if counts.all() and not arrangement.moves_columns:
         return rows
-    return arranged(rows._replace(values=counts.astype(rows.values.dtype)), arrangement, budget)
+    ones = np.ones(len(arrangement.rows))
+    unscaled = arrangement._replace(row_scale=ones, column_scale=ones)
+    return arranged(rows._replace(values=counts.astype(rows.values.dtype)), unscaled, budget)

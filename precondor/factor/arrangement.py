@@ -15,6 +15,7 @@ from precondor.factor.ordering import dense_above
 from precondor.matrix.canonical import Matrix
 
 _WEAK_DIAGONAL = 1e-3  # of the largest entry in its row
+_STRIP = 64  # right-hand sides at a time
 
 
 class Arrangement(NamedTuple):
@@ -72,6 +73,12 @@ def with_strong_diagonal(matrix: Matrix, budget: Budget) -> Arrangement:
     return Arrangement(natural, *match(matrix, budget))
 
 
+def fills_diagonal(arrangement: Arrangement, matrix: Matrix) -> bool:
+    """A matching that leaves a zero there shows that A is singular, whatever its values."""
+    on_diagonal = matrix.csr[arrangement.rows, arrangement.columns] if arrangement.moves_columns else matrix.diagonal
+    return bool(on_diagonal.all())
+
+
 def arranged(rows: Rows, arrangement: Arrangement, budget: Budget) -> Rows:
     """B, without stored zeros, and with its rows unsorted."""
     n, nnz = len(arrangement.rows), len(rows.values)
@@ -89,8 +96,26 @@ class _Undone(NamedTuple):
 
 
 def undone(arrangement: Arrangement, inverse: TwoWay) -> TwoWay:
-    """From an inverse of B, one of A."""
-    return TwoWay(_around(arrangement, inverse.forward), lambda: _around(arrangement.transposed(), inverse.adjoint()))
+    """From an inverse of B, one of A. B's `solve_block` may overwrite its argument, which is in C order."""
+    forward, adjoint, solve_in_place, rounded = inverse
+
+    def solve_block(B: Array, transposed: bool) -> Array:
+        assert solve_in_place
+        how, X = arrangement.transposed() if transposed else arrangement, np.empty(B.shape, forward.dtype)
+        strips = np.array_split(np.arange(B.shape[1]), -(-B.shape[1] // _STRIP))
+        space = np.empty(len(B) * len(strips[0]), X.dtype)
+        for strip in strips:
+            own, Y = slice(strip[0], strip[-1] + 1), space[: len(B) * len(strip)].reshape(len(B), -1)
+            _gather(how.rows, how.row_scale, B[:, own], Y)
+            _spread(how.columns, how.column_scale, solve_in_place(Y, transposed), X[:, own])
+        return X
+
+    return TwoWay(
+        _around(arrangement, forward),
+        lambda: _around(arrangement.transposed(), adjoint()),
+        solve_in_place and solve_block,
+        rounded,
+    )
 
 
 def _around(arrangement: Arrangement, inverse: Operator) -> Operator:
@@ -123,6 +148,20 @@ def _arrange(rows: Rows, how: Arrangement, place: Array, result: Rows) -> None:
                 result.values[end] = rows.values[k] * how.row_scale[i] * how.column_scale[j]
                 end += 1
         result.starts[p + 1] = end
+
+
+@kernel
+def _gather(order: Array, scale: Array, B: Array, Y: Array) -> None:
+    for p, i in enumerate(order):
+        for k in range(Y.shape[1]):
+            Y[p, k] = scale[i] * B[i, k]
+
+
+@kernel
+def _spread(order: Array, scale: Array, Y: Array, X: Array) -> None:
+    for q, j in enumerate(order):
+        for k in range(Y.shape[1]):
+            X[j, k] = scale[j] * Y[q, k]
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""Complete factorisation: orders, estimates the cost, refuses what is too dear, and picks the faster code."""
+"""Complete LU that may take a pivot from anywhere in its row, for matrices that defeat pivots near the diagonal."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -24,7 +24,6 @@ class Pivoting:
     symmetric: bool  # orders on A + Aᵀ, for pivots on the diagonal; else on A·Aᵀ, for pivots anywhere
     threshold: float
     negligible: float
-    skip_zeros: bool = False  # whether the order may count on stored zeros staying zero
 
 
 class Elimination(NamedTuple):
@@ -54,7 +53,7 @@ def analyse(
         budget.foresee(by_rows if singular else min(by_rows, by_supernodes), "the factorisation")
 
     arrangement, bound = analysis.ordered(
-        rows, arrangement, budget, symmetric=pivoting.symmetric, skip_zeros=pivoting.skip_zeros, check=check
+        rows, arrangement, budget, symmetric=pivoting.symmetric, skip_zeros=False, check=check
     )
     return Elimination(arrangement, likely(bound), pivoting, singular)
 

@@ -1,10 +1,8 @@
 """Complete LU by SciPy's SuperLU, whose supernodes pay where the factors are dense."""
 
-import functools
-from typing import Any
-
 import numpy as np
 
+from precondor.compiled.blas import serial_blas
 from precondor.compiled.callback import python_operator
 from precondor.compiled.sparse import Rows, bytes_of, csr_of
 from precondor.cost import work
@@ -29,7 +27,7 @@ def factorise(rows: Rows, estimate: Estimate, threshold: float, symmetric: bool,
     np.multiply(rows.values, np.resize(_JITTER, len(rows.values)), out=rows.values)
     matrix = csr_of(rows, n).T
     try:
-        with _blas().limit(limits=1):
+        with serial_blas():
             lu = splu(matrix, "NATURAL", threshold, options={"SymmetricMode": symmetric, "Equil": False})
     except MemoryError:
         raise Halt(Status.MEMORY_LIMIT, "SuperLU ran out of memory") from None
@@ -40,10 +38,3 @@ def factorise(rows: Rows, estimate: Estimate, threshold: float, symmetric: bool,
         python_operator(lambda x: lu.solve(x, "T"), n, dtype, cost),
         lambda: python_operator(lambda x: lu.solve(x.conj()).conj(), n, dtype, cost),
     )
-
-
-@functools.cache
-def _blas() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")

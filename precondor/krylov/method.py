@@ -18,7 +18,8 @@ class Preconditioned:
     """The operators of one system. `inverse` applies M⁻¹, and `product` A·M⁻¹. `exact` says that M is A itself.
 
     `adjoint()` makes the operator that applies M⁻ᴴ, from the same set-up. `solve_block(B, adjoint)`, where there
-    is one, gives M⁻¹B or M⁻ᴴB for the columns of B, faster than one by one.
+    is one, gives M⁻¹B or M⁻ᴴB for the columns of B, faster than one by one. `rounded` says that an exact M is
+    held in single precision, so that it may be of no use.
     """
 
     n: int
@@ -29,6 +30,7 @@ class Preconditioned:
     exact: bool = False
     adjoint: Callable[[], Operator] | None = None
     solve_block: Callable[[Array, bool], Array] | None = None
+    rounded: bool = False
 
 
 @dataclass(frozen=True)

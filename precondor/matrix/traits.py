@@ -26,23 +26,26 @@ class Traits:
     definite_diagonal: bool  # no two diagonal entries differ in sign
     saddle: bool  # the rows with zero diagonals meet their columns in a zero block, and are at most half
     block_size: int
+    complex_symmetric: bool = False  # A = Aᵀ, and not real
 
 
 def traits_of(rows: Rows, diagonal_at: Array, diagonal: Array, row_max: Array) -> Traits:
     n = len(diagonal)
     zero = zero_diagonal(diagonal, row_max)
     zeros = int(np.count_nonzero(zero))
+    is_complex = diagonal.dtype.kind == "c"
     return Traits(
         n=n,
         nnz=len(rows.values),
         missing_diagonals=int(np.count_nonzero(diagonal_at == NO_ENTRY)) if zeros else 0,
         zero_diagonals=zeros,
         empty_rows=n - int(np.count_nonzero(row_max)),
-        is_complex=diagonal.dtype.kind == "c",
-        hermitian=_is_hermitian(rows, row_max, rows.starts[:-1].copy()),
+        is_complex=is_complex,
+        hermitian=_is_symmetric(rows, row_max, True, rows.starts[:-1].copy()),
         definite_diagonal=bool(diagonal.real.min() >= 0 or diagonal.real.max() <= 0),
         saddle=0 < 2 * zeros <= n and _is_zero_block(rows, row_max, zero),
         block_size=_block_size(rows, np.zeros(n, np.int32)),
+        complex_symmetric=is_complex and _is_symmetric(rows, row_max, False, rows.starts[:-1].copy()),
     )
 
 
@@ -52,7 +55,7 @@ def zero_diagonal(diagonal: Array, row_max: Array) -> Array:
 
 
 @kernel
-def _is_hermitian(rows: Rows, row_max: Array, cursor: Array) -> bool:
+def _is_symmetric(rows: Rows, row_max: Array, conjugate: bool, cursor: Array) -> bool:
     """Row j is asked for ever later columns, so its cursor only advances."""
     starts, columns, values = rows
     for i in range(len(cursor)):
@@ -62,7 +65,9 @@ def _is_hermitian(rows: Rows, row_max: Array, cursor: Array) -> bool:
             while at < starts[j + 1] and columns[at] < i:
                 at += 1
             cursor[j] = at
-            gap = values[k] - values[at].conjugate() if at < starts[j + 1] and columns[at] == i else values[k]
+            gap = values[k]
+            if at < starts[j + 1] and columns[at] == i:
+                gap -= values[at].conjugate() if conjugate else values[at]
             if gap != 0 and abs(gap) > _ASYMMETRY * min(row_max[i], row_max[j]):
                 return False
     return True

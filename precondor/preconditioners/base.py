@@ -1,5 +1,6 @@
 """What a preconditioner is built from, and what it yields."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -33,6 +34,8 @@ class Setup:
     # The caller's, by preconditioner. It may come from an earlier attempt, or from any earlier matrix.
     analyses: dict[str, Analysis] = field(default_factory=dict)
     careful: bool = False  # a factorisation is to pivot for accuracy, whatever the fill, and pass over no small pivot
+    threads: int = 1  # for a factorisation, which can use more than a small matrix's team has
+    rounded_for: float = math.inf  # so many right-hand sides may be refined from factors in single precision
 
     @property
     def blocks(self) -> int:
@@ -41,7 +44,8 @@ class Setup:
     def system(self, inverse: TwoWay, product: Operator | None = None, exact: bool = False) -> Preconditioned:
         A, n = product_operator(self.matrix.rows, self.team), self.matrix.n
         product = product or chain(A, inverse.forward, n)
-        return Preconditioned(n, A, inverse.forward, product, self.team, exact, inverse.adjoint)
+        forward, adjoint, solve_block, rounded = inverse
+        return Preconditioned(n, A, forward, product, self.team, exact, adjoint, solve_block, rounded)
 
     def relaxation(self, pivots: Array) -> Preconditioned:
         """M = (E + L)·E⁻¹·(E + U), with A's own L and U."""

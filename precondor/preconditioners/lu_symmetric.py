@@ -1,59 +1,46 @@
-"""Complete LU that orders on A + Aᵀ and keeps to diagonal pivots, which leaves far less fill than free pivoting.
+"""Complete LU that orders on A + Aᵀ and keeps its pivots near the diagonal, for far less fill than free pivoting.
 
-A weak diagonal is first strengthened by a matching. That would spoil a saddle point's symmetric pattern, so
-its zero block gets a small diagonal instead; refinement makes up for it.
+A weak diagonal is first strengthened by a matching. That would spoil a saddle point's symmetric pattern, so its
+weak unknowns get partners instead.
 """
 
-import numpy as np
-import scipy.sparse as sp
-
-from precondor.compiled.jit import Array
-from precondor.compiled.sparse import Rows, bytes_of, rows_of
-from precondor.cost import work
-from precondor.factor import complete
+from precondor.factor import complete, static
 from precondor.factor.analysis import Analysis
-from precondor.factor.arrangement import Arrangement
+from precondor.factor.arrangement import fills_diagonal
 from precondor.factor.complete import Elimination, Pivoting
+from precondor.factor.pairing import mirrored_share, scaled_symmetrically
+from precondor.factor.supernodal.factor import Form
 from precondor.krylov.method import Preconditioned
+from precondor.matrix.canonical import Matrix
 from precondor.matrix.traits import zero_diagonal
 from precondor.preconditioners.base import Setup
 
-_PIVOTING = Pivoting(symmetric=True, threshold=1e-6, negligible=1e-14)
 _CAREFUL = Pivoting(symmetric=True, threshold=0.1, negligible=0.0)
-_STATIC = Pivoting(symmetric=True, threshold=1e-13, negligible=1e-15, skip_zeros=True)
-_REGULARISATION = 1e-9  # relative to the Schur complement's diagonal
+_SINGULAR = Pivoting(symmetric=True, threshold=1e-6, negligible=1e-14)
+_MIRRORED = 0.9  # of the constraints' entries
 
 
-def analyse(setup: Setup, analysis: Analysis) -> Elimination:
+def analyse(setup: Setup, analysis: Analysis) -> static.Plan | Elimination:
     matrix, budget = setup.matrix, setup.budget
-    if matrix.traits.saddle and matrix.traits.hermitian and not setup.careful:
-        # The order ignores the diagonal, so the shift and its scaling can wait.
-        natural, ones = np.arange(matrix.n, dtype=np.int32), np.ones(matrix.n)
-        return complete.analyse(matrix.rows, Arrangement(natural, natural, ones, ones), _STATIC, analysis, budget)
-    arrangement, singular = analysis.strong_diagonal(matrix, budget), not matrix.row_max.all()
-    pivoting = _CAREFUL if setup.careful else _PIVOTING
-    return complete.analyse(matrix.rows, arrangement, pivoting, analysis, budget, singular)
+    pairs = not setup.careful and _is_symmetric_saddle(matrix)
+    arrangement = scaled_symmetrically(matrix) if pairs else analysis.strong_diagonal(matrix, budget)
+    singular = not (pairs or fills_diagonal(arrangement, matrix))
+    if setup.careful or singular:
+        pivoting = _CAREFUL if setup.careful else _SINGULAR
+        return complete.analyse(matrix.rows, arrangement, pivoting, analysis, budget, singular)
+    request = static.Request(arrangement, Form.GENERAL, pairs, setup.threads, setup.rounded_for)
+    return static.analyse(matrix, request, analysis, budget)
 
 
-def set_up(setup: Setup, elimination: Elimination) -> Preconditioned:
-    rows = setup.matrix.rows
-    if elimination.pivoting is _STATIC:
-        rows, scale = _regularised(setup)
-        scaled = elimination.arrangement._replace(row_scale=scale, column_scale=scale)
-        elimination = elimination._replace(arrangement=scaled)
-    return setup.system(complete.factorise(rows, elimination, setup.budget), exact=True)
+def set_up(setup: Setup, plan: static.Plan | Elimination) -> Preconditioned:
+    if isinstance(plan, Elimination):
+        return setup.system(complete.factorise(setup.matrix.rows, plan, setup.budget), exact=True)
+    return setup.system(static.factorise(setup.matrix, plan, setup.budget), exact=True)
 
 
-def _regularised(setup: Setup) -> tuple[Rows, Array]:
-    """[[F, Bᴴ], [B, -δ·diag(B·diag(F)⁻¹·Bᴴ)]] has an LU in any symmetric order if F is definite. Also its scaling."""
-    matrix = setup.matrix
-    setup.budget.reserve(2 * bytes_of(matrix.nnz + 3 * matrix.n, matrix.n, matrix.dtype), "the shifted matrix")
-    setup.budget.spend(work.regularising(matrix.nnz))
-    zero, size = zero_diagonal(matrix.diagonal, matrix.row_max), np.abs(matrix.diagonal)
-    squares = sp.csr_array((np.abs(matrix.rows.values) ** 2, matrix.csr.indices, matrix.csr.indptr), matrix.csr.shape)
-    floor = np.maximum(size, 1e-8 * matrix.row_max)
-    schur = np.where(zero, squares @ np.divide(1, floor, out=np.zeros(matrix.n), where=~zero), 0)
-    sign = 1 if matrix.diagonal.real.sum() >= 0 else -1
-    shifted = matrix.csr - sp.diags_array(sign * _REGULARISATION * schur, format="csr")
-    size = np.where(zero, schur, floor)
-    return rows_of(shifted), np.where(size > 0, size, 1) ** -0.5
+def _is_symmetric_saddle(matrix: Matrix) -> bool:
+    """In its pattern."""
+    traits = matrix.traits
+    if not traits.saddle or traits.hermitian:
+        return traits.saddle
+    return mirrored_share(matrix.rows, zero_diagonal(matrix.diagonal, matrix.row_max)) >= _MIRRORED

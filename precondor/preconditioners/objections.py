@@ -33,6 +33,12 @@ def needs_hermitian(traits: Traits) -> str:
     return "" if traits.hermitian else f"the matrix is not {'Hermitian' if traits.is_complex else 'symmetric'}"
 
 
+def needs_symmetry(traits: Traits) -> str:
+    if traits.hermitian or traits.complex_symmetric:
+        return ""
+    return "the matrix is neither Hermitian nor symmetric" if traits.is_complex else needs_hermitian(traits)
+
+
 def needs_filled_rows(traits: Traits) -> str:
     return f"{_rows_have(traits.empty_rows)} no nonzero entry" if traits.empty_rows else ""
 

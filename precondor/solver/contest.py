@@ -144,13 +144,14 @@ class Contest:
 
     def _set_up(self, chosen: Candidate, action: Action) -> Prepared:
         budget, held = self._story.budget, sum(map(self._bytes, self._waiting.values()))
+        solves = self._situation.solves
         try:
-            return self._executor.set_up(chosen, budget, action.setup_limit, held)
+            return self._executor.set_up(chosen, budget, action.setup_limit, held, solves)
         except Halt as halt:
             if not (held and halt.status == Status.MEMORY_LIMIT):
                 raise
         self._waiting.clear()
-        return self._executor.set_up(chosen, budget, action.setup_limit)
+        return self._executor.set_up(chosen, budget, action.setup_limit, solves=solves)
 
     def _set_aside(self, name: str, course: Course) -> None:
         """Keeps the courses that are nearest to their end, as far as memory allows."""

@@ -19,6 +19,7 @@ from precondor.compiled.jit import Array
 from precondor.compiled.operator import Operator
 from precondor.cost.budget import Budget
 from precondor.errors import Halt, PrecondorWarning, Status
+from precondor.factor.matching import has_full_matching
 from precondor.matrix.canonical import Matrix
 from precondor.preconditioners.candidates import Candidate, candidate
 from precondor.preconditioners.table import PRECONDITIONERS
@@ -58,12 +59,11 @@ class _Ours:
 
 class _SuperLU:
     def __init__(self, matrix: Matrix) -> None:
-        from scipy.sparse.csgraph import structural_rank
         from scipy.sparse.linalg import splu
 
         csc = matrix.csr.tocsc()
         # A structurally singular matrix can crash SuperLU.
-        if not matrix.diagonal.all() and structural_rank(csc != 0) < matrix.n:
+        if not matrix.diagonal.all() and not has_full_matching(matrix.rows, Budget()):
             raise ExactlySingular
         try:
             self._lu = splu(csc)

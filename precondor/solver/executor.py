@@ -16,7 +16,7 @@ from precondor.krylov.method import Method, Plan, Preconditioned
 from precondor.matrix.canonical import Matrix, as_columns
 from precondor.preconditioners.base import Setup
 from precondor.preconditioners.candidates import Candidate
-from precondor.solver.accuracy.probe import Sensitivity, Singular
+from precondor.solver.accuracy.probe import Sensitivity, Singular, probe_rounded
 from precondor.solver.accuracy.signs import Signs, signs_of
 from precondor.solver.options import Options
 from precondor.solver.scheduler import SETUP_OVERRUN
@@ -61,21 +61,44 @@ class Executor:
         self._near_null = None
         if options.near_null is not None:
             self._near_null = as_columns(options.near_null, "near_null", matrix.n).reshape(matrix.n, -1)
-        threads, tuned = useful_threads(matrix, options.threads), options.tuned
-        threads = min(threads, int(tuned.parameters.get(THREADS, threads))) if tuned else threads
+        threads, tuned = allowed_threads(options.threads), options.tuned
+        self._threads = min(threads, int(tuned.parameters.get(THREADS, threads))) if tuned else threads
+        threads = useful_threads(matrix, self._threads)
         self.team = Team(threads) if threads > 1 else SOLO
         self.settings: Settings | None = None  # tuned parameters, while they are in force
         self.analyses: dict[str, Analysis] = {}  # of the pattern; they outlive an attempt, and the matrix too
         self.careful = False  # whether factorisations pivot for accuracy alone
         self.singular = False  # whether a probe has found a null vector
+        self._needs_double = False  # whether factors in single precision have failed
         self.memory = options.memory - _OWN_VECTORS * matrix.n * matrix.dtype.itemsize - matrix.copied_bytes
 
     @cached_property
     def signs(self) -> Signs:
         return signs_of(self.matrix)
 
-    def set_up(self, candidate: Candidate, budget: Budget, limit: float = math.inf, held: float = 0.0) -> Prepared:
-        """Raises Halt if that fails, needs more work than `limit`, or does not fit beside the bytes `held`."""
+    def set_up(
+        self, candidate: Candidate, budget: Budget, limit: float = math.inf, held: float = 0.0, solves: float = math.inf
+    ) -> Prepared:
+        """Raises Halt if that fails, needs more work than `limit`, or does not fit beside the bytes `held`.
+
+        For a few `solves` that will be refined, a factorisation may be in single precision.
+        """
+        began = budget.work
+        if self.options.max_iterations is not None or self.careful or self.singular or self._needs_double:
+            solves = math.inf
+        prepared = self._built(candidate, budget, limit, held, solves)
+        if prepared.system.rounded:
+            prepared.sensitivity = probe_rounded(
+                self.matrix, prepared.system, prepared.method, prepared.setup_work, budget
+            )
+            if prepared.sensitivity is None:
+                self._needs_double = True
+                del prepared
+                prepared = self._built(candidate, budget, math.inf, held, math.inf)
+        prepared.setup_work = budget.work - began
+        return prepared
+
+    def _built(self, candidate: Candidate, budget: Budget, limit: float, held: float, solves: float) -> Prepared:
         began, room = budget.work, self.memory - held
         budget.memory, budget.rival, budget.work_limit = room, limit, began + SETUP_OVERRUN * limit
         if self.options.memory_limit is not None:
@@ -83,7 +106,7 @@ class Executor:
             self.analyses = {name: analysis for name, analysis in self.analyses.items() if name == own}
         choices = self.settings.parameters if self.settings else {}
         setup = Setup(self.matrix, budget, self.team, self.options.block_size, self._near_null, choices, self.analyses)
-        setup.careful = self.careful
+        setup.careful, setup.threads, setup.rounded_for = self.careful, self._threads, solves
         try:
             budget.spend(0)
             budget.require(0, "the solver's own vectors")

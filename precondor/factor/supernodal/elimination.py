@@ -20,7 +20,7 @@ from precondor.compiled.tiles import Columns, negated_tiles, scatter, solve_from
 from precondor.factor.supernodal.factor import BELOW, DIAGONAL, INVERSE_BELOW, INVERSE_DIAGONAL, Factor
 
 # Places on the board that the threads share. A flag for each finished panel follows.
-NEXT_TASK, STOP, RAISED, BROKEN, DONE = 0, 16, 17, 18, 32
+NEXT_TASK, STOP, BROKEN, DONE = 0, 16, 17, 32
 
 
 class Side(NamedTuple):
@@ -38,6 +38,7 @@ class Limits(NamedTuple):
     least: float  # and to this size
     negligible: float  # if it and they are no larger, the row depends on earlier ones, and its unknown is set to zero
     flushed: float  # smaller entries are dropped, since their products would be subnormal and slow
+    may_raise: bool  # if not, a pivot that is too small ends the factorisation
 
 
 class Job(NamedTuple):
@@ -143,24 +144,20 @@ def _norm(x: Any, first: int, end: int) -> float:
 
 
 @kernel
-def _settle_pivots(panel: Panel, halves: int, hermitian: bool, inverse: Columns, limits: Limits) -> int:
-    """Raises the pivots that are too small, inverts them, and divides what lies below the square.
-
-    Returns how many were raised, or -1 on overflow.
-    """
+def _settle_pivots(panel: Panel, halves: int, hermitian: bool, inverse: Columns, limits: Limits) -> bool:
+    """Raises the pivots that are too small, inverts them, and divides what lies below the square. False on failure."""
     lower, upper, width, height, _, _, d, e = panel
     inverse_d, inverse_e = inverse.values, at(inverse.values, inverse.stride)
-    t, raised, zero, flushed = 0, 0, as_entry(d, 0), as_entry(d, limits.flushed).real
+    t, zero, flushed = 0, as_entry(d, 0), as_entry(d, limits.flushed).real
     while t < width:
         pair, top, end = e[t] != 0, t * height + width, (t + 1) * height
         down = _norm(lower, top, end) + (_norm(lower, top + height, end + height) if pair else 0.0)
         across = _norm(upper, top, end) if halves == 2 else down
         pivot = e if pair else d
         size, floor = size_of(pivot[t]), max(limits.growth * min(down * across, math.sqrt(down * across)), limits.least)
-        if not math.isfinite(down + across + size):
-            return -1
+        if not math.isfinite(down + across + size) or (size < floor and not limits.may_raise):
+            return False
         dependent = max(down, across, size) <= limits.negligible
-        raised += size < floor or dependent
         if size < floor:
             pivot[t] = pivot[t] * (floor / size) if size > flushed else floor
         if pair and not dependent:
@@ -176,7 +173,7 @@ def _settle_pivots(panel: Panel, halves: int, hermitian: bool, inverse: Columns,
             for i in range(top, end):
                 column[i] = column[i] * p if size_of(column[i] * p) > flushed else zero
         t += 1 + pair
-    return raised
+    return True
 
 
 @kernel
@@ -209,8 +206,7 @@ def eliminate(job: Job, scratch: Scratch, allowed: float) -> float:
                 own, other = (upper, lower) if half else (lower, upper)
                 _solve_below(own, other, width, height, f.hermitian, job.blas.trsm, spare, job.tune[2])
             inverse = Columns(at(f.pivots, INVERSE_DIAGONAL * n + first), (INVERSE_BELOW - INVERSE_DIAGONAL) * n)
-            raised = _settle_pivots(panel, f.halves, f.hermitian, inverse, job.limits)
-            if raised:
-                fetch_and_add(board, BROKEN if raised < 0 else RAISED, abs(raised))
+            if not _settle_pivots(panel, f.halves, f.hermitian, inverse, job.limits):
+                release(board, BROKEN, 1)
             release(board, DONE + p, 1)
     return work

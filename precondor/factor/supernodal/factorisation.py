@@ -3,21 +3,22 @@
 import contextlib
 import math
 import threading
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from precondor.compiled.blas import blas_for, serial_blas
 from precondor.compiled.jit import Array, kernel
-from precondor.compiled.sparse import Rows, csr_of, rows_of
+from precondor.compiled.sparse import Rows, bytes_of, csr_of, rows_of
 from precondor.cost import work
 from precondor.cost.budget import SLICE_WORK, Budget
+from precondor.cost.scaling import factorisation_speed
 from precondor.errors import Halt, Status
-from precondor.factor.arrangement import Arrangement
+from precondor.factor.adjoint import TwoWay
+from precondor.factor.arrangement import Arrangement, undone
 from precondor.factor.supernodal.elimination import (
     BROKEN,
     DONE,
-    RAISED,
     STOP,
     Job,
     Limits,
@@ -27,10 +28,13 @@ from precondor.factor.supernodal.elimination import (
 )
 from precondor.factor.supernodal.factor import OVERHANG, Factor, Form, empty_factor
 from precondor.factor.supernodal.panels import WIDEST, Layout
+from precondor.factor.supernodal.substitution import inverse_of
 from precondor.factor.tree import ROOT
 
-_DOUBLE = Limits(growth=1e-8, least=1e-18, negligible=1e-14, flushed=1e-140)
-_SINGLE = Limits(growth=1e-4, least=1e-6, negligible=0.0, flushed=1e-17)
+_DOUBLE = Limits(growth=1e-8, least=1e-18, negligible=1e-14, flushed=1e-140, may_raise=True)
+_SINGLE = Limits(growth=1e-4, least=1e-5, negligible=0.0, flushed=1e-17, may_raise=False)
+_SINGLE_TYPES = {"f": np.dtype(np.float32), "c": np.dtype(np.complex64)}
+_THREADS_FROM = 2e7  # work
 _PRODUCT_ENTRIES = 2**16  # a strip of an update stays in the second cache
 _TASKS_A_THREAD = 16
 
@@ -38,10 +42,42 @@ _TASKS_A_THREAD = 16
 TUNE = np.array([48, 48, 64])
 
 
+def inverse(
+    rows: Rows, arrangement: Arrangement, layout: Layout, form: Form, single: bool, threads: int, budget: Budget
+) -> TwoWay:
+    """Of A. With `single`, it is in single precision unless a pivot comes near rounding level there."""
+    n, double = len(arrangement.rows), rows.values.dtype
+    cost = work.supernodal(
+        form.halves * layout.entries, form.halves * layout.panels["multiplications"].sum(), n, double.kind == "c"
+    )
+    threads = threads if cost > _THREADS_FROM else 1
+    scratch = threads * (4 * n + (WIDEST**2 + _PRODUCT_ENTRIES) * double.itemsize)
+    budget.require(
+        scratch + (form.halves - 1) * bytes_of(len(rows.values), n, double) + _bytes(layout, form, double),
+        "the factors",
+    )
+    factor = None
+    for dtype in (_SINGLE_TYPES[double.kind], double)[not single :]:
+        share = 1 / factorisation_speed(threads) / (1 if dtype == double else work.SINGLE_GAIN)
+        budget.work_limit += share * cost
+        budget.spend(share * cost)
+        if factor := factorise(rows, arrangement, layout, form, dtype, threads, budget):
+            break
+    if factor is None:
+        raise Halt(Status.SETUP_FAILED, "the factors overflowed")
+    budget.reserve(_bytes(layout, form, dtype), "the factors")
+    return undone(arrangement, inverse_of(factor, double))
+
+
+def _bytes(layout: Layout, form: Form, dtype: Any) -> float:
+    n = layout.panels["first"][-1]
+    return float(layout.nbytes + (form.halves * layout.entries + 4 * int(n)) * dtype.itemsize + 50 * int(n))
+
+
 def factorise(
     rows: Rows, arrangement: Arrangement, layout: Layout, form: Form, dtype: Any, threads: int, budget: Budget
-) -> tuple[Factor, int]:
-    """Of the arranged matrix, in `dtype`; and the number of pivots that were raised."""
+) -> Factor | None:
+    """Of the arranged matrix, in `dtype`. None if it overflows, or needs more precision than that."""
     n, panels = len(arrangement.rows), layout.panels
     factor = empty_factor(layout, form, dtype)
     by_rows = _side(rows, arrangement)
@@ -53,9 +89,7 @@ def factorise(
     job = Job(factor, (by_columns, by_rows), layout.updates, tasks, task_work, board, limits, blas_for(dtype), TUNE)
     with serial_blas():
         _run(job, [_scratch(n, layout, dtype) for _ in range(threads)], budget)
-    if board[BROKEN]:
-        raise Halt(Status.SETUP_FAILED, "the factors overflowed")
-    return factor, int(board[RAISED])
+    return None if board[BROKEN] else factor
 
 
 def _side(rows: Rows, arrangement: Arrangement) -> Side:

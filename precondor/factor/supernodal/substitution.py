@@ -4,10 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from precondor.compiled.blas import blas_for, serial_blas
 from precondor.compiled.hints import prefetch
 from precondor.compiled.jit import Array, kernel, signed
 from precondor.compiled.lanes import at, lane_count, lane_sum, load, minus_product, store, zero_lanes
 from precondor.compiled.operator import Operator, bind
+from precondor.cost import work
+from precondor.factor.adjoint import TwoWay
+from precondor.factor.supernodal import many
 from precondor.factor.supernodal.factor import INVERSE_BELOW, INVERSE_DIAGONAL, OVERHANG, Factor
 
 _AHEAD = 1024  # entries
@@ -19,9 +23,24 @@ class _Sweeps(NamedTuple):
     front: Array
 
 
-def inverse_operator(factor: Factor, dtype: Any, work: float, adjoint: bool) -> Operator:
-    front = np.zeros(int(factor.panels["height"].max()) + OVERHANG, dtype)
-    return Operator(_bind, _Sweeps(factor, adjoint and not factor.hermitian, front), dtype, work)
+def inverse_of(factor: Factor, dtype: Any) -> TwoWay:
+    """Of B, for vectors of `dtype`."""
+    tallest, rounded = int(factor.panels["height"].max()), factor.values.dtype != dtype
+    cost = work.supernodal_solve(int(factor.panels["values"][-1]), factor.values.itemsize, factor.pivots.shape[1])
+
+    def operator(adjoint: bool) -> Operator:
+        state = _Sweeps(factor, adjoint and not factor.hermitian, np.zeros(tallest + OVERHANG, dtype))
+        return Operator(_bind, state, dtype, cost)
+
+    def solve_in_place(X: Array, adjoint: bool) -> Array:
+        conjugated = adjoint and dtype.kind == "c" and not factor.hermitian
+        if conjugated:
+            np.conjugate(X, out=X)
+        with serial_blas():
+            many.substitute(factor, adjoint, X, np.empty(tallest * X.shape[1], dtype), blas_for(dtype))
+        return np.conjugate(X, out=X) if conjugated or factor.hermitian else X
+
+    return TwoWay(operator(False), lambda: operator(True), None if rounded else solve_in_place, rounded)
 
 
 @kernel

@@ -19,7 +19,7 @@ from precondor.cost.budget import Budget
 from precondor.errors import Halt, Status
 from precondor.krylov.equations import ROUNDED_SOLUTION, Iterate, MatrixEquations, Norms
 from precondor.krylov.iteration import Iteration, Rules
-from precondor.krylov.method import Method
+from precondor.krylov.method import Method, Preconditioned
 from precondor.matrix.canonical import Matrix
 
 # ‖e‖₂ at which a probe ends. It is also about the chance of overlooking a single mode.
@@ -28,6 +28,7 @@ _VANISHED, _VANISHED_DIRECTLY = 0.02, 1e-4
 _CONTRACTION, _RECOVERY = 0.1, 0.02
 _GLIMPSE_GAIN = 0.25  # of the residual, between two looks at e
 _UNEVEN_ROWS = 100
+_ROUNDED_SHARE, _MOST_ROUNDED_STEPS = 0.3, 12  # the solve and its correction each take about as many steps again
 _LONGER = 1.5  # than the solve, up to which a probe is expected to end
 _MULTIPLES = (0.7, 0.9, 1.1)
 _SLOW_WEIGHT = 0.15  # in a geometric mean, of modes that have been taken out
@@ -93,6 +94,22 @@ def probe_directly(matrix: Matrix, inverse: Operator, budget: Budget) -> Sensiti
             return Sensitivity(amplification, _DIRECT_SAFETY * amplification, direct=True)
         if not size < _CONTRACTION * before:
             return Singular(left.largest) if left.at_floor(equations.target) else None
+
+
+def probe_rounded(
+    matrix: Matrix, system: Preconditioned, method: Method, setup_work: float, budget: Budget
+) -> Sensitivity | None:
+    """None unless factors in single precision converge, for less than it would cost to make them again in double."""
+    direct = probe_directly(matrix, system.inverse, budget)
+    if direct is not None:
+        return direct if isinstance(direct, Sensitivity) else None
+    steps = int(min(_ROUNDED_SHARE * setup_work / method.step_work, _MOST_ROUNDED_STEPS))
+    try:
+        found = Probe(matrix, method, steps).run(Rules(steps, budget))
+    except Halt:
+        budget.spend(0)
+        return None
+    return found if isinstance(found, Sensitivity) else None
 
 
 def has_every_pivot(matrix: Matrix, inverse: Operator) -> bool:

@@ -38,7 +38,7 @@ def time_candidate(matrix: Matrix, b: Array, name: str, limit: float, steps: int
     equations, budget = task.equations, Budget.starting_now(limit)
     start, began = equations.at_zero(), time.perf_counter()
     try:
-        prepared = executor.set_up(candidate(name), budget)
+        prepared = executor.set_up(candidate(name), budget, solves=1)
     except Halt as halt:
         return Timing(
             candidate=name,

@@ -1,0 +1,117 @@
+"""Makes a symmetric order safe for a matrix with zeros on its diagonal, as a saddle point has.
+
+Each weak unknown gets a partner of its own among its neighbours. After a strong partner has been eliminated, its
+diagonal is weak no more. Two weak ones are eliminated together, as a 2 × 2 pivot.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from precondor.compiled.jit import Array, kernel, signed
+from precondor.compiled.sparse import Rows
+from precondor.compiled.vectors import EPSILON
+from precondor.factor.arrangement import Arrangement
+from precondor.matrix.canonical import Matrix
+
+_CLASSES = (1e-3, EPSILON)  # of the diagonal over the row's largest entry; each class is scaled to fit the earlier
+_WEAK = 1e-3  # of a scaled diagonal
+_GOOD_PARTNER = 0.05  # of the strongest coupling
+
+
+class Paired(NamedTuple):
+    order: Array
+    glued: Array  # for each unknown: whether it forms a pivot with the next
+
+
+def scaled_symmetrically(matrix: Matrix) -> Arrangement:
+    """No entry stays above 1, and each row reaches it (Bunch, 1971). A definite matrix gets a unit diagonal.
+
+    Strong rows go first, so the result does not depend on the units of a saddle point's blocks.
+    """
+    size, natural, scale = np.abs(matrix.diagonal), np.arange(matrix.n, dtype=np.int32), np.zeros(matrix.n)
+    for share in (*_CLASSES, -1.0):
+        _scale_rows(matrix.rows, size, matrix.row_max, share, scale)
+    return Arrangement(natural, natural, scale, scale)
+
+
+def weak_unknowns(matrix: Matrix, scale: Array) -> Array:
+    weak: Array = (np.abs(matrix.diagonal) * scale * scale < _WEAK) & (matrix.row_max > 0)
+    return weak
+
+
+def mirrored_share(rows: Rows, chosen: Array) -> float:
+    """Of the nonzero entries in the chosen rows, the share whose mirror image is nonzero too."""
+    return _mirrored_share(rows, np.flatnonzero(chosen))
+
+
+def paired(rows: Rows, scale: Array, weak: Array, order: Array) -> Paired:
+    """An unknown only ever moves later, and its partner is the earliest that will do, which adds little fill."""
+    n = len(order)
+    places, glued = np.empty(n, np.int64), np.zeros(n, np.bool_)
+    places[order] = np.arange(0, 4 * n, 4)
+    _pair(rows, scale, weak, order, places, glued, np.zeros(n, np.bool_))
+    return Paired(order[np.argsort(places[order], kind="stable")], glued)
+
+
+@kernel
+def _scale_rows(rows: Rows, diagonal: Array, row_max: Array, share: float, scale: Array) -> None:
+    for i in range(len(scale)):
+        if scale[i] == 0 and diagonal[i] > share * row_max[i]:
+            largest = math.sqrt(diagonal[i])
+            for k in range(rows.starts[i], rows.starts[i + 1]):
+                largest = max(largest, (abs(rows.values[k].real) + abs(rows.values[k].imag)) * scale[rows.columns[k]])
+            scale[i] = 1 / (largest if largest > 1e-150 else math.sqrt(max(row_max[i], 1e-300)))
+        if share < 0 and row_max[i] == 0:
+            scale[i] = 1
+
+
+@kernel
+def _mirror(rows: Rows, i: int, j: int) -> float:
+    """|A[j, i]|."""
+    low, high = signed(rows.starts[j]), signed(rows.starts[j + 1])
+    while low < high:
+        middle = (low + high) // 2
+        if rows.columns[middle] == i:
+            return float(abs(rows.values[middle]))
+        low, high = (middle + 1, high) if rows.columns[middle] < i else (low, middle)
+    return 0.0
+
+
+@kernel
+def _mirrored_share(rows: Rows, chosen: Array) -> float:
+    entries = mirrored = 0
+    for i in chosen:
+        for k in range(rows.starts[i], rows.starts[i + 1]):
+            entries += rows.values[k] != 0
+            mirrored += rows.values[k] != 0 and _mirror(rows, i, signed(rows.columns[k])) != 0
+    return mirrored / max(entries, 1)
+
+
+@kernel
+def _pair(rows: Rows, scale: Array, weak: Array, order: Array, places: Array, glued: Array, taken: Array) -> None:
+    """Places are multiples of four at first, which leaves room just before and after each."""
+    for i in order:
+        if taken[i] or not weak[i]:
+            continue
+        entries, strongest = range(rows.starts[i], rows.starts[i + 1]), 0.0
+        for k in entries:
+            strongest = max(strongest, abs(rows.values[k]) * scale[rows.columns[k]])
+        partner, last = -1, places[i]
+        for k in entries:
+            j = signed(rows.columns[k])
+            if j != i and abs(rows.values[k]) * scale[j] > _GOOD_PARTNER * strongest:
+                last = max(last, places[j])
+                better = partner < 0 or (weak[j], places[j]) < (weak[partner], places[partner])
+                partner = j if better and not taken[j] else partner
+        taken[i] = True
+        if partner < 0:
+            places[i] = last | 2
+            continue
+        taken[partner] = True
+        if weak[partner]:
+            first, second = (signed(i), partner) if places[i] < places[partner] else (partner, signed(i))
+            places[first], glued[first] = places[second] - 1, True
+        elif places[partner] > places[i]:
+            places[i] = places[partner] + 1

@@ -1,0 +1,122 @@
+"""Complete factorisation in an order of A + Aᵀ. Pivots stay near the diagonal, so its cost is known beforehand."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from precondor.compiled.jit import Array
+from precondor.compiled.sparse import Rows, bytes_of
+from precondor.cost import work
+from precondor.cost.budget import Budget
+from precondor.cost.scaling import factorisation_speed
+from precondor.factor import row_lu
+from precondor.factor.adjoint import TwoWay
+from precondor.factor.analysis import Analysis
+from precondor.factor.arrangement import Arrangement, arranged, undone
+from precondor.factor.graph import graph_of, uncompressed
+from precondor.factor.pairing import paired, weak_unknowns
+from precondor.factor.search import Ordered, OrderSearch
+from precondor.factor.supernodal import factorisation
+from precondor.factor.supernodal.factor import Form
+from precondor.factor.supernodal.panels import Layout, layout_of
+from precondor.factor.tree import Estimate, tree_of
+from precondor.matrix.canonical import Matrix
+
+_THRESHOLD, _NEGLIGIBLE = 1e-6, 1e-14  # for the row-wise code
+_LEEWAY = 3  # the row-wise code may overrun by this multiple of its estimate, if it must leave the diagonal
+_STORED_ZEROS = 1.3  # what panels add to the entries, before they are laid out
+_SINGLE_FROM = 100  # multiplications an entry, for each right-hand side: the factors must cost more than refinement
+
+
+class Request(NamedTuple):
+    """`arrangement` scales, and may move columns. With `pairs`, weak diagonal entries get partners."""
+
+    arrangement: Arrangement
+    form: Form
+    pairs: bool
+    threads: int
+    rounded_for: float  # so many right-hand sides may be refined from single precision
+
+
+class Plan(NamedTuple):
+    """A factorisation that has been ordered, and found affordable. With no layout it goes row by row."""
+
+    request: Request
+    arrangement: Arrangement
+    estimate: Estimate
+    layout: Layout | None
+
+
+class _Kept(NamedTuple):
+    weak: Array | None
+    order: Array
+    estimate: Estimate
+    layout: Layout | None
+
+
+def analyse(matrix: Matrix, request: Request, analysis: Analysis, budget: Budget) -> Plan:
+    rows, arrangement, form = matrix.rows, request.arrangement, request.form
+    is_complex = matrix.dtype.kind == "c"
+
+    def check(estimate: Estimate) -> None:
+        by_rows, by_panels = _costs(matrix, estimate, form)
+        entries = _STORED_ZEROS * form.halves * estimate.entries / 2
+        scalar = 1.5 * bytes_of(estimate.entries, matrix.n, matrix.dtype)
+        budget.require(scalar if by_rows <= by_panels else entries * matrix.dtype.itemsize, "the factors")
+        gain = factorisation_speed(request.threads) * (work.SINGLE_GAIN if _rounds(estimate, request) else 1)
+        budget.foresee(by_rows if by_rows <= by_panels else by_panels / gain, "the factorisation")
+
+    def start(pattern: Rows) -> OrderSearch:
+        rate = work.panel_multiplication(is_complex) * form.halves / 2
+        return OrderSearch(graph_of(pattern), budget, request.threads, rate)
+
+    search = analysis.searched(rows, arrangement, budget, "static", start, skip_zeros=matrix.traits.saddle, check=check)
+    weak = weak_unknowns(matrix, arrangement.row_scale) if request.pairs else np.zeros(0, np.bool_)
+    kept: _Kept | None = analysis.kept.get("plan")
+    if kept is None or (weak.any() and (kept.weak is None or (weak > kept.weak).any())):
+        ordered, glued = search.result, np.zeros(search.result.compressed.graph.nodes, np.bool_)
+        if weak.any():
+            # Whatever was ever weak stays so, or each step of an interior-point method would need a new layout.
+            weak = weak if kept is None or kept.weak is None else weak | kept.weak
+            memory, graph = budget.memory, graph_of(analysis.pattern(rows, arrangement, budget))
+            order, glued = paired(rows, arrangement.row_scale, weak, ordered.unknowns)
+            ordered, budget.memory = Ordered(uncompressed(graph), tree_of(graph, order)), memory
+            budget.spend(work.pairing(matrix.nnz, matrix.n))
+        check(ordered.tree.estimate)
+        analysis.kept["plan"] = kept = _laid_out(matrix, ordered, glued, weak if weak.any() else None, form, budget)
+    check(kept.estimate)
+    return Plan(request, arrangement.reordered(kept.order), kept.estimate, kept.layout)
+
+
+def factorise(matrix: Matrix, plan: Plan, budget: Budget) -> TwoWay:
+    """The inverse."""
+    request, arrangement, estimate, layout = plan
+    if layout is None:
+        budget.work_limit += _LEEWAY * _costs(matrix, estimate, request.form)[0]
+        rows = arranged(matrix.rows, arrangement, budget)
+        inverse, columns = row_lu.factorise(rows, estimate.entries, _THRESHOLD, _NEGLIGIBLE, budget)
+        return undone(arrangement._replace(columns=arrangement.columns[columns]), inverse)
+    single = _rounds(estimate, request)
+    return factorisation.inverse(matrix.rows, arrangement, layout, request.form, single, request.threads, budget)
+
+
+def _rounds(estimate: Estimate, request: Request) -> bool:
+    return estimate.multiplications > _SINGLE_FROM * request.rounded_for * estimate.entries
+
+
+def _costs(matrix: Matrix, estimate: Estimate, form: Form) -> tuple[float, float]:
+    """Row by row, and by panels."""
+    is_complex, share = matrix.dtype.kind == "c", form.halves / 2
+    by_panels = work.supernodal(share * estimate.entries, share * estimate.multiplications, matrix.n, is_complex)
+    return work.row_lu(estimate.entries, estimate.multiplications, is_complex), by_panels
+
+
+def _laid_out(matrix: Matrix, ordered: Ordered, glued: Array, weak: Array | None, form: Form, budget: Budget) -> _Kept:
+    estimate = ordered.tree.estimate
+    by_rows, by_panels = _costs(matrix, estimate, form)
+    if by_rows <= by_panels:
+        return _Kept(weak, ordered.unknowns, estimate, None)
+    graph = ordered.compressed.graph
+    budget.spend(work.laying_out(len(graph.neighbours), graph.nodes))
+    layout, order = layout_of(ordered.compressed, ordered.tree, glued)
+    return _Kept(weak, order, estimate, layout)
