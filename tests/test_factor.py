@@ -36,20 +36,21 @@ def test_structural_singularity_is_found():
     assert not has_full_matching(rows_of(sp.csr_array(np.array([[0, 1, 1], [1, 0, 0], [1, 0, 0.0]]))), Budget())
 
 
-@pytest.mark.parametrize("name", ["lu", "lu_symmetric"])
-def test_dense_factors_go_to_superlu_and_agree(name, monkeypatch):
+@pytest.mark.parametrize("name", ["lu", "lu_symmetric", "cholesky"])
+def test_dense_factors_go_to_superlu_only_for_free_pivoting(name, monkeypatch):
     calls, splu = [], spla.splu
     monkeypatch.setattr(spla, "splu", lambda *arguments, **options: calls.append(1) or splu(*arguments, **options))
     A = systems.poisson3d(18)
     solution = precondor.solve(A, rhs(A), preconditioner=name)
     assert_solves(A, solution, rhs(A))
     assert solution.iterations <= 2
-    assert calls
+    assert bool(calls) == (name == "lu")
 
 
-@pytest.mark.parametrize("name", ["lu", "lu_symmetric"])
+@pytest.mark.parametrize("name", ["lu", "lu_symmetric", "cholesky"])
 def test_a_factorisation_that_would_run_away_is_refused_beforehand(name):
     expander = systems.scattered(40_000, 0, 1e-4)
+    expander = expander + expander.T if name == "cholesky" else expander
     solution = precondor.solve(expander, rhs(expander), preconditioner=name, memory_limit=2e8, raise_on_failure=False)
     assert solution.status == "memory_limit"
     assert "factors would need" in solution.message

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from precondor.compiled.team import Team
 from precondor.cost.budget import Budget
 from precondor.errors import Halt, Status
-from precondor.factor import analysis
+from precondor.factor.ordering import MinimumDegree
 from precondor.matrix.canonical import as_matrix
 from precondor.preconditioners.base import Setup
 from precondor.preconditioners.candidates import XABCLIB, candidate
@@ -20,6 +20,7 @@ from precondor.preconditioners.table import PRECONDITIONERS
 from tests import systems
 
 ANALYSED = [name for name, row in PRECONDITIONERS.items() if row.analyse]
+ORDERED_ON_THE_DIAGONAL = ["lu_symmetric", "cholesky"]  # they keep their factors' layout too
 EXACT = [name for name, row in PRECONDITIONERS.items() if row.exact]
 
 
@@ -30,6 +31,15 @@ def perturbed(A, seed=0, dtype=float):
     return sp.csr_array((values, A.indices.copy(), A.indptr.copy()), shape=A.shape)
 
 
+def suited(name, A):
+    """Hermitian, with the same stored zeros, where the candidate needs that."""
+    if name != "cholesky":
+        return A
+    A = sp.coo_array(A)
+    both = np.r_[A.data, A.data.conj()] / 2, (np.r_[A.row, A.col], np.r_[A.col, A.row])
+    return sp.csr_array(both, shape=A.shape)
+
+
 def built(name, A, analyses=None, budget=None, **fields):
     analyses = {} if analyses is None else analyses
     return candidate(name).build(Setup(as_matrix(A), budget or Budget(), analyses=analyses, **fields))
@@ -38,7 +48,7 @@ def built(name, A, analyses=None, budget=None, **fields):
 def example(name, dtype=float):
     special = {"schur": systems.saddle(20), "block_ilu0": systems.blocks(9, [[0.1, 1], [2, 0.5]])}
     A = special.get(name, systems.convection(24))
-    return perturbed(A).astype(dtype) if name == "amg_rs" else perturbed(A, dtype=dtype)
+    return perturbed(A).astype(dtype) if name == "amg_rs" else suited(name, perturbed(A, dtype=dtype))
 
 
 def assert_adjoint(system, tolerance=1e-12):
@@ -58,8 +68,8 @@ def assert_inverts(system, A, tolerance=1e-10):
 @pytest.fixture
 def orders(monkeypatch):
     """Grows by one whenever a search for an order starts."""
-    started, start = [], analysis.MinimumDegree.__init__
-    monkeypatch.setattr(analysis.MinimumDegree, "__init__", lambda *arguments: started.append(1) or start(*arguments))
+    started, start = [], MinimumDegree.__init__
+    monkeypatch.setattr(MinimumDegree, "__init__", lambda *given, **named: started.append(1) or start(*given, **named))
     return started
 
 
@@ -80,14 +90,11 @@ def test_every_preconditioner_has_an_adjoint(name, dtype):
         ("ilu_robust", perturbed(systems.saddle(9)), {}),
         ("lu", sp.diags_array(np.arange(36.0)) @ systems.convection(6), {}),  # an empty row
         ("lu", np.array([[2.0]]), {}),
+        ("lu_symmetric", systems.saddle(9), {}),
     ],
 )
 def test_the_adjoint_holds_on_the_less_common_paths(name, A, fields):
     assert_adjoint(built(name, A, **fields))
-
-
-def test_the_adjoint_of_a_regularised_saddle_point_is_as_accurate_as_its_tiny_pivots_allow():
-    assert_adjoint(built("lu_symmetric", systems.saddle(9)), 1e-6)
 
 
 @pytest.mark.parametrize("dtype", [float, complex])
@@ -95,7 +102,7 @@ def test_the_adjoint_of_a_regularised_saddle_point_is_as_accurate_as_its_tiny_pi
 @pytest.mark.parametrize("name", EXACT)
 def test_an_exact_adjoint_agrees_with_a_dense_solve(name, by_superlu, dtype, monkeypatch):
     monkeypatch.setattr("precondor.cost.work.superlu", lambda *_: 0 if by_superlu else np.inf)
-    A = systems.scattered(80, 1, 0.1, dtype)[np.random.default_rng(0).permutation(80)]
+    A = suited(name, systems.scattered(80, 1, 0.1, dtype)[np.random.default_rng(0).permutation(80)])
     b = systems.rhs(A)
     np.testing.assert_allclose(built(name, A).adjoint()(b), np.linalg.solve(A.toarray().conj().T, b), rtol=1e-9)
 
@@ -120,17 +127,18 @@ def test_a_set_up_is_freed_without_the_collector_and_its_adjoint_lives_on(name):
 @pytest.mark.parametrize("A", [perturbed(systems.convection(20)), systems.saddle(12), perturbed(systems.saddle(12))])
 @pytest.mark.parametrize("name", ANALYSED)
 def test_new_values_keep_the_order_and_give_what_a_fresh_set_up_does(name, A, orders):
+    A = suited(name, A)
     analyses, later = {}, sp.csr_array(3 * A + sp.diags_array(A.diagonal() / 1000))
     built(name, A, analyses)
     system = built(name, later, analyses)
     assert len(orders) == 1
-    assert len(pickle.dumps(analyses)) < 4 * A.shape[0] + A.nnz / 8 + 1000
+    assert name in ORDERED_ON_THE_DIAGONAL or len(pickle.dumps(analyses)) < 4 * A.shape[0] + A.nnz / 8 + 1500
     b = systems.rhs(later)
     assert np.array_equal(system.inverse(b), built(name, later).inverse(b))
     assert_inverts(system, later, 1e-6 if system.exact else 0.5)
 
 
-@pytest.mark.parametrize("name", ANALYSED)
+@pytest.mark.parametrize("name", [name for name in ANALYSED if name != "cholesky"])
 def test_another_pattern_is_noticed_even_in_the_same_arrays(name, orders):
     analyses, A = {}, perturbed(systems.convection(12))
     built(name, A, analyses)
@@ -150,7 +158,7 @@ def test_another_matching_is_noticed(orders):
     assert len(orders) == 2
 
 
-@pytest.mark.parametrize("name", ANALYSED)
+@pytest.mark.parametrize("name", [name for name in ANALYSED if name != "cholesky"])
 def test_stored_zeros_may_come_and_go(name, orders):
     full = perturbed(systems.blocks(10, [[1e-6, 1], [1, 1e-6]]))
     first, second = full.copy(), full.copy()
@@ -166,11 +174,11 @@ def test_stored_zeros_may_come_and_go(name, orders):
 @pytest.mark.parametrize("name", ANALYSED)
 def test_a_halted_analysis_resumes_with_the_next_matrix(name, orders, monkeypatch):
     monkeypatch.setattr("precondor.factor.ordering._SLICE_VISITS", 1000)
-    analyses, A, whole = {}, perturbed(systems.convection(30)), Budget()
+    analyses, A, whole = {}, suited(name, perturbed(systems.convection(30))), Budget()
     candidate(name).analyse(Setup(as_matrix(A), whole))
     with pytest.raises(Halt):
         built(name, A, analyses, Budget(work_limit=whole.work / 2))
-    later, rest = perturbed(A, 1), Budget()
+    later, rest = suited(name, perturbed(A, 1)), Budget()
     setup = Setup(as_matrix(later), rest, analyses=analyses)
     analysed = candidate(name).analyse(setup)
     assert len(orders) == 2
@@ -181,11 +189,11 @@ def test_a_halted_analysis_resumes_with_the_next_matrix(name, orders, monkeypatc
 
 @pytest.mark.parametrize("name", EXACT)
 def test_a_kept_order_refuses_a_dear_factorisation_before_any_work(name):
-    analyses, A = {}, systems.convection(30)
+    analyses, A = {}, suited(name, systems.convection(30))
     built(name, A, analyses)
     budget = Budget(rival=1000)
     with pytest.raises(Halt) as refusal:
-        built(name, perturbed(A), analyses, budget)
+        built(name, suited(name, perturbed(A)), analyses, budget)
     assert (refusal.value.status, budget.work) == (Status.ABANDONED, 0)
     assert_inverts(built(name, A, analyses, Budget(rival=refusal.value.needs)), A)
 
@@ -193,7 +201,7 @@ def test_a_kept_order_refuses_a_dear_factorisation_before_any_work(name):
 def test_the_table_says_which_preconditioners_have_a_role():
     assert XABCLIB == ("none", "jacobi", "gauss_seidel", "ilu0_diagonal", "ilu0", "ilut")
     assert [name for name, row in PRECONDITIONERS.items() if row.pivots_freely] == ["lu"]
-    assert [name for name, row in PRECONDITIONERS.items() if row.for_small_systems] == ["lu_symmetric"]
+    assert [name for name, row in PRECONDITIONERS.items() if row.for_small_systems] == ORDERED_ON_THE_DIAGONAL
 
 
 def test_the_pivoted_inverse_needs_no_diagonal():

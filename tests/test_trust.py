@@ -363,7 +363,7 @@ def test_update_orders_a_pattern_once(monkeypatch):
     from precondor.factor.ordering import MinimumDegree
 
     orders, begin = [], MinimumDegree.__init__
-    monkeypatch.setattr(MinimumDegree, "__init__", lambda *given: orders.append(1) or begin(*given))
+    monkeypatch.setattr(MinimumDegree, "__init__", lambda *given, **named: orders.append(1) or begin(*given, **named))
     A, random = systems.convection(30), np.random.default_rng(0)
     solver = precondor.Solver(A, preconditioner="lu_symmetric")
     for _ in range(3):

@@ -10,6 +10,7 @@ FAILURE_PENALTY = 25.0
 _METHOD_PRIORS = {"gmres": 1.0, "bicgstab": 1.1}
 _SYMMETRIC_METHOD_PRIOR = 0.6
 _LU_FIT, _CHOLESKY_FIT, _LESS_PREPARATION = (150.0, 0.65), (150.0, 0.55), 0.9
+_ROW_WISE_SECONDS = 3e-3  # a shorter factorisation has no supernodes
 _OVERHEAD = 2000  # work that stands for the fixed costs, which small matrices feel
 
 
@@ -51,10 +52,9 @@ def brought_up_to_date(known: dict[str, Forecast], traits: Traits) -> dict[str, 
     if "cholesky" in known or "lu_symmetric" not in known:
         return known
     old, product = known["lu_symmetric"], product_seconds(traits)
-    products = old.setup_seconds / product
 
     def updated(unchanged_below: float, power: float) -> Forecast:
-        gain = max(products / unchanged_below, 1.0) ** (1 - power)
+        gain = max(old.setup_seconds / max(unchanged_below * product, _ROW_WISE_SECONDS), 1.0) ** (1 - power)
         return Forecast(old.setup_seconds / gain, old.iteration_seconds / gain**0.5, old.failure)
 
     cholesky = updated(*_CHOLESKY_FIT)

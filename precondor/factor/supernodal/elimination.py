@@ -21,6 +21,7 @@ from precondor.factor.supernodal.factor import BELOW, DIAGONAL, INVERSE_BELOW, I
 
 # Places on the board that the threads share. A flag for each finished panel follows.
 NEXT_TASK, STOP, BROKEN, DONE = 0, 16, 17, 32
+_BLAS_FROM, _TRSM_FROM = 48, 64  # columns; with fewer, the BLAS spends more on packing than it gains
 
 
 class Side(NamedTuple):
@@ -50,7 +51,6 @@ class Job(NamedTuple):
     board: Array
     limits: Limits
     blas: Blas
-    tune: Array
 
 
 class Scratch(NamedTuple):
@@ -108,7 +108,7 @@ def _take_updates(job: Job, scratch: Scratch, p: int, half: int, target: Columns
             places[i] = local[signed(rows[i])]
         d, e = at(f.pivots, DIAGONAL * order + source.first), at(f.pivots, BELOW * order + source.first)
         _times_pivots(Columns(at(values, (f.halves - 1 - half) * size), stride), n, k, d, e, f.hermitian, scaled)
-        by_blas = n >= job.tune[0] and k >= job.tune[1]
+        by_blas = min(n, k) >= _BLAS_FROM
         strip = len(scratch.product) // n // lanes * lanes if by_blas else lanes
         if by_blas and places[m - 1] - places[0] == m - 1:
             a, c = at(values, half * (size + n)), at(target.values, places[0] * (target.stride + 1) + half * n)
@@ -125,10 +125,10 @@ def _take_updates(job: Job, scratch: Scratch, p: int, half: int, target: Columns
 
 
 @kernel
-def _solve_below(own: Any, other: Any, width: int, height: int, hermitian: bool, trsm: int, spare: Any, wide) -> None:
+def _solve_below(own: Any, other: Any, width: int, height: int, hermitian: bool, trsm: int, spare: Any) -> None:
     """What lies below the square becomes L·D, by substitution with U's part of the square."""
     below = at(own, width)
-    if height > width and (hermitian or width >= wide):
+    if height > width and (hermitian or width >= _TRSM_FROM):
         how = CONJUGATED if hermitian else TRANSPOSED
         fortran(trsm, (RIGHT, LOWER, how, UNIT, height - width, width, 1.0, other, height, below, height))
     else:
@@ -204,7 +204,7 @@ def eliminate(job: Job, scratch: Scratch, allowed: float) -> float:
                 factorise_general(panel, job.limits.flushed)
             for half in range(f.halves):
                 own, other = (upper, lower) if half else (lower, upper)
-                _solve_below(own, other, width, height, f.hermitian, job.blas.trsm, spare, job.tune[2])
+                _solve_below(own, other, width, height, f.hermitian, job.blas.trsm, spare)
             inverse = Columns(at(f.pivots, INVERSE_DIAGONAL * n + first), (INVERSE_BELOW - INVERSE_DIAGONAL) * n)
             if not _settle_pivots(panel, f.halves, f.hermitian, inverse, job.limits):
                 release(board, BROKEN, 1)

@@ -39,9 +39,6 @@ _PRODUCT_ENTRIES = 2**16  # a strip of an update stays in the second cache
 _TASKS_A_THREAD = 16
 
 
-TUNE = np.array([48, 48, 64])
-
-
 def inverse(
     rows: Rows, arrangement: Arrangement, layout: Layout, form: Form, single: bool, threads: int, budget: Budget
 ) -> TwoWay:
@@ -86,7 +83,7 @@ def factorise(
     tasks, task_work = _tasks(panels["parent"][:-1].copy(), costs, threads)
     board = np.zeros(DONE + len(panels), np.int64)
     limits = _DOUBLE if dtype == rows.values.dtype else _SINGLE
-    job = Job(factor, (by_columns, by_rows), layout.updates, tasks, task_work, board, limits, blas_for(dtype), TUNE)
+    job = Job(factor, (by_columns, by_rows), layout.updates, tasks, task_work, board, limits, blas_for(dtype))
     with serial_blas():
         _run(job, [_scratch(n, layout, dtype) for _ in range(threads)], budget)
     return None if board[BROKEN] else factor
