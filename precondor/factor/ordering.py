@@ -12,13 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from precondor.compiled.hints import opaque
+from precondor.compiled.hints import opaque, prefetch
 from precondor.compiled.jit import Array, kernel, signed, sparse_kernel, unsigned
 from precondor.compiled.sparse import Rows
 from precondor.cost import work
 from precondor.cost.budget import SLICE_WORK, Budget
 from precondor.factor.graph import Graph
-from precondor.factor.tree import Estimate
+from precondor.factor.tree import ROOT, Estimate, Tree, tree_of
 
 _NONE, _ONE = -1, unsigned(1)
 _NODE = np.dtype(
@@ -26,7 +26,7 @@ _NODE = np.dtype(
         ("start", np.uint64),  # of its list in the pool
         ("mark", np.int64),  # of an element: the stamp, plus its weight outside the pivot's element; else a hash
         ("length", np.uint32),
-        ("elements", np.uint32),  # a variable's list begins with this many elements
+        ("elements", np.uint32),  # a variable's list begins with this many elements; a pivot's weight below
         ("degree", np.int32),  # of an element: its weight
         ("parent", np.int32),  # the pivot that absorbed an element, or the variable that stands for this one
     ],
@@ -115,6 +115,15 @@ class MinimumDegree:
         own, subtree, place = np.zeros((3, len(order)), np.int32)
         _postorder(g.nodes, g.pivots[: g.progress[0]["pivots"]], own, subtree, place, order)
         return order
+
+    def tree(self, graph: Graph) -> Tree:
+        """Of the graph that it was given. The search by fill has found it already, unless rows were set aside."""
+        progress, order = self._graph.progress[0], self.order_found
+        if not progress["by_fill"] or progress["done"] < self._unknowns:
+            return tree_of(graph, order)
+        tree = Tree(order, np.empty_like(order), graph.weights[order], np.empty_like(order))
+        _read_tree(self._graph.nodes, tree)
+        return tree
 
 
 def _empty_graph(nodes: int, half: int, unknowns: int) -> _Graph:
@@ -236,7 +245,9 @@ def _form_element(g: _Graph, p: int) -> int:
 def _weigh_elements(g: _Graph, p: int, members: Array, stamp: int) -> None:
     """Finds what each element has outside the pivot's. The last pivot to do so is the one that absorbs it."""
     for i in members:
+        prefetch(g.pool, g.nodes[i].start)
         _unlink(g.rings, i)
+    for i in members:
         at, own = g.nodes[i].start, g.weight[i]
         end = at + g.nodes[i].elements
         while at < end:
@@ -251,10 +262,12 @@ def _prune(g: _Graph, i: int, p: int, stamp: int) -> int:
     pool, node, degree, key = g.pool, g.nodes[i], 0, signed(p)
     at = end = node.start
     stop = at + node.elements
+    # An element within the pivot's is absorbed too. That spoils the tree, and gains nothing in a search by fill.
+    least = 1 - g.progress[0].by_fill
     while at < stop:
         pool[end] = e = pool[at]
         outside = g.nodes[e].mark - stamp
-        kept = outside > 0
+        kept = outside >= least
         g.nodes[e].length *= kept
         degree, key, end, at = degree + outside * kept, key + e * kept, end + unsigned(kept), opaque(at + _ONE)
     variables, stop = end, node.start + node.length
@@ -339,7 +352,7 @@ def _eliminate(g: _Graph, allowed: int) -> int:
                 ring = ring if i < progress.inner else len(rings) - 1
                 least = min(least, ring)
                 _link(rings, i, ring)
-        pivot.length, pivot.degree, g.pivots[progress.pivots] = kept, size, p
+        pivot.length, pivot.degree, pivot.elements, g.pivots[progress.pivots] = kept, size, size, p
         progress.least, progress.free, progress.pivots = least, progress.free + kept, progress.pivots + 1
         width, below = float(own), float(size)
         progress.entries += width * below + width * (width - 1) / 2
@@ -373,12 +386,28 @@ def _postorder(nodes: Array, pivots: Array, own: Array, subtree: Array, place: A
         else:
             end = subtree[nodes[p].parent]
             subtree[nodes[p].parent] -= subtree[p]
-        subtree[p] = place[p] = end - own[p]  # from here on, the end of its children's places
+        subtree[p] = end - own[p]  # from here on, the end of its children's places
+        order[subtree[p]], place[p] = p, subtree[p] + 1
     for i in range(len(order)):
         p = nodes[i].mark
-        if own[p]:
-            order[place[p]] = i
-            place[p] += 1
-        else:
+        if not own[p]:
             order[aside] = i
             aside += 1
+        elif p != i:
+            order[place[p]] = i
+            place[p] += 1
+
+
+@kernel
+def _read_tree(nodes: Array, tree: Tree) -> None:
+    """After `_postorder`, which marks each node with its pivot. That takes the first of their steps."""
+    above = height = 0
+    is_last = True
+    for step in range(len(tree.order) - 1, -1, -1):
+        i = tree.order[step]
+        pivot = nodes[nodes[i].mark]
+        if is_last:
+            above, height = ROOT if pivot.parent == _NONE else signed(nodes[pivot.parent].start), pivot.elements
+        height += tree.widths[step]
+        tree.parent[step], tree.heights[step], pivot.start = above, height, step
+        above, is_last = step, nodes[i].mark == i

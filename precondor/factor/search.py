@@ -71,11 +71,11 @@ class OrderSearch:
             self._fill.advance(budget)
             self._raise_estimate(self._allowing_for_dissection(self._fill.estimate))
             return
-        tree = self._by_fill = tree_of(self._graph, self._fill.order_found)
+        tree = self._by_fill = self._fill.tree(self._graph)
         self._fill, self._dissecting = None, True
         if (estimate := tree.estimate).multiplications < _WORTH_AN_ORDER * self._unit:
             self._finish(tree, estimate)
-        budget.spend(work.counting(len(self._graph.neighbours), self._graph.nodes))
+        budget.spend(work.graph_pass(0, self._graph.nodes))
 
     def _dissect(self, budget: Budget) -> None:
         if self._dissection is None:
