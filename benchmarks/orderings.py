@@ -89,9 +89,7 @@ def main() -> None:
     for name, A in _matrices(parser.parse_args()):
         costs = measure(A)
         totals.append({method: sum(cost) for method, cost in costs.items()})
-        print_row(
-            name, *(f"{1e3 * ordering:.1f} + {1e3 * factorising:.1f}" for ordering, factorising in costs.values())
-        )
+        print_row(name, *(f"{1e3 * cost.ordering:.1f} + {1e3 * cost.factorising:.1f}" for cost in costs.values()))
     print_header("speed of the search over", *SPEED_COLUMNS)
     rivals = {name: [name] for name in list(_METHODS)[1:]}
     rivals["the best of minimum degree and METIS"] = ["minimum degree", "METIS", "METIS, hurried"]

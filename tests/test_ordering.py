@@ -73,6 +73,7 @@ def awkward(n=3000):
         "tree": edges(n, later, random.integers(0, later)),
         "clique": np.ones((300, 300)),
         "bipartite": np.kron([[0, 1], [1, 0]], np.ones((99, 99))),
+        "all dense": np.kron([[0, 1], [1, 0]], np.ones((300, 300))),
         "pairs": edges(n, later, later ^ 1),
         "pieces": sp.block_diag([sp.eye_array(900), systems.poisson3d(9), *[systems.poisson(5)] * 40]),
         "expander": edges(n, *random.integers(0, n, (2, 2 * n))),
@@ -135,6 +136,11 @@ def test_the_search_counts_exactly(seed, options):
     assert_exact(A, searched(A, **options))
 
 
+@pytest.mark.parametrize("A", [systems.poisson(30), bricks(8), AWKWARD["power law"], AWKWARD["bordered"]])
+def test_the_tree_is_exact_whether_it_was_read_off_or_counted(A):
+    assert_exact(sp.csr_array(A), searched(A))
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_a_halo_is_never_eliminated(seed):
     whole = compressed(graph(random_pattern(2 * seed, most=100))).graph
@@ -182,6 +188,11 @@ def test_no_graph_fares_worse_than_by_minimum_fill(name):
 def test_a_solid_is_dissected_at_once_and_gains_by_it(A, monkeypatch):
     monkeypatch.setattr("precondor.factor.search.MinimumDegree", None)
     assert searched(A, multiplication_work=0.2).estimate.multiplications < 0.7 * by_fill(A).multiplications
+
+
+def test_solids_joined_by_a_neck_are_dissected():
+    A = sp.block_diag([systems.poisson3d(22)] * 2) + edges(2 * 22**3, [0], [22**3])
+    assert searched(A, multiplication_work=0.3).estimate.multiplications < 0.7 * by_fill(A).multiplications
 
 
 @pytest.mark.parametrize("A", [systems.poisson(200), systems.poisson3d(12), AWKWARD["tree"]])

@@ -148,7 +148,7 @@ def _shift(level: _Level, sides: Array, gains: Array, heap: Array, moves: Array,
         total, staying = total + weights[i], staying + weights[i] * (1 - sides[i])
     least, best, idle = LEAST_SHARE * total, math.inf, 0
     for turn in range(_TURNS):
-        side, size, made, kept, unmoved = turn % 2, 0, 0, 0, 0
+        side, size, made, kept, unmoved = turn % 2, signed(0), 0, 0, 0
         for i in range(len(sides)):
             if sides[i] == side:
                 for j in neighbours[starts[i] : starts[i + 1]]:

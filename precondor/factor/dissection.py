@@ -23,9 +23,13 @@ from precondor.factor.wavefront import fronts_from
 
 _BATCH = 8  # pieces advance together, however many threads there are
 _LEAST_NODES = 100
-# A piece is cut if its separator's columns would cost this multiple of finding it; and with more care above these.
-_WORTH_CUTTING, _WORTH_WIDENING = 0.7, (3.0, 10.0, 30.0)
-_DEPTH = 2
+# A separator is sought, or sought again in a wider band, if its columns, or the likely saving in them, would cost
+# the factorisation this share of the search.
+_WORTH_CUTTING, _WORTH_WIDENING = 0.7, 0.1
+_FIRST_GAIN = 0.03  # from a wider band
+_DEPTH = 2  # of the first band, on either side
+_SOLID = 0.6  # a half that was cut off at a neck may yet need this times its weight to the power of 2/3
+_AS_EXPECTED = 1.2  # in a lattice, a front within this multiple of the expected separator is taken at once
 _BYTES_AN_ENTRY, _BYTES_A_NODE = 28, 120
 
 
@@ -46,9 +50,9 @@ class _Piece:
     nodes: Array
     first: int  # its place in the order
     border: float  # about the weight of the separators around it
-    expected: float  # the weight of its own, going by its forebears'
+    expected: float  # and of its own
     is_leaf: bool
-    is_lattice: bool  # whether a breadth-first front may be its best separator
+    is_lattice: bool  # whether it was cut off by a breadth-first front
     steps: Steps[None] | None = None
     work: float = 0.0  # not yet paid for
     outcome: _Cut | Array | None = None  # a leaf's is its order
@@ -66,7 +70,7 @@ class Dissection:
         self._subgraphs = [Subgraphs(self._graph) for _ in range(threads)]
         self._multiplication_work = multiplication_work
         self._order = np.arange(len(self._kept), dtype=np.uint32)
-        self._pieces = [_Piece(self._order.copy(), 0, 0.0, 0.0, len(self._kept) < _LEAST_NODES, True)]
+        self._pieces = [_Piece(self._order.copy(), 0, 0.0, 0.0, len(self._kept) < _LEAST_NODES, False)]
         self.estimate = Estimate(0.0, 0.0)  # of the separators so far; the whole is several times that
         self.first_separator = np.inf  # its weight, once it is known
 
@@ -117,17 +121,26 @@ class Dissection:
             piece.outcome = yield from self._best_cut(piece, graph)
 
     def _best_cut(self, piece: _Piece, graph: Graph) -> Steps[_Cut]:
+        front = (yield from _best_front(graph)) if piece.is_lattice or piece.border <= piece.expected else None
+        if (
+            front
+            and piece.is_lattice
+            and front.cost < np.inf
+            and front.weights[SEPARATOR] < _AS_EXPECTED * piece.expected
+        ):
+            return front
         sides = yield from bisect(graph)
         best = yield from _separated(graph, np.zeros(graph.nodes, np.int8) if sides is None else sides, _DEPTH)
-        if piece.is_lattice:
-            front = yield from _best_front(graph)
-            if front.cost < best.cost:
-                return front
+        if front and front.cost < best.cost:
+            return front
+        # Each further try is likely to gain half as much as the last.
         worth = self._worth(best.weights[SEPARATOR], piece.border, len(graph.neighbours), graph.nodes)
-        for least in _WORTH_WIDENING:
-            if worth > least:
-                other = yield from _separated(graph, best.sides.copy(), _DEPTH + 1)
-                best = other if other.cost < best.cost else best
+        gain = _FIRST_GAIN
+        while gain * worth > _WORTH_WIDENING:
+            other = yield from _separated(graph, best.sides.copy(), _DEPTH + 1)
+            if not other.cost < best.cost:
+                break
+            best, gain = other, (1 - other.cost / best.cost) / 2
         return best
 
     def _worth(self, separator: float, border: float, entries: int, nodes: int) -> float:
@@ -153,11 +166,13 @@ class Dissection:
         halves, first = [], piece.first
         for side in range(2):
             half, share = nodes[cut.sides == side], cut.weights[side] / cut.weights.sum()
-            border, expected = separator + share * piece.border, share ** (2 / 3) * max(separator, piece.expected)
+            border = separator + share * piece.border
+            expected = max(share ** (2 / 3) * separator, _SOLID * cut.weights[side] ** (2 / 3))
             entries = int((self._graph.starts[half + 1] - self._graph.starts[half]).sum())
-            worth = self._worth(expected, border, entries, len(half))
-            is_leaf = len(half) < _LEAST_NODES or (worth < _WORTH_CUTTING and separator > 0)
-            halves.append(_Piece(half, first, border, expected, is_leaf, cut.is_front or separator == 0))
+            # The first cuts of a free-standing solid save little themselves, but open the way to the next.
+            worth = self._worth(expected, max(border, 2 * expected), entries, len(half))
+            is_leaf = len(half) < _LEAST_NODES or worth < _WORTH_CUTTING
+            halves.append(_Piece(half, first, border, expected, is_leaf, cut.is_front))
             first += len(half)
         self._order[first:end] = nodes[cut.sides == SEPARATOR]
         return halves

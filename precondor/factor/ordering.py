@@ -37,6 +37,8 @@ _PROGRESS = np.dtype(
     [
         ("inner", np.int64),  # later nodes add to degrees, but are never eliminated
         ("by_fill", np.int64),
+        # Absorbing the elements that lie within a pivot's spoils the tree. So it begins after this many visits to them.
+        ("spare", np.int64),
         ("live", np.int64),  # the weight of the variables that were not set aside
         ("due", np.int64),  # of that, what is to be eliminated
         ("done", np.int64),
@@ -85,7 +87,22 @@ class MinimumDegree:
         nodes, half = (n, 3 * entries // 2 + 2 * n) if isinstance(pattern, Graph) else (2 * n, 3 * entries + 2 * n)
         budget.require(8 * half + 60 * nodes + 8 * self._unknowns, "the fill-reducing order")
         self._graph = g = _empty_graph(nodes, half, self._unknowns)
-        g.progress[0] = (self._inner, by_fill, 0, 0, 0, 0, nodes, 0, half, 1, 0, 0, 0)
+        g.progress[0] = (
+            self._inner,
+            by_fill,
+            entries // 2 if by_fill and not halo else 0,
+            0,
+            0,
+            0,
+            0,
+            nodes,
+            0,
+            half,
+            1,
+            0,
+            0,
+            0,
+        )
         if isinstance(pattern, Graph):
             _start_from_edges(pattern, dense_above(n), g)
         else:
@@ -117,9 +134,9 @@ class MinimumDegree:
         return order
 
     def tree(self, graph: Graph) -> Tree:
-        """Of the graph that it was given. The search by fill has found it already, unless rows were set aside."""
+        """Of the graph that it was given. On a mesh, the search by fill has found it already."""
         progress, order = self._graph.progress[0], self.order_found
-        if not progress["by_fill"] or progress["done"] < self._unknowns:
+        if progress["spare"] <= 0 or progress["done"] < self._unknowns:
             return tree_of(graph, order)
         tree = Tree(order, np.empty_like(order), graph.weights[order], np.empty_like(order))
         _read_tree(self._graph.nodes, tree)
@@ -168,7 +185,7 @@ def _start_from_edges(graph: Graph, dense: int, g: _Graph) -> None:
     for i in range(n):
         g.weight[i] = weights[i] * (starts[i + 1] - starts[i] <= dense)
     for i in range(n - 1, -1, -1):
-        node, own, degree = g.nodes[i], g.weight[i], 0
+        node, own, degree = g.nodes[i], g.weight[i], signed(0)
         if own:
             node.start = free
             for j in neighbours[starts[i] : starts[i + 1]]:
@@ -178,7 +195,7 @@ def _start_from_edges(graph: Graph, dense: int, g: _Graph) -> None:
             progress.live += own
             if i < progress.inner:
                 progress.due += own
-                _link(g.rings, i, n + _score(degree, 0, own, progress.by_fill))
+                _link(g.rings, i, n + _score(degree, signed(0), signed(own), progress.by_fill))
     progress.free = free
 
 
@@ -257,17 +274,16 @@ def _weigh_elements(g: _Graph, p: int, members: Array, stamp: int) -> None:
 
 
 @sparse_kernel
-def _prune(g: _Graph, i: int, p: int, stamp: int) -> int:
+def _prune(g: _Graph, i: int, p: int, stamp: int, absorbing: bool) -> int:
     """Replaces what the pivot's element covers by that element, and bounds the degree outside it. Returns a hash."""
     pool, node, degree, key = g.pool, g.nodes[i], 0, signed(p)
     at = end = node.start
     stop = at + node.elements
-    # An element within the pivot's is absorbed too. That spoils the tree, and gains nothing in a search by fill.
-    least = 1 - g.progress[0].by_fill
     while at < stop:
         pool[end] = e = pool[at]
         outside = g.nodes[e].mark - stamp
-        kept = outside >= least
+        kept = outside >= absorbing
+        g.progress[0].spare -= outside == 0
         g.nodes[e].length *= kept
         degree, key, end, at = degree + outside * kept, key + e * kept, end + unsigned(kept), opaque(at + _ONE)
     variables, stop = end, node.start + node.length
@@ -300,11 +316,12 @@ def _have_equal_lists(g: _Graph, i: int, j: int, stamp: int) -> bool:
 def _update_members(g: _Graph, p: int, members: Array, stamp: int) -> tuple[int, int]:
     """Variables with equal lists become one. Returns the weight that can go with the pivot, and the visits."""
     inner, slots, gone, visits = g.progress[0].inner, min(_SLOTS_A_MEMBER * len(members), len(g.slots)), 0, 0
+    absorbing = g.progress[0].spare <= 0
     for k, i in enumerate(members):
         node = g.nodes[i]
         visits += 8 + node.elements + node.length
         # Negative, so that it cannot pass for a stamp. Twins whose slot is taken meanwhile meet at a later pivot.
-        key = ~signed(np.uint32(_SCRAMBLE * (2 * _prune(g, i, p, stamp) + (i < inner))))
+        key = ~signed(np.uint32(_SCRAMBLE * (2 * _prune(g, i, p, stamp, absorbing) + (i < inner))))
         slot = unsigned(~key * slots >> 32)
         twin = g.slots[slot]
         if node.length == 1 and i < inner:
@@ -344,14 +361,14 @@ def _eliminate(g: _Graph, allowed: int) -> int:
         progress.stamp += len(rings)
         progress.done += own
         for i in members:
-            weight = -g.weight[i]
+            weight = -signed(g.weight[i])
             if weight:
                 g.weight[i], members[unsigned(kept)], kept = weight, i, kept + 1
                 g.nodes[i].degree = degree = min(g.nodes[i].degree + size, progress.live - progress.done) - weight
                 ring = n + _score(degree, size - weight, weight, progress.by_fill)
                 ring = ring if i < progress.inner else len(rings) - 1
                 least = min(least, ring)
-                _link(rings, i, ring)
+                _link(rings, signed(i), ring)
         pivot.length, pivot.degree, pivot.elements, g.pivots[progress.pivots] = kept, size, size, p
         progress.least, progress.free, progress.pivots = least, progress.free + kept, progress.pivots + 1
         width, below = float(own), float(size)

@@ -19,9 +19,10 @@ from precondor.factor.wavefront import fronts_from
 
 _MULTIPLICATION_WORK = 0.03  # in a Cholesky factorisation by supernodes
 # Dissection is begun, or goes on, if this many times the work of finding one separator would be spent on
-_WORTH_A_FRONT = 1.5  # the cube of the widest breadth-first front,
+_WORTH_A_FRONT = 8  # the cube of the widest breadth-first front,
 _WORTH_A_SEPARATOR = 0.25  # the cube of the first separator,
 _WORTH_AN_ORDER = 18  # or the factorisation in the order of minimum fill.
+_OFF_CENTRE = 0.382  # no simple fraction, which would fall on a lattice's edge
 _EXPLORED = 0.25  # of the graph, breadth first
 _SOLID_DEGREE, _SOLID_FRONTS, _MOST_DIMENSIONS = 6, 6, 4.0
 _BEST_GAIN = Estimate(2.0, 5.0)  # dissection seldom divides the counts of minimum fill by more
@@ -96,7 +97,7 @@ class OrderSearch:
             dissection.advance(budget)
 
     def _allowing_for_dissection(self, bound: Estimate) -> Estimate:
-        if bound.multiplications < _WORTH_AN_ORDER * self._unit:
+        if bound.multiplications < _WORTH_AN_ORDER * self._unit / _BEST_GAIN.multiplications:
             return bound
         return Estimate(bound.entries / _BEST_GAIN.entries, bound.multiplications / _BEST_GAIN.multiplications)
 
@@ -112,6 +113,8 @@ def _looks_solid(graph: Graph, least_width: float) -> bool:
     """In d dimensions, the last of k fronts holds d/k of all that they reach. Networks have few, or grow faster."""
     if graph.weights.sum() * _EXPLORED < 2 * least_width or len(graph.neighbours) < _SOLID_DEGREE * graph.nodes:
         return False
-    widths = fronts_from(graph, int(np.argmax(np.diff(graph.starts))), _EXPLORED).widths
+    degrees = np.diff(graph.starts)
+    inner = np.flatnonzero(degrees == degrees.max())
+    widths = fronts_from(graph, int(inner[int(_OFF_CENTRE * len(inner))]), _EXPLORED).widths
     dimensions = len(widths) * widths.max() / widths.sum()
     return bool(widths.max() > least_width and len(widths) >= _SOLID_FRONTS and dimensions < _MOST_DIMENSIONS)

@@ -34,7 +34,10 @@ class _Flow(NamedTuple):
 def separate(graph: Graph, sides: Array, depth: int) -> Steps[None]:
     """Moves the border in `sides` by at most `depth` edges, and makes it a separator."""
     nodes, edge = np.empty(graph.nodes, np.uint32), np.zeros(graph.nodes, np.int8)
-    n = _find_band(graph, sides, depth, nodes, edge, np.zeros(graph.nodes, np.bool_))
+    np.minimum(sides, 1, out=sides)
+    n = _find_band(
+        graph, sides, depth, _CORE_SHARE * int(graph.weights.sum()), nodes, edge, np.zeros(graph.nodes, np.bool_)
+    )
     band = Subgraphs(graph).of(nodes := nodes[:n])
     entries, firsts = len(band.neighbours), band.starts[:-1]
     lists = np.empty(entries, np.uint32), np.empty(entries, np.int32), firsts + np.uint32(1)
@@ -48,14 +51,12 @@ def separate(graph: Graph, sides: Array, depth: int) -> Steps[None]:
 
 
 @kernel
-def _find_band(graph: Graph, sides: Array, depth: int, nodes: Array, edge: Array, inside: Array) -> int:
+def _find_band(graph: Graph, sides: Array, depth: int, core: float, nodes: Array, edge: Array, inside: Array) -> int:
     """Nodes whose neighbours may lie beyond the band are its edge."""
     starts, neighbours, weights = graph
-    end, spare = 0, -_CORE_SHARE * weights.sum()
-    for i in range(len(sides)):
-        sides[i] = min(sides[i], 1)
+    end = 0
     for side in range(2):
-        at, room = end, spare
+        at, room = end, -core
         for i in range(len(sides)):
             if sides[i] == side:
                 room, across = room + weights[i], 0
@@ -121,7 +122,7 @@ def _follow_chains(band: Graph, flow: _Flow) -> None:
                 continue
             holder, path[unsigned(steps)] = holders[place], place
             if flow.edge[holder] == 2:
-                _hand_over(starts, holders, units, ends, chain, path[: steps + 1])
+                _hand_over(starts, holders, units, ends, chain, path, steps + 1)
                 steps = 0
                 continue
             k, stop = unsigned(flow.cursor[holder]), unsigned(starts[holder + _ONE])
@@ -136,12 +137,12 @@ def _follow_chains(band: Graph, flow: _Flow) -> None:
 
 
 @kernel
-def _hand_over(starts: Array, holders: Array, units: Array, ends: Array, chain: Array, path: Array) -> None:
+def _hand_over(starts: Array, holders: Array, units: Array, ends: Array, chain: Array, path: Array, steps: int) -> None:
     amount, taker = units[path[0]], -1
-    for place in path:
-        amount = min(amount, units[place])
-    for step, place in enumerate(path):
-        i, holder = chain[step], signed(holders[place])
+    for step in range(steps):
+        amount = min(amount, units[path[step]])
+    for step in range(steps):
+        i, place, holder = chain[step], path[step], signed(holders[path[step]])
         units[place] -= amount
         if units[place] == 0:
             ends[i] -= 1
