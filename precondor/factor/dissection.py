@@ -25,7 +25,7 @@ _BATCH = 8  # pieces advance together, however many threads there are
 _LEAST_NODES = 100
 # A separator is sought, or sought again in a wider band, if its columns, or the likely saving in them, would cost
 # the factorisation this share of the search.
-_WORTH_CUTTING, _WORTH_WIDENING = 0.7, 0.1
+_WORTH_CUTTING, _WORTH_WIDENING = 1.0, 0.1
 _FIRST_GAIN = 0.03  # from a wider band
 _DEPTH = 2  # of the first band, on either side
 _SOLID = 0.6  # a half that was cut off at a neck may yet need this times its weight to the power of 2/3
