@@ -1,4 +1,4 @@
-"""The graph of A + Aᵀ, and a smaller one in which unknowns with the same neighbours are one node."""
+"""The graph of A + Aᵀ, its subgraphs, and a smaller one in which unknowns with the same neighbours are one node."""
 
 from collections.abc import Generator
 from typing import NamedTuple, TypeAlias, TypeVar

@@ -26,7 +26,7 @@ _NODE = np.dtype(
         ("start", np.uint64),  # of its list in the pool
         ("mark", np.int64),  # of an element: the stamp, plus its weight outside the pivot's element; else a hash
         ("length", np.uint32),
-        ("elements", np.uint32),  # a variable's list begins with this many elements; a pivot's weight below
+        ("elements", np.uint32),  # a variable's list begins with this many elements; of a pivot, its element's weight
         ("degree", np.int32),  # of an element: its weight
         ("parent", np.int32),  # the pivot that absorbed an element, or the variable that stands for this one
     ],

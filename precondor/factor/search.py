@@ -1,6 +1,6 @@
 """The search for the order in which a symmetric pattern is factorised: by minimum fill, or by nested dissection.
 
-Dissection takes two or three times as long, and halves the factorisation of a solid mesh. So it goes first where
+Dissection takes three to six times as long, and halves the factorisation of a solid mesh. So it goes first where
 the graph looks like one, and otherwise follows only if minimum fill leaves far more work than it would take.
 """
 
@@ -21,7 +21,7 @@ _MULTIPLICATION_WORK = 0.03  # in a Cholesky factorisation by supernodes
 # Dissection is begun, or goes on, if this many times the work of finding one separator would be spent on
 _WORTH_A_FRONT = 8  # the cube of the widest breadth-first front,
 _WORTH_A_SEPARATOR = 0.25  # the cube of the first separator,
-_WORTH_AN_ORDER = 18  # or the factorisation in the order of minimum fill.
+_WORTH_AN_ORDER = 25  # or the factorisation in the order of minimum fill.
 _OFF_CENTRE = 0.382  # no simple fraction, which would fall on a lattice's edge
 _EXPLORED = 0.25  # of the graph, breadth first
 _SOLID_DEGREE, _SOLID_FRONTS, _MOST_DIMENSIONS = 6, 6, 4.0
