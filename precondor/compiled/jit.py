@@ -57,12 +57,13 @@ class _Compiler(Compiler):  # type: ignore[misc]
         return super().compile_extra(function)
 
 
-def _compile(function: Function, fastmath: set[str], forceinline: bool = False) -> Function:
+def _compile(function: Function, fastmath: set[str], forceinline: bool = False, inner: bool = False) -> Function:
     # An option that is left out is inherited from whichever kernel calls this one first.
     dispatcher = numba.njit(
         nogil=True,
         error_model="numpy",
         no_cfunc_wrapper=True,
+        no_cpython_wrapper=inner,
         _nrt=False,
         fastmath=fastmath,
         forceinline=forceinline,
@@ -80,6 +81,11 @@ def _compile(function: Function, fastmath: set[str], forceinline: bool = False) 
 def kernel(function: Function) -> Function:
     """Cannot allocate. Sums may be reordered so that they vectorise; NaN and infinity are still honoured."""
     return _compile(function, fastmath={"reassoc", "contract", "nsz"})
+
+
+def inner_kernel(function: Function) -> Function:
+    """A kernel that only kernels may call. It compiles faster, since it needs no entry from Python."""
+    return _compile(function, fastmath={"reassoc", "contract", "nsz"}, inner=True)
 
 
 def sparse_kernel(function: Function) -> Function:

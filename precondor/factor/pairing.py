@@ -17,7 +17,7 @@ from precondor.matrix.canonical import Matrix
 
 _CLASSES = (1e-3, EPSILON)  # of the diagonal over the row's largest entry; each class is scaled to fit the earlier
 _WEAK = 1e-3  # of a scaled diagonal
-_GOOD_PARTNER = 0.05  # of the strongest coupling
+_GOOD_PARTNER = 0.05  # a scaled coupling
 
 
 class Paired(NamedTuple):
@@ -49,9 +49,10 @@ def mirrored_share(rows: Rows, chosen: Array) -> float:
 def paired(rows: Rows, scale: Array, weak: Array, order: Array) -> Paired:
     """An unknown only ever moves later, and its partner is the earliest that will do, which adds little fill."""
     n = len(order)
-    places, glued = np.empty(n, np.int64), np.zeros(n, np.bool_)
-    places[order] = np.arange(0, 4 * n, 4)
-    _pair(rows, scale, weak, order, places, glued, np.zeros(n, np.bool_))
+    places, heir, glued = np.full(n + 1, 4 * n), np.arange(n + 1), np.zeros(n, np.bool_)
+    places[order] = np.arange(0, 4 * n, 4)  # with room just before and after each
+    _follow_strong_partners(rows, scale, weak, order, places, heir)
+    _pair_weak(rows, scale, weak & (heir[:n] == np.arange(n)), order, places, glued)
     return Paired(order[np.argsort(places[order], kind="stable")], glued)
 
 
@@ -90,28 +91,43 @@ def _mirrored_share(rows: Rows, chosen: Array) -> float:
 
 
 @kernel
-def _pair(rows: Rows, scale: Array, weak: Array, order: Array, places: Array, glued: Array, taken: Array) -> None:
-    """Places are multiples of four at first, which leaves room just before and after each."""
+def _follow_strong_partners(rows: Rows, scale: Array, weak: Array, order: Array, places: Array, heir: Array) -> None:
+    """Each strong unknown in turn frees the weak one that is due first; `heir` leads to those still waiting.
+
+    An unknown that couples just two, like a flux between cells, only merges them. It frees none within a cluster
+    that is merged already, whose pivots would cancel exactly (de Niet and Wubs, 2009).
+    """
+    ground = len(order)
+    for j in order:
+        due, other, count = ground, ground, 0
+        for k in range(rows.starts[j], rows.starts[j] if weak[j] else rows.starts[j + 1]):
+            i = signed(rows.columns[k])
+            if weak[i] and abs(rows.values[k]) * scale[i] * scale[j] > _GOOD_PARTNER:
+                count += 1
+                while heir[i] != i:
+                    heir[i] = heir[heir[i]]
+                    i = heir[i]
+                due, other = (i, due) if places[i] < places[due] else (due, i)
+        other = other if count == 2 else ground
+        if due != other:
+            heir[due], places[due] = other, max(places[due], places[j] + 1)
+
+
+@kernel
+def _pair_weak(rows: Rows, scale: Array, waiting: Array, order: Array, places: Array, glued: Array) -> None:
+    """With the strongest coupling to another that waits. Failing that, an unknown follows all its neighbours."""
     for i in order:
-        if taken[i] or not weak[i]:
+        if not waiting[i]:
             continue
-        entries, strongest = range(rows.starts[i], rows.starts[i + 1]), 0.0
-        for k in entries:
-            strongest = max(strongest, abs(rows.values[k]) * scale[rows.columns[k]])
-        partner, last = -1, places[i]
-        for k in entries:
+        waiting[i], partner, strongest, last = False, -1, _GOOD_PARTNER, places[i]
+        for k in range(rows.starts[i], rows.starts[i + 1]):
             j = signed(rows.columns[k])
-            if j != i and abs(rows.values[k]) * scale[j] > _GOOD_PARTNER * strongest:
-                last = max(last, places[j])
-                better = partner < 0 or (weak[j], places[j]) < (weak[partner], places[partner])
-                partner = j if better and not taken[j] else partner
-        taken[i] = True
+            coupling = abs(rows.values[k]) * scale[i] * scale[j]
+            last = max(last, places[j]) if coupling > _GOOD_PARTNER else last
+            if waiting[j] and coupling > strongest:
+                partner, strongest = j, coupling
         if partner < 0:
             places[i] = last | 2
-            continue
-        taken[partner] = True
-        if weak[partner]:
+        else:
             first, second = (signed(i), partner) if places[i] < places[partner] else (partner, signed(i))
-            places[first], glued[first] = places[second] - 1, True
-        elif places[partner] > places[i]:
-            places[i] = places[partner] + 1
+            waiting[partner], places[first], glued[first] = False, places[second] - 1, True

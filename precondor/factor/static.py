@@ -25,7 +25,7 @@ from precondor.matrix.canonical import Matrix
 _THRESHOLD, _NEGLIGIBLE = 1e-6, 1e-14  # for the row-wise code
 _LEEWAY = 3  # the row-wise code may overrun by this multiple of its estimate, if it must leave the diagonal
 _STORED_ZEROS = 1.3  # what panels add to the entries, before they are laid out
-_SINGLE_FROM = 100  # multiplications an entry, for each right-hand side: the factors must cost more than refinement
+_SINGLE_FROM = 250  # multiplications an entry, for each right-hand side: the factors must cost more than refinement
 
 
 class Request(NamedTuple):

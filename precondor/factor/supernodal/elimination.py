@@ -4,7 +4,8 @@ import math
 from typing import Any, NamedTuple
 
 from precondor.compiled.blas import CONJUGATED, LOWER, PLAIN, RIGHT, TRANSPOSED, UNIT, Blas, fortran
-from precondor.compiled.jit import Array, kernel, signed
+from precondor.compiled.hints import prefetch
+from precondor.compiled.jit import Array, inner_kernel, kernel, signed
 from precondor.compiled.lanes import as_entry, at, lane_count
 from precondor.compiled.sparse import Rows
 from precondor.compiled.squares import (
@@ -21,11 +22,12 @@ from precondor.factor.supernodal.factor import BELOW, DIAGONAL, INVERSE_BELOW, I
 
 # Places on the board that the threads share. A flag for each finished panel follows.
 NEXT_TASK, STOP, BROKEN, DONE = 0, 16, 17, 32
+_ROWS_AHEAD = 4  # of A, which the order visits at random
 _BLAS_FROM, _TRSM_FROM = 48, 64  # columns; with fewer, the BLAS spends more on packing than it gains
 
 
 class Side(NamedTuple):
-    """Column q of a half has, for i = order[q] and each entry j of that row: own[i]·value·other[j] at place[j]."""
+    """Column q of a half has, for each entry j of row order[q]: own[q]·value·other[p] in row p = place[j]."""
 
     entries: Rows
     order: Array
@@ -62,7 +64,7 @@ class Scratch(NamedTuple):
     product: Array
 
 
-@kernel
+@inner_kernel
 def _assemble(side: Side, first: int, width: int, least: int, conjugate: bool, local: Any, target: Columns) -> None:
     """B's entries from row `least` down."""
     starts, columns, values = at(side.entries.starts, 0), at(side.entries.columns, 0), at(side.entries.values, 0)
@@ -70,15 +72,19 @@ def _assemble(side: Side, first: int, width: int, least: int, conjugate: bool, l
     for k in range(width * target.stride):
         target.values[k] = 0
     for t in range(width):
-        i = side.order[first + t]
-        own, column = side.own[i], at(target.values, t * target.stride)
+        i, later = side.order[first + t], side.order[min(first + t + _ROWS_AHEAD, len(side.order) - 1)]
+        for k in range(0, signed(starts[later + 1] - starts[later]), 8):
+            prefetch(columns, starts[later] + k)
+            prefetch(values, starts[later] + k)
+        prefetch(starts, side.order[min(first + t + 2 * _ROWS_AHEAD, len(side.order) - 1)])
+        own, column = side.own[first + t], at(target.values, t * target.stride)
         for k in range(signed(starts[i]), signed(starts[i + 1])):
             j = signed(columns[k])
             if place[j] >= least and values[k] != 0:
-                column[signed(local[place[j]])] = mirrored(values[k] * (own * other[j]), conjugate)
+                column[signed(local[place[j]])] = mirrored(values[k] * (own * other[place[j]]), conjugate)
 
 
-@kernel
+@inner_kernel
 def _times_pivots(rows: Columns, count: int, width: int, d: Any, e: Any, hermitian: bool, out: Any) -> None:
     """(D·U)ᵀ, for `count` columns of U."""
     for t in range(width):
@@ -91,7 +97,7 @@ def _times_pivots(rows: Columns, count: int, width: int, d: Any, e: Any, hermiti
                 out[t * count + j] += e[t - 1] * mirrored(column[j - rows.stride], hermitian)
 
 
-@kernel
+@inner_kernel
 def _take_updates(job: Job, scratch: Scratch, p: int, half: int, target: Columns) -> None:
     """Subtracts L·D·U of the sources. The square belongs to the first half."""
     f, gemm = job.factor, job.blas.gemm
@@ -124,7 +130,7 @@ def _take_updates(job: Job, scratch: Scratch, p: int, half: int, target: Columns
             scatter(Columns(product, strip), at(places, top), count, places, width, target)
 
 
-@kernel
+@inner_kernel
 def _solve_below(own: Any, other: Any, width: int, height: int, hermitian: bool, trsm: int, spare: Any) -> None:
     """What lies below the square becomes L·D, by substitution with U's part of the square."""
     below = at(own, width)
@@ -135,7 +141,7 @@ def _solve_below(own: Any, other: Any, width: int, height: int, hermitian: bool,
         solve_from_right(Columns(below, height), height - width, Columns(other, height), width, spare)
 
 
-@kernel
+@inner_kernel
 def _norm(x: Any, first: int, end: int) -> float:
     total = as_entry(x, 0).real
     for i in range(first, end):
@@ -143,7 +149,7 @@ def _norm(x: Any, first: int, end: int) -> float:
     return math.sqrt(total)
 
 
-@kernel
+@inner_kernel
 def _settle_pivots(panel: Panel, halves: int, hermitian: bool, inverse: Columns, limits: Limits) -> bool:
     """Raises the pivots that are too small, inverts them, and divides what lies below the square. False on failure."""
     lower, upper, width, height, _, _, d, e = panel

@@ -92,7 +92,8 @@ def factorise(
 def _side(rows: Rows, arrangement: Arrangement) -> Side:
     place = np.empty(len(arrangement.columns), np.int32)
     place[arrangement.columns] = np.arange(len(place), dtype=np.int32)
-    return Side(rows, arrangement.rows, place, arrangement.row_scale, arrangement.column_scale)
+    own, other = arrangement.row_scale[arrangement.rows], arrangement.column_scale[arrangement.columns]
+    return Side(rows, arrangement.rows, place, own, other)
 
 
 def _scratch(n: int, layout: Layout, dtype: Any) -> Scratch:
