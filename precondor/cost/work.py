@@ -29,6 +29,10 @@ def arranging(entries: int, n: int) -> float:
     return 4 * entries + 20 * n
 
 
+def finding_blocks(entries: int, n: int) -> float:
+    return 3 * entries + 20 * n
+
+
 def compressing(entries: int, n: int) -> float:
     return 2 * entries + 10 * n
 
@@ -88,6 +92,18 @@ def row_lu(entries: float, multiplications: float, is_complex: bool) -> float:
     return (ROW_LU_ENTRY + _ROW_LU_SPLIT) * entries + rate * multiplications
 
 
+def skeleton(factor_entries: float, entries: int, n: int) -> float:
+    return 6 * factor_entries + 10 * entries + 20 * n
+
+
+def scalar_lu(entries: float, multiplications: float, n: int, is_complex: bool) -> float:
+    return (_ROW_LU_COMPLEX if is_complex else 1.0) * (4 * entries + 0.5 * multiplications) + 15 * n
+
+
+def band_lu(below: int, above: int, n: int, is_complex: bool) -> float:
+    return (_ROW_LU_COMPLEX if is_complex else 1.0) * (15 + 15 * below + 0.2 * below * (below + above) + 5 * above) * n
+
+
 def superlu(entries: float, multiplications: float, is_complex: bool) -> float:
     rate = (_SUPERLU_COMPLEX if is_complex else 1.0) * _SUPERLU_MULTIPLICATION
     return _SUPERLU_ENTRY * entries + rate * multiplications + _SUPERLU_CALL
@@ -135,6 +151,14 @@ def permuting_there_and_back(n: int) -> float:
 def supernodal_solve(entries: int, entry_bytes: int, n: int) -> float:
     """`entries` are those of one triangle."""
     return (0.4 + 0.1 * entry_bytes) * entries + 30 * n
+
+
+def scalar_solve(entries: int, n: int) -> float:
+    return SUBSTITUTION * entries + 8 * n
+
+
+def band_solve(height: int, n: int) -> float:
+    return (20 + height) * n
 
 
 def superlu_solve(entries: int, n: int) -> float:

@@ -1,6 +1,6 @@
 """A fill-reducing order that outlives an abandoned attempt, and serves later matrices of the same pattern."""
 
-import hashlib
+import math
 import weakref
 from collections.abc import Callable, Hashable
 from typing import Any, Protocol, TypeVar
@@ -10,11 +10,12 @@ import numpy as np
 from precondor.compiled.jit import Array
 from precondor.compiled.sparse import Rows
 from precondor.cost.budget import Budget
-from precondor.factor.arrangement import Arrangement, arranged, with_strong_diagonal
+from precondor.factor.arrangement import Arrangement, arranged, still_strong, with_strong_diagonal
 from precondor.factor.graph import graph_of
 from precondor.factor.ordering import MinimumDegree
+from precondor.factor.scalar.pivots import Pivots
 from precondor.factor.tree import Estimate
-from precondor.matrix.canonical import Matrix
+from precondor.matrix.canonical import Matrix, digest_of
 
 
 class Search(Protocol):
@@ -51,6 +52,11 @@ class Analysis:
 
     def __init__(self) -> None:
         self.kept: dict[str, Any] = {}
+        self.pivots: Pivots | None = None
+        self.undivided = b""  # a pattern that is not to be split into blocks
+        self.renewal = math.inf  # the work of a set-up for the next matrix, if it is like the last
+        self._nonzero: tuple[bytes, Array] | None = None
+        self._matching: tuple[bytes, Arrangement] | None = None
         self._key: Hashable = None
         self._counted = np.empty(0, np.uint8)  # a bit for each stored entry: whether the order allows for it
         self._search: Any = None
@@ -61,6 +67,23 @@ class Analysis:
         if self._matched is None or self._matched[0]() is not matrix:
             self._matched = weakref.ref(matrix), with_strong_diagonal(matrix, budget)
         return self._matched[1]
+
+    def lasting_diagonal(self, matrix: Matrix, budget: Budget) -> Arrangement:
+        """A matching is kept while it stays good, since another would need another order."""
+        pattern, earlier = self._matching or (None, None)
+        if earlier and pattern == matrix.pattern and (rescaled := still_strong(earlier, matrix, budget)):
+            return rescaled
+        arrangement = self.strong_diagonal(matrix, budget)
+        self._matching = (matrix.pattern, arrangement) if arrangement.moves_columns else None
+        return arrangement
+
+    def ever_nonzero(self, matrix: Matrix) -> Array:
+        """For each stored entry, in this matrix or an earlier one of its pattern."""
+        nonzero: Array = matrix.rows.values != 0
+        if self._nonzero and self._nonzero[0] == matrix.pattern:
+            nonzero |= np.unpackbits(self._nonzero[1], count=matrix.nnz).view(np.bool_)
+        self._nonzero = matrix.pattern, np.packbits(nonzero)
+        return nonzero
 
     def ordered(
         self,
@@ -90,12 +113,15 @@ class Analysis:
         *,
         skip_zeros: bool,
         check: Callable[[Estimate], None],
+        digest: bytes = b"",
     ) -> Found:
         """Finishes the search of this `kind` on the pattern as `arrangement` has it, which may move columns only.
 
         `check` sees rising lower bounds on the elimination's cost, and last the cost itself. It may halt the search.
+        `digest` is the pattern's, if that is at hand.
         """
-        key = kind, _digest(rows, arrangement)
+        moves = digest_of(arrangement.columns) if arrangement.moves_columns else None
+        key = kind, digest or digest_of(rows.starts, rows.columns), moves
         counts = rows.values != 0 if skip_zeros or arrangement.moves_columns else np.ones(len(rows.values), np.bool_)
         if key != self._key:
             self._search = None
@@ -117,14 +143,6 @@ class Analysis:
     def pattern(self, rows: Rows, arrangement: Arrangement, budget: Budget) -> Rows:
         """The entries that the last search allowed for."""
         return _pattern(rows, arrangement, np.unpackbits(self._counted, count=len(rows.values)).view(np.bool_), budget)
-
-
-def _digest(rows: Rows, arrangement: Arrangement) -> bytes:
-    """Unlike a reference, a digest keeps no old matrix alive, and notices arrays that were changed in place."""
-    digest = hashlib.sha256()
-    for part in (rows.starts, rows.columns, arrangement.columns):
-        digest.update(part.data)
-    return digest.digest()
 
 
 def _pattern(rows: Rows, arrangement: Arrangement, counts: Array, budget: Budget) -> Rows:

@@ -15,6 +15,7 @@ from precondor.factor.ordering import dense_above
 from precondor.matrix.canonical import Matrix
 
 _WEAK_DIAGONAL = 1e-3  # of the largest entry in its row
+_STILL_STRONG = 0.03  # likewise, for an earlier matching
 _STRIP = 64  # right-hand sides at a time
 
 
@@ -71,6 +72,13 @@ def with_strong_diagonal(matrix: Matrix, budget: Budget) -> Arrangement:
     if (size > _WEAK_DIAGONAL * matrix.row_max).all():
         return equilibrated(matrix)
     return Arrangement(natural, *match(matrix, budget))
+
+
+def still_strong(matching: Arrangement, matrix: Matrix, budget: Budget) -> Arrangement | None:
+    """An earlier matrix's matching with its rows scaled afresh, unless a matched entry has become weak."""
+    budget.spend(work.arranging(matrix.nnz, matrix.n))
+    rescaled = matching._replace(row_scale=np.empty(matrix.n))
+    return rescaled if _rescale_rows(matrix.rows, rescaled) else None
 
 
 def fills_diagonal(arrangement: Arrangement, matrix: Matrix) -> bool:
@@ -133,6 +141,19 @@ def _equilibrate(rows: Rows, row_max: Array, row_scale: Array, column_scale: Arr
             column_scale[j] = max(column_scale[j], abs(rows.values[k]) * row_scale[i])
     for j in range(len(column_scale)):
         column_scale[j] = 1 / column_scale[j] if column_scale[j] > 1e-300 else 1.0
+
+
+@kernel
+def _rescale_rows(rows: Rows, how: Arrangement) -> bool:
+    for p, i in enumerate(how.rows):
+        largest = matched = 0.0
+        for k in range(rows.starts[i], rows.starts[i + 1]):
+            size = abs(rows.values[k]) * how.column_scale[rows.columns[k]]
+            largest, matched = max(largest, size), size if rows.columns[k] == how.columns[p] else matched
+        if not matched > max(_STILL_STRONG * largest, 1e-300):
+            return False
+        how.row_scale[i] = 1 / largest
+    return True
 
 
 @kernel

@@ -5,16 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from precondor.compiled.jit import Array
-from precondor.compiled.sparse import Rows, bytes_of
+from precondor.compiled.sparse import Rows
 from precondor.cost import work
 from precondor.cost.budget import Budget
 from precondor.cost.scaling import factorisation_speed
-from precondor.factor import row_lu
 from precondor.factor.adjoint import TwoWay
 from precondor.factor.analysis import Analysis
-from precondor.factor.arrangement import Arrangement, arranged, undone
+from precondor.factor.arrangement import Arrangement
 from precondor.factor.graph import graph_of, uncompressed
 from precondor.factor.pairing import paired, weak_unknowns
+from precondor.factor.scalar import pivots
 from precondor.factor.search import Ordered, OrderSearch
 from precondor.factor.supernodal import factorisation
 from precondor.factor.supernodal.factor import Form
@@ -22,8 +22,6 @@ from precondor.factor.supernodal.panels import Layout, layout_of
 from precondor.factor.tree import Estimate, tree_of
 from precondor.matrix.canonical import Matrix
 
-_THRESHOLD, _NEGLIGIBLE = 1e-6, 1e-14  # for the row-wise code
-_LEEWAY = 3  # the row-wise code may overrun by this multiple of its estimate, if it must leave the diagonal
 _STORED_ZEROS = 1.3  # what panels add to the entries, before they are laid out
 _SINGLE_FROM = 250  # multiplications an entry, for each right-hand side: the factors must cost more than refinement
 
@@ -61,7 +59,7 @@ def analyse(matrix: Matrix, request: Request, analysis: Analysis, budget: Budget
     def check(estimate: Estimate) -> None:
         by_rows, by_panels = _costs(matrix, estimate, form)
         entries = _STORED_ZEROS * form.halves * estimate.entries / 2
-        scalar = 1.5 * bytes_of(estimate.entries, matrix.n, matrix.dtype)
+        scalar = pivots.bytes_needed(estimate, matrix)
         budget.require(scalar if by_rows <= by_panels else entries * matrix.dtype.itemsize, "the factors")
         gain = factorisation_speed(request.threads) * (work.SINGLE_GAIN if _rounds(estimate, request) else 1)
         budget.foresee(by_rows if by_rows <= by_panels else by_panels / gain, "the factorisation")
@@ -70,7 +68,9 @@ def analyse(matrix: Matrix, request: Request, analysis: Analysis, budget: Budget
         rate = work.panel_multiplication(is_complex) * form.halves / 2
         return OrderSearch(graph_of(pattern), budget, request.threads, rate)
 
-    search = analysis.searched(rows, arrangement, budget, "static", start, skip_zeros=matrix.traits.saddle, check=check)
+    search = analysis.searched(
+        rows, arrangement, budget, "static", start, skip_zeros=matrix.traits.saddle, check=check, digest=matrix.pattern
+    )
     weak = weak_unknowns(matrix, arrangement.row_scale) if request.pairs else np.zeros(0, np.bool_)
     kept: _Kept | None = analysis.kept.get("plan")
     if kept is None or (weak.any() and (kept.weak is None or (weak > kept.weak).any())):
@@ -89,13 +89,9 @@ def analyse(matrix: Matrix, request: Request, analysis: Analysis, budget: Budget
 
 
 def factorise(matrix: Matrix, plan: Plan, budget: Budget) -> TwoWay:
-    """The inverse."""
+    """The inverse, for a plan with a layout."""
     request, arrangement, estimate, layout = plan
-    if layout is None:
-        budget.work_limit += _LEEWAY * _costs(matrix, estimate, request.form)[0]
-        rows = arranged(matrix.rows, arrangement, budget)
-        inverse, columns = row_lu.factorise(rows, estimate.entries, _THRESHOLD, _NEGLIGIBLE, budget)
-        return undone(arrangement._replace(columns=arrangement.columns[columns]), inverse)
+    assert layout is not None
     single = _rounds(estimate, request)
     return factorisation.inverse(matrix.rows, arrangement, layout, request.form, single, request.threads, budget)
 
@@ -108,7 +104,7 @@ def _costs(matrix: Matrix, estimate: Estimate, form: Form) -> tuple[float, float
     """Row by row, and by panels."""
     is_complex, share = matrix.dtype.kind == "c", form.halves / 2
     by_panels = work.supernodal(share * estimate.entries, share * estimate.multiplications, matrix.n, is_complex)
-    return work.row_lu(estimate.entries, estimate.multiplications, is_complex), by_panels
+    return pivots.cost_of(estimate, matrix, with_skeleton=True), by_panels
 
 
 def _laid_out(matrix: Matrix, ordered: Ordered, glued: Array, weak: Array | None, form: Form, budget: Budget) -> _Kept:

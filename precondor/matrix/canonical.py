@@ -1,5 +1,6 @@
 """The one form in which the library holds a matrix, and the checks on the way there."""
 
+import hashlib
 import math
 from functools import cached_property
 from typing import Any
@@ -46,6 +47,10 @@ class Matrix:
         return csr_of(self.rows, self.n)
 
     @cached_property
+    def pattern(self) -> bytes:
+        return digest_of(self.rows.starts, self.rows.columns)
+
+    @cached_property
     def traits(self) -> Traits:
         return traits_of(self.rows, self.diagonal_at, self.diagonal, self.row_max)
 
@@ -79,11 +84,24 @@ class Matrix:
         return matrix
 
 
-def as_matrix(A: Any, *, copy: bool = False) -> Matrix:
-    """Checks any SciPy sparse matrix or dense array, and brings it to the canonical form."""
+def digest_of(*arrays: Array) -> bytes:
+    """Unlike a reference, a digest keeps no old matrix alive, and notices arrays that were changed in place."""
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(array.data)
+    return digest.digest()
+
+
+def as_matrix(A: Any, *, copy: bool = False, after: Matrix | None = None) -> Matrix:
+    """Checks any SciPy sparse matrix or dense array, and brings it to the canonical form.
+
+    `after` is an earlier copy, which lends its indices and their digest if A has the same.
+    """
     if isinstance(A, Matrix):
         return A
-    matrix = _canonical(A, copy)
+    matrix = _canonical(A, copy, after)
+    if after and matrix.rows.starts is after.rows.starts and "pattern" in vars(after):
+        matrix.pattern = after.pattern
     layout = getattr(A, "format", "")
     reordered = matrix.sorted_here if layout == "csr" else layout in ("coo", "bsr", "dia")
     if not matrix.exponent and (reordered or (layout == "csc" and matrix.nnz < A.nnz)):
@@ -92,11 +110,13 @@ def as_matrix(A: Any, *, copy: bool = False) -> Matrix:
     return matrix
 
 
-def _canonical(A: Any, copy: bool) -> Matrix:
+def _canonical(A: Any, copy: bool, after: Matrix | None = None) -> Matrix:
     csr = _as_csr(A)
     rows = rows_of(csr)
     rows = rows._replace(values=rows.values.astype(working_dtype(csr.dtype, "A"), copy=False))
-    if copy:
+    if after and all(map(np.array_equal, rows[:2], after.rows[:2])):
+        rows = after.rows._replace(values=rows.values.copy() if copy else rows.values)
+    elif copy:
         rows = Rows(*(part.copy() for part in rows))
     n = csr.shape[0]
     diagonal_at, diagonal, row_max = np.empty(n, np.int32), np.empty(n, rows.values.dtype), np.empty(n)
@@ -110,7 +130,7 @@ def _canonical(A: Any, copy: bool) -> Matrix:
     if state == _UNSORTED:
         tidy = matrix.csr.copy()
         tidy.sum_duplicates()
-        matrix = _canonical(tidy, copy=False)
+        matrix = _canonical(tidy, False, after)
         matrix.copied_bytes += size
         matrix.sorted_here = True
         return matrix

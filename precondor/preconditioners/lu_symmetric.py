@@ -4,11 +4,12 @@ A weak diagonal is first strengthened by a matching. That would spoil a saddle p
 weak unknowns get partners instead.
 """
 
-from precondor.factor import complete, static
+from precondor.factor import complete, route, static
 from precondor.factor.analysis import Analysis
 from precondor.factor.arrangement import fills_diagonal
 from precondor.factor.complete import Elimination, Pivoting
 from precondor.factor.pairing import mirrored_share, scaled_symmetrically
+from precondor.factor.route import Route
 from precondor.factor.supernodal.factor import Form
 from precondor.krylov.method import Preconditioned
 from precondor.matrix.canonical import Matrix
@@ -20,22 +21,28 @@ _SINGULAR = Pivoting(symmetric=True, threshold=1e-6, negligible=1e-14)
 _MIRRORED = 0.9  # of the constraints' entries
 
 
-def analyse(setup: Setup, analysis: Analysis) -> static.Plan | Elimination:
+def analyse(setup: Setup, analysis: Analysis) -> Route | Elimination:
+    shortcut = None if setup.careful else route.shortcut(setup.matrix, analysis, setup.budget)
+    return shortcut or _in_full(setup, analysis)
+
+
+def set_up(setup: Setup, plan: Route | Elimination) -> Preconditioned:
+    if isinstance(plan, Elimination):
+        return setup.system(complete.factorise(setup.matrix.rows, plan, setup.budget), exact=True)
+    inverse = route.factorise(setup.matrix, plan, setup.budget)
+    return setup.system(inverse, exact=True) if inverse else set_up(setup, _in_full(setup, plan.analysis))
+
+
+def _in_full(setup: Setup, analysis: Analysis) -> Route | Elimination:
     matrix, budget = setup.matrix, setup.budget
     pairs = not setup.careful and _is_symmetric_saddle(matrix)
-    arrangement = scaled_symmetrically(matrix) if pairs else analysis.strong_diagonal(matrix, budget)
+    arrangement = scaled_symmetrically(matrix) if pairs else analysis.lasting_diagonal(matrix, budget)
     singular = not (pairs or fills_diagonal(arrangement, matrix))
     if setup.careful or singular:
         pivoting = _CAREFUL if setup.careful else _SINGULAR
         return complete.analyse(matrix.rows, arrangement, pivoting, analysis, budget, singular)
     request = static.Request(arrangement, Form.GENERAL, pairs, setup.threads, setup.rounded_for)
-    return static.analyse(matrix, request, analysis, budget)
-
-
-def set_up(setup: Setup, plan: static.Plan | Elimination) -> Preconditioned:
-    if isinstance(plan, Elimination):
-        return setup.system(complete.factorise(setup.matrix.rows, plan, setup.budget), exact=True)
-    return setup.system(static.factorise(setup.matrix, plan, setup.budget), exact=True)
+    return route.analyse(matrix, request, analysis, budget)
 
 
 def _is_symmetric_saddle(matrix: Matrix) -> bool:

@@ -20,6 +20,7 @@ from precondor.solver.singular import NullSpace, empty_lines
 from precondor.solver.story import Story
 
 _FEWEST_DIGITS, _MOST_DIGITS = 0.5, 9
+_STALE_STEPS = 12  # what an earlier matrix's factors seldom beat, with the probe of their error
 
 
 class Driver:
@@ -51,6 +52,11 @@ class Driver:
     def empty_lines(self) -> str:
         return empty_lines(self.matrix)
 
+    @property
+    def is_direct(self) -> bool:
+        """Whether the next solve is by a factorisation of this very matrix, which gains nothing from a guess."""
+        return self.prepared.is_exact if self.prepared else self.first.preconditioner.exact
+
     def in_complex(self) -> "Driver":
         """For a complex b with a real A."""
         return Driver(self.matrix.as_complex(), self.options, self.solves, self.advice)
@@ -67,6 +73,11 @@ class Driver:
         """Takes over what was learnt on a matrix of the same kind."""
         self.first, self.executor.analyses = earlier.first, earlier.executor.analyses
         prepared, earlier.prepared = earlier.prepared, None
+        if prepared and (analysis := self.executor.analyses.get(prepared.candidate.preconditioner_name)):
+            # The order, which may have been most of the first set-up, is not sought again.
+            prepared.setup_work = min(prepared.setup_work, analysis.renewal)
+            if analysis.renewal < _STALE_STEPS * prepared.method.step_work:
+                prepared = None
         self.prepared = prepared and self.executor.adopt(prepared)
 
     def run(self, story: Story) -> None:

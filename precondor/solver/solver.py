@@ -64,7 +64,7 @@ class Solver:
                 b, x0 = b.conj(), None if x0 is None else x0.conj()
             guessing = b.ndim == 1 and sides is self._sides
             guesser = self._guessers[adjoint] if guessing and self._guessers is not None else None
-            if guesser and x0 is None:
+            if guesser and x0 is None and not driver.is_direct:
                 x0 = guesser.guess(driver.matrix, b)
             options = driver.options
             driver.options = options.with_tolerances(rtol, atol)
@@ -81,7 +81,8 @@ class Solver:
     def update(self, A: Any) -> None:
         """Takes a copy of the next matrix. The preconditioner is reused while that is cheaper than a new one."""
         with self._lock:
-            old, matrix = self._sides.plain, as_matrix(A, copy=True)
+            old = self._sides.plain
+            matrix = as_matrix(A, copy=True, after=old.matrix)
             if matrix.n != old.matrix.n:
                 raise InputError(f"The new matrix has {matrix.n:,} rows, but this Solver's has {old.matrix.n:,}.")
             alike = matrix.dtype == old.matrix.dtype and _same_options(old, matrix)
