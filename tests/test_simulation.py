@@ -46,9 +46,9 @@ def test_update_never_solves_a_stale_matrix(name):
 
 def test_update_reuses_while_that_pays_and_then_rebuilds():
     A = systems.convection(50)
-    solver, story = precondor.Solver(A, preconditioner="lu_symmetric"), []
+    solver, story = precondor.Solver(A, preconditioner="lu"), []
     solver.solve(rhs(A))
-    for k in range(1, 25):
+    for k in range(1, 23):
         solver.update(changed := A + 0.004 * k * sp.eye_array(2500))
         story.append(reused(solver.solve(rhs(changed, k))))
     assert story[0] and not all(story) and sum(story) > 12

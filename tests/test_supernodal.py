@@ -34,7 +34,8 @@ def factors(monkeypatch):
         made.append(factor and factor.values.dtype)
         return factor
 
-    monkeypatch.setattr("precondor.cost.work.row_lu", lambda *_: 1e30)
+    monkeypatch.setattr("precondor.cost.work.skeleton", lambda *_: 1e30)
+    monkeypatch.setattr("precondor.factor.route.blocks_of", lambda *_: None)
     monkeypatch.setattr(factorisation, "_THREADS_FROM", 0)
     monkeypatch.setattr(factorisation, "factorise", listed)
     return made

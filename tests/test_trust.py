@@ -349,7 +349,7 @@ def test_no_column_is_begun_after_the_time_limit():
 @pytest.mark.parametrize(("limit", "status"), [(4e6, "memory_limit"), (9e6, "converged")])
 def test_the_memory_limit_counts_every_column_of_x(limit, status):
     A, B = systems.poisson(40), np.random.default_rng(0).normal(size=(1600, 500))
-    unraised(A, B[:, :5], memory_limit=limit)
+    unraised(A, B[:, :10], memory_limit=limit)
     tracemalloc.start()
     solution = unraised(A, B, memory_limit=limit)
     peak = tracemalloc.get_traced_memory()[1]
