@@ -7,7 +7,7 @@ import scipy.sparse as sp
 import precondor
 from precondor.cost.budget import Budget
 from precondor.errors import Halt, Status
-from precondor.factor import row_lu, static
+from precondor.factor import route, row_lu, static
 from precondor.factor.analysis import Analysis
 from precondor.factor.supernodal.factor import Form
 from precondor.matrix.canonical import as_matrix
@@ -71,6 +71,11 @@ def assert_inverts(system, A):
         assert np.abs(inverse(B[:, 0]) - X[:, 0]).max() <= tolerance * np.abs(X).max()
         if system.solve_block:
             assert np.abs(system.solve_block(B, bool(adjoint)) - X).max() <= tolerance * np.abs(X).max()
+
+
+@pytest.fixture(autouse=True)
+def none_is_small(monkeypatch):
+    monkeypatch.setattr(route, "_SMALL", 0)
 
 
 @pytest.fixture
@@ -145,6 +150,18 @@ def test_pivots_that_go_bad_are_replaced(dtype):
             if np.linalg.cond(A.toarray()) < 1e8:
                 assert_inverts(build(A), A)
             A.data = drawn(rng, A.nnz, dtype) * rng.choice([0, 1e-13, 1], A.nnz, p=[0.02, 0.03, 0.95])
+
+
+@DTYPES
+@pytest.mark.parametrize("name", ["lu", "lu_symmetric"])
+def test_factors_whose_pivots_were_searched_for_take_blocks_either_way(name, dtype, searches, monkeypatch):
+    monkeypatch.setattr(route, "_SMALL", 10**6)
+    for seed in range(10):
+        A, build = reducible(np.random.default_rng(seed), [1, 30, 4], dtype, mixed=True), Sequence(name)
+        for system in (build(A), build(A)):
+            assert_inverts(system, A)
+            assert system.solve_block
+    assert len(searches) == (20 if name == "lu" else 10)
 
 
 def test_pivots_that_had_to_be_searched_for_serve_the_next_matrix(searches):

@@ -5,7 +5,7 @@ what it finds counts its own work as it goes.
 """
 
 VISIT = 5  # of a list entry, in the search for a fill-reducing order
-ROW_LU_ENTRY, ROW_LU_MULTIPLICATION = 14.0, 0.8
+ROW_LU_ENTRY, ROW_LU_MULTIPLICATION = 20.0, 0.8
 SUBSTITUTION = 1.2  # of a product's work; a substitution waits on its own results, where a product does not
 SINGLE_GAIN = 1.7  # of a supernodal factorisation in single precision
 
@@ -13,7 +13,6 @@ _GRAPH_CALL = 2e4
 _PANEL_ENTRY, _PANEL_MULTIPLICATION, _PANEL_ROW, _PANEL_CALL = 10.0, 0.07, 250.0, 2e6
 _PANEL_COMPLEX_ENTRY, _PANEL_COMPLEX_MULTIPLICATION = 2.0, 4.0
 _PRODUCT_TERM = 5
-_ROW_LU_SPLIT = 8  # an entry, for putting the finished factors in the order of use
 _SUPERLU_ENTRY, _SUPERLU_MULTIPLICATION, _SUPERLU_CALL = 35.0, 0.25, 1e6
 _ROW_LU_COMPLEX, _SUPERLU_COMPLEX = 2.0, 2.5  # a complex multiplication, in real ones
 
@@ -89,7 +88,7 @@ def supernodal(entries: float, multiplications: float, n: int, is_complex: bool)
 
 def row_lu(entries: float, multiplications: float, is_complex: bool) -> float:
     rate = (_ROW_LU_COMPLEX if is_complex else 1.0) * ROW_LU_MULTIPLICATION
-    return (ROW_LU_ENTRY + _ROW_LU_SPLIT) * entries + rate * multiplications
+    return ROW_LU_ENTRY * entries + rate * multiplications
 
 
 def skeleton(factor_entries: float, entries: int, n: int) -> float:

@@ -83,8 +83,11 @@ def still_strong(matching: Arrangement, matrix: Matrix, budget: Budget) -> Arran
 
 def fills_diagonal(arrangement: Arrangement, matrix: Matrix) -> bool:
     """A matching that leaves a zero there shows that A is singular, whatever its values."""
-    on_diagonal = matrix.csr[arrangement.rows, arrangement.columns] if arrangement.moves_columns else matrix.diagonal
-    return bool(on_diagonal.all())
+    if not arrangement.moves_columns:
+        return bool(matrix.diagonal.all())
+    starts, columns, values = matrix.rows
+    matched = columns.view(np.int32) == np.repeat(arrangement.columns, starts[1:] - starts[:-1])
+    return bool(np.count_nonzero(values[matched]) == matrix.n)
 
 
 def arranged(rows: Rows, arrangement: Arrangement, budget: Budget) -> Rows:

@@ -14,8 +14,10 @@ from precondor.cost.budget import Budget
 from precondor.factor.arrangement import Arrangement
 from precondor.factor.tree import Estimate
 from precondor.matrix.canonical import Matrix, as_matrix
+from precondor.matrix.traits import is_symmetric
 
 _SMALL = 16  # unknowns
+_NEARLY_ALL = 0.95  # a block with this share of them is worth taking out only if it is symmetric
 _HEAD, _CORE, _TAIL = range(3)
 _UNSEEN = 0
 
@@ -63,9 +65,9 @@ class _Search(NamedTuple):
     block_of: Array
 
 
-def blocks_of(rows: Rows, nonzero: Array, arrangement: Arrangement, budget: Budget) -> Blocks | None:
-    """None if there is only one."""
-    n = len(arrangement.rows)
+def blocks_of(matrix: Matrix, nonzero: Array, arrangement: Arrangement, budget: Budget) -> Blocks | None:
+    """None if nothing would be gained by them."""
+    n, rows = matrix.n, matrix.rows
     budget.require(60 * n, "the block triangular form")
     budget.spend(work.finding_blocks(len(nonzero), n))
     row_of, search = np.empty(n, np.int32), _Search(*np.zeros((7, n), np.uint32))
@@ -74,6 +76,10 @@ def blocks_of(rows: Rows, nonzero: Array, arrangement: Arrangement, budget: Budg
         return None
     block_of = search.block_of.view(np.int32)
     sizes = np.bincount(block_of)
+    if sizes.max() > _NEARLY_ALL * n:
+        others, conjugations = block_of != sizes.argmax(), (True, False)[: 1 + matrix.traits.is_complex]
+        if not any(is_symmetric(rows, matrix.row_max, conjugate, others) for conjugate in conjugations):
+            return None
     part = np.where(sizes > _SMALL, _CORE, _HEAD)
     if part.any():
         _place_small_blocks(rows.starts, rows.columns, nonzero, row_of, search, part)

@@ -21,6 +21,10 @@ from precondor.factor.supernodal.factor import Form
 from precondor.factor.tree import Estimate
 from precondor.matrix.canonical import Matrix
 
+# Entries of A. With fewer, splitting costs more than it can save; and after a matching, a search for pivots costs
+# less than a pattern that is far from symmetric, or than a failure on the diagonal.
+_SMALL = 10_000
+
 
 class Panels(NamedTuple):
     """For A, or for its core."""
@@ -37,6 +41,7 @@ class Route(NamedTuple):
     pivots: Pivots | None = None
     panels: Panels | None = None
     inherited: bool = False  # the pivots were chosen for an earlier matrix
+    searching: bool = False  # they are not even tried
 
 
 def shortcut(matrix: Matrix, analysis: Analysis, budget: Budget) -> Route | None:
@@ -55,24 +60,22 @@ def shortcut(matrix: Matrix, analysis: Analysis, budget: Budget) -> Route | None
 def analyse(matrix: Matrix, request: Request, analysis: Analysis, budget: Budget) -> Route:
     arrangement, traits, nonzero = request.arrangement, matrix.traits, analysis.ever_nonzero(matrix)
     counted = nonzero if traits.saddle or arrangement.moves_columns else np.ones_like(nonzero)
-    # Nothing would lie between the blocks of a symmetric matrix.
-    if not (traits.hermitian or traits.complex_symmetric or analysis.undivided == matrix.pattern):
-        blocks, memory = blocks_of(matrix.rows, nonzero, arrangement, budget), budget.memory
+    symmetric = traits.hermitian or traits.complex_symmetric  # so nothing would lie between its blocks
+    if not (symmetric or matrix.nnz < _SMALL or analysis.undivided == matrix.pattern):
+        blocks, memory = blocks_of(matrix, nonzero, arrangement, budget), budget.memory
         if blocks and (route := _by_blocks(matrix, request, counted, blocks, analysis, budget)):
             return route
         analysis.undivided, budget.memory = matrix.pattern, memory
     plan = static.analyse(matrix, request, analysis, budget)
     if plan.layout is not None:
         return Route(analysis, panels=Panels(matrix, plan))
-    bounds = np.array([0, matrix.n])
-    return Route(
-        analysis, pivots=Pivots(matrix.pattern, plan.arrangement, matrix.row_max, counted, bounds, plan.estimate)
-    )
+    pivots = Pivots(matrix.pattern, plan.arrangement, matrix.row_max, counted, np.array([0, matrix.n]), plan.estimate)
+    return Route(analysis, pivots=pivots, searching=arrangement.moves_columns and matrix.nnz < _SMALL)
 
 
 def factorise(matrix: Matrix, route: Route, budget: Budget) -> TwoWay | None:
     """The inverse. None if the values have defeated this route; `analyse` then finds another."""
-    analysis, narrow, pivots, panels, inherited = route
+    analysis, narrow, pivots, panels, inherited, searching = route
     began, analysis.pivots = budget.work, None
     if narrow:
         inverse = band.factorise(matrix, narrow, budget)
@@ -80,7 +83,7 @@ def factorise(matrix: Matrix, route: Route, budget: Budget) -> TwoWay | None:
         inverse = _by_panels(matrix, pivots, panels, analysis, budget)
     else:
         assert pivots
-        if factor := scalar.in_order(matrix, pivots, budget):
+        if not searching and (factor := scalar.in_order(matrix, pivots, budget)):
             analysis.pivots, analysis.renewal = pivots, scalar.cost_of(pivots.estimate, matrix, with_skeleton=False)
             return scalar.inverse(pivots, factor)
         if inherited:

@@ -9,13 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from precondor.compiled.jit import Array, kernel, signed, sparse_kernel, unsigned
-from precondor.compiled.sparse import Rows, bytes_of, empty_rows, trimmed
-from precondor.compiled.team import SOLO
+from precondor.compiled.sparse import Rows, bytes_of, empty_rows
 from precondor.cost.budget import SLICE_WORK, Budget
 from precondor.cost.work import ROW_LU_ENTRY, ROW_LU_MULTIPLICATION
 from precondor.errors import Halt, Status
 from precondor.factor.adjoint import TwoWay
-from precondor.factor.triangular import Factors, inverse_of, triangle_of
+from precondor.factor.row_solve import RowFactors, inverse_of
 
 _NONE = -1
 
@@ -80,12 +79,13 @@ def factorise(rows: Rows, entries: float, threshold: float, negligible: float, b
         row, work, full = _eliminate(rows, lower, upper, state, threshold, negligible, _RATES, row, SLICE_WORK)
         budget.spend(work)
     _renumber(upper, state)
-    factors = Factors(
-        triangle_of(trimmed(lower), state.inverse_pivots, False, SOLO, budget),
-        triangle_of(trimmed(upper), np.ones(n, dtype), True, SOLO, budget),
-        state.inverse_pivots,
-    )
-    return inverse_of(factors, SOLO), state.column_of
+    for starts, *parts in (lower, upper):
+        for part in parts:
+            part.resize(starts[n], refcheck=False)  # gives the unused end back, without a copy
+    if not all(np.isfinite(part).all() for part in (lower.values, upper.values, state.inverse_pivots)):
+        raise Halt(Status.SETUP_FAILED, "the factors overflowed")
+    budget.reserve(bytes_of(len(lower.values) + len(upper.values) + 5 * n, 2 * n, dtype), "the factors")
+    return inverse_of(RowFactors(lower, upper, state.inverse_pivots)), state.column_of
 
 
 def _widened(rows: Rows, done: int, capacity: int) -> Rows:
@@ -210,7 +210,8 @@ def _renumber(upper: Rows, s: _State) -> None:
     """Numbers U's columns by step. Columns that never held a pivot go to the dependent rows."""
     for k in range(upper.starts[len(s.w)]):
         step = s.step_of[upper.columns[k]]
-        upper.columns[k] = max(step, 0)  # column 0 is in no strict upper triangle
+        upper.columns[k] = step if step != _NONE else len(s.w) - 1
+        upper.values[k] = upper.values[k] if step != _NONE else 0  # its unknown is zero
     j = 0
     for i in range(len(s.w)):
         if s.column_of[i] == _NONE:

@@ -82,9 +82,10 @@ def analyse(matrix: Matrix, request: Request, analysis: Analysis, budget: Budget
             order, glued = paired(rows, arrangement.row_scale, weak, ordered.unknowns)
             ordered, budget.memory = Ordered(uncompressed(graph), tree_of(graph, order)), memory
             budget.spend(work.pairing(matrix.nnz, matrix.n))
-        check(ordered.tree.estimate)
+            check(ordered.tree.estimate)
         analysis.kept["plan"] = kept = _laid_out(matrix, ordered, glued, weak if weak.any() else None, form, budget)
-    check(kept.estimate)
+    if kept.weak is not None:  # or else the search has checked this very estimate
+        check(kept.estimate)
     return Plan(request, arrangement.reordered(kept.order), kept.estimate, kept.layout)
 
 

@@ -41,12 +41,18 @@ def traits_of(rows: Rows, diagonal_at: Array, diagonal: Array, row_max: Array) -
         zero_diagonals=zeros,
         empty_rows=n - int(np.count_nonzero(row_max)),
         is_complex=is_complex,
-        hermitian=_is_symmetric(rows, row_max, True, rows.starts[:-1].copy()),
+        hermitian=is_symmetric(rows, row_max, True),
         definite_diagonal=bool(diagonal.real.min() >= 0 or diagonal.real.max() <= 0),
         saddle=0 < 2 * zeros <= n and _is_zero_block(rows, row_max, zero),
         block_size=_block_size(rows, np.zeros(n, np.int32)),
-        complex_symmetric=is_complex and _is_symmetric(rows, row_max, False, rows.starts[:-1].copy()),
+        complex_symmetric=is_complex and is_symmetric(rows, row_max, False),
     )
+
+
+def is_symmetric(rows: Rows, row_max: Array, conjugate: bool, ignored: Array | None = None) -> bool:
+    """Apart from the rows and columns that are `ignored`."""
+    ignored = np.zeros(len(row_max), np.bool_) if ignored is None else ignored
+    return _is_symmetric(rows, row_max, conjugate, ignored, rows.starts[:-1].copy())
 
 
 def zero_diagonal(diagonal: Array, row_max: Array) -> Array:
@@ -55,7 +61,7 @@ def zero_diagonal(diagonal: Array, row_max: Array) -> Array:
 
 
 @kernel
-def _is_symmetric(rows: Rows, row_max: Array, conjugate: bool, cursor: Array) -> bool:
+def _is_symmetric(rows: Rows, row_max: Array, conjugate: bool, ignored: Array, cursor: Array) -> bool:
     """Row j is asked for ever later columns, so its cursor only advances."""
     starts, columns, values = rows
     for i in range(len(cursor)):
@@ -68,7 +74,7 @@ def _is_symmetric(rows: Rows, row_max: Array, conjugate: bool, cursor: Array) ->
             gap = values[k]
             if at < starts[j + 1] and columns[at] == i:
                 gap -= values[at].conjugate() if conjugate else values[at]
-            if gap != 0 and abs(gap) > _ASYMMETRY * min(row_max[i], row_max[j]):
+            if gap != 0 and abs(gap) > _ASYMMETRY * min(row_max[i], row_max[j]) and not (ignored[i] or ignored[j]):
                 return False
     return True
 

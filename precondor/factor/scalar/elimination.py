@@ -67,29 +67,55 @@ def _entry(values: Array, source: int) -> Any:
 
 
 @sparse_kernel
+def _take(values: Array, sources: Array, w: Array, e: int, k: int) -> tuple[Any, Any]:
+    """The entries of L and U at place `e` of a row's list, as far as they have been updated."""
+    one, two = unsigned(1), unsigned(2)
+    left, above = w[two * k], w[two * k + one]
+    w[two * k] = w[two * k + one] = 0
+    return left + _entry(values, sources[two * e]), above + _entry(values, sources[two * e + one])
+
+
+@sparse_kernel
+def _append(f: Factor, s: _Scratch, k: int, left: Any, above: Any, scale: float) -> Any:
+    """Returns what the pivot loses."""
+    end, above = s.ends[k], above * f.inverse_pivots[k]
+    f.lower[end], f.upper[end], s.ends[k] = left * f.inverse_pivots[k], above, end + 1
+    s.largest[k] = max(s.largest[k], (abs(above.real) + abs(above.imag)) * scale)
+    return left * above
+
+
+@sparse_kernel
 def _eliminate(
     values: Array, skeleton: Skeleton, f: Factor, limits: Limits, s: _Scratch, first: int, end: int
 ) -> tuple[int, int]:
     """Returns the next step, negated if a pivot was negligible, and the pairs of multiplications done."""
-    (starts, below), before, sources, w = f.below, skeleton.before, skeleton.sources, s.w
-    one, two, pairs = unsigned(1), unsigned(2), 0
+    (starts, below), (bounds, before), sources, w = f.below, skeleton.before, skeleton.sources, s.w
+    lower, upper, one, two, pairs = f.lower, f.upper, unsigned(1), unsigned(2), 0
     for i in range(first, end):
         pivot, scale = _entry(values, skeleton.diagonal[i]), limits.column_scale[i]
-        for e in range(unsigned(before.starts[i]), unsigned(before.starts[i + 1])):
-            k = unsigned(before.members[e])
-            left = w[two * k] + _entry(values, sources[two * e])
-            above = w[two * k + one] + _entry(values, sources[two * e + one])
-            w[two * k] = w[two * k + one] = 0
-            at, stop = unsigned(starts[k]), unsigned(s.ends[k])
+        e, last = unsigned(bounds[i]), unsigned(bounds[i + 1])
+        while e < last:
+            k = unsigned(before[e])
+            left, above = _take(values, sources, w, e, k)
+            at, stop, e = unsigned(starts[k]), unsigned(s.ends[k]), e + one
             pairs += signed(stop - at) + 1
+            pivot -= _append(f, s, k, left, above, scale)
+            twin, k = unsigned(starts[k + one]), k + one
+            if (before[min(e, last - one)] == k) & (below[at] == k) & (stop - at == s.ends[k] - twin + one):
+                # The next column has the same rows, so both are subtracted in one pass.
+                next_left, next_above = _take(values, sources, w, e, k)
+                next_left, next_above = next_left - left * upper[at], next_above - above * lower[at]
+                pairs, at, e = pairs + signed(stop - at), at + one, e + one
+                pivot -= _append(f, s, k, next_left, next_above, scale)
+                while at < stop:
+                    j = two * unsigned(below[at])
+                    w[j] -= left * upper[at] + next_left * upper[twin]
+                    w[j + one] -= above * lower[at] + next_above * lower[twin]
+                    at, twin = opaque(at + one), twin + one
             while at < stop:
                 j = two * unsigned(below[at])
-                w[j], w[j + one] = w[j] - left * f.upper[at], w[j + one] - above * f.lower[at]
+                w[j], w[j + one] = w[j] - left * upper[at], w[j + one] - above * lower[at]
                 at = opaque(at + one)
-            above *= f.inverse_pivots[k]
-            f.lower[stop], f.upper[stop], s.ends[k] = left * f.inverse_pivots[k], above, stop + one
-            pivot -= left * above
-            s.largest[k] = max(s.largest[k], (abs(above.real) + abs(above.imag)) * scale)
         if not limits.least[i] < abs(pivot.real) + abs(pivot.imag) < np.inf:
             return -i - 1, pairs
         f.inverse_pivots[i] = 1 / pivot

@@ -15,7 +15,7 @@ from precondor.cost.budget import Budget
 from precondor.factor.arrangement import Arrangement
 
 FILL = NO_CORE = -1
-_ROOT = -1
+_NONE = -1
 
 
 class Lists(NamedTuple):
@@ -38,12 +38,16 @@ class Skeleton(NamedTuple):
         return sum(part.nbytes for part in (*self.below, *self.before, self.sources, self.diagonal, *self.coupling))
 
 
-class _Sorted(NamedTuple):
-    """A's entries. Those of the blocks go by the later of their row and column."""
+class _Chains(NamedTuple):
+    """The blocks' entries, chained by the later of their row and column. An entry is named by its place in A."""
 
-    inside: Rows  # a column is twice the earlier of the two, plus 1 in U; a value is a place in A's
-    coupling: Rows
+    heads: Array
+    links: Array  # for each: the next, and then twice the earlier of its row and column, plus 1 in U
+
+
+class _Others(NamedTuple):
     diagonal: Array
+    coupling: Rows  # filled from the back
     absent: Array
 
 
@@ -52,35 +56,32 @@ def skeleton_of(
 ) -> Skeleton | None:
     """For the entries that are `counted`. None if the factors would have more than `most` entries."""
     n, nnz = len(arrangement.rows), len(rows.values)
-    budget.require(9 * nnz + 40 * n, "the factors' pattern")
-    entries = _sorted(rows, counted, arrangement, bounds, core)
-    parent, seen, where = np.full((3, n), _ROOT, np.int32)
-    heights, ends = np.zeros(n, np.uint32), np.zeros(n + 1, np.uint32)
-    if not _count(entries.inside, parent, seen, heights, ends, int(min(most, 2**31)) // 2):
+    budget.require(20 * nnz + 40 * n, "the factors' pattern")
+    chains, (diagonal, coupling, absent) = _sorted(rows, counted, arrangement, bounds, core)
+    parent, seen, where = np.full((3, n), _NONE, np.int32)
+    starts, ends = np.zeros((2, n + 1), np.uint32)
+    if not _count(chains, parent, seen, starts, ends, int(min(most, 2**31)) // 2):
         return None
-    pairs, starts = int(ends[n]), np.zeros(n + 1, np.uint32)
-    budget.require(16 * pairs + 9 * nnz + 40 * n, "the factors' pattern")
-    np.cumsum(heights, out=starts[1:])
+    pairs = int(ends[n])
+    budget.require(16 * pairs + 8 * nnz + 40 * n, "the factors' pattern")
     below, before = Lists(starts, np.empty(pairs, np.uint32)), Lists(ends, np.empty(pairs, np.uint32))
     sources = np.full(2 * pairs, FILL, np.int32)
-    _list(entries.inside, parent, seen, where, starts[:-1].copy(), below.members, before, sources)
+    _list(chains, parent, seen, where, starts[:-1].copy(), below.members, before, sources)
     budget.spend(work.skeleton(2 * pairs, nnz, n))
-    if core == NO_CORE and not len(entries.coupling.values):
+    if core == NO_CORE and not len(coupling.values) and len(bounds) > 2:
         bounds = bounds[[0, -1]]
-    absent = np.flatnonzero(entries.absent)
-    return Skeleton(bounds, core, below, before, sources, entries.diagonal, entries.coupling, absent)
+    return Skeleton(bounds, core, below, before, sources, diagonal, coupling, absent)
 
 
-def _sorted(rows: Rows, counted: Array, arrangement: Arrangement, bounds: Array, core: int) -> _Sorted:
-    n = len(arrangement.rows)
-    place, (inside, outside) = np.empty(n, np.int32), np.zeros((2, n + 2), np.uint32)
-    place[arrangement.columns] = np.arange(n, dtype=np.int32)
-    diagonal, absent = np.full(n, FILL, np.int32), np.zeros(len(counted), np.bool_)
-    for counting in (True, False):
-        lists = (Rows(s, np.empty(s[-1], np.uint32), np.empty(s[-1], np.int32)) for s in (inside, outside))
-        found = _Sorted(next(lists), next(lists), diagonal, absent)
-        _sort(rows.starts, rows.columns, counted, arrangement.rows, place, bounds, core, found, counting)
-    return found
+def _sorted(rows: Rows, counted: Array, arrangement: Arrangement, bounds: Array, core: int) -> tuple[_Chains, _Others]:
+    n, nnz = len(arrangement.rows), len(counted)
+    chains = _Chains(np.empty(n, np.int32), np.empty((nnz, 2), np.int32))
+    coupling = Rows(np.empty(n + 1, np.uint32), np.empty(nnz, np.uint32), np.empty(nnz, np.int32))
+    others, place = _Others(np.empty(n, np.int32), coupling, np.empty(nnz, np.int32)), np.empty(n, np.int32)
+    absent = _sort(rows.starts, rows.columns, counted, arrangement, place, bounds, core, chains, others)
+    first = coupling.starts[0]
+    coupling = Rows(coupling.starts - first, coupling.columns[first:].copy(), coupling.values[first:].copy())
+    return chains, _Others(others.diagonal, coupling, others.absent[:absent].copy())
 
 
 @kernel
@@ -88,70 +89,77 @@ def _sort(
     starts: Array,
     columns: Array,
     counted: Array,
-    order: Array,
+    how: Arrangement,
     place: Array,
     bounds: Array,
     core: int,
-    found: _Sorted,
-    counting: bool,
-) -> None:
-    """Counts lie two places on. Summed, they serve as cursors, which end as the starts."""
-    inside, coupling = found.inside, found.coupling
-    for block in range(len(bounds) - 1):
+    chains: _Chains,
+    others: _Others,
+) -> int:
+    """Backwards, so that a chain rises, which keeps like columns side by side. Returns how many are absent."""
+    (heads, links), coupling, coupled, absent = chains, others.coupling, len(counted), 0
+    for q, j in enumerate(how.columns):
+        place[j], heads[q] = q, _NONE
+    coupling.starts[len(place)] = coupled
+    for block in range(len(bounds) - 2, -1, -1):
         first, end = signed(bounds[block]), signed(bounds[block + 1])
-        for p in range(first, end):
-            i = unsigned(order[p])
+        for p in range(end - 1, first - 1, -1):
+            i, diagonal = unsigned(how.rows[p]), FILL
             for k in range(unsigned(starts[i]), unsigned(starts[i + unsigned(1)])):
                 q = signed(place[columns[k]])
                 if q >= end or not counted[k]:
-                    found.absent[k] = True
+                    others.absent[absent] = k
+                    absent += 1
                 elif q < first:
-                    at = coupling.starts[p + 1 + counting]
-                    coupling.starts[p + 1 + counting] = at + 1
-                    if not counting:
-                        coupling.columns[at], coupling.values[at] = q, k
-                elif q == p:
-                    found.diagonal[p] = k
+                    coupled -= 1
+                    coupling.columns[coupled], coupling.values[coupled] = q, k
                 elif block != core:
-                    cursor = unsigned(max(p, q) + 1 + counting)
-                    at = inside.starts[cursor]
-                    inside.starts[cursor] = at + 1
-                    if not counting:
-                        inside.columns[at], inside.values[at] = 2 * min(p, q) + (q > p), k
-    for p in range(len(order) + 1 if counting else 0):
-        inside.starts[p + 1] += inside.starts[p]
-        coupling.starts[p + 1] += coupling.starts[p]
+                    later = unsigned(max(p, q))
+                    links[k, 0], links[k, 1] = heads[later], 2 * min(p, q) + (q > p)
+                    heads[later] = heads[later] if q == p else signed(k)
+                    diagonal = signed(k) if q == p else diagonal
+            others.diagonal[p], coupling.starts[p] = diagonal, coupled
+    return absent
 
 
 @kernel
-def _count(inside: Rows, parent: Array, seen: Array, heights: Array, ends: Array, most: int) -> bool:
+def _count(chains: _Chains, parent: Array, seen: Array, starts: Array, ends: Array, most: int) -> bool:
     """Row i of L lies on the tree's paths from its entries in B up to i."""
-    total = 0
+    total, one = 0, unsigned(1)
     for i in range(len(parent)):
-        seen[i] = i
-        for at in range(unsigned(inside.starts[i]), unsigned(inside.starts[i + 1])):
-            k = unsigned(inside.columns[at] >> 1)
+        seen[i], entry = i, chains.heads[i]
+        while entry != _NONE:
+            entry, k = chains.links[unsigned(entry), 0], unsigned(chains.links[unsigned(entry), 1]) >> one
             while seen[k] != i:
-                parent[k] = i if parent[k] == _ROOT else parent[k]
-                seen[k], heights[k], total = i, heights[k] + 1, total + 1
+                parent[k] = i if parent[k] == _NONE else parent[k]
+                seen[k], starts[k + one], total = i, starts[k + one] + 1, total + 1
                 k = unsigned(parent[k])
         if total > most:
             return False
         ends[i + 1] = total
+    for i in range(len(parent)):
+        starts[i + 1] += starts[i]
     return True
 
 
 @kernel
 def _list(
-    inside: Rows, parent: Array, seen: Array, where: Array, cursor: Array, below: Array, before: Lists, sources: Array
+    chains: _Chains,
+    parent: Array,
+    seen: Array,
+    where: Array,
+    cursor: Array,
+    below: Array,
+    before: Lists,
+    sources: Array,
 ) -> None:
     """Each path is gathered at the front of the row's list, and then put ahead of the earlier ones at its back."""
     members, one = before.members, unsigned(1)
     for i in range(len(parent)):
-        seen[i], front, back = i, unsigned(before.starts[i]), unsigned(before.starts[i + 1])
-        for at in range(unsigned(inside.starts[i]), unsigned(inside.starts[i + 1])):
-            k = own = unsigned(inside.columns[at] >> 1)
-            end = front
+        seen[i], entry, front, back = i, chains.heads[i], unsigned(before.starts[i]), unsigned(before.starts[i + 1])
+        while entry != _NONE:
+            code = unsigned(chains.links[unsigned(entry), 1])
+            k, end = code >> one, front
             while seen[k] != i:
                 seen[k], members[end], below[cursor[k]] = i, k, i
                 cursor[k] += 1
@@ -160,4 +168,5 @@ def _list(
                 end, back = end - one, back - one
                 members[back] = members[end]
                 where[members[back]] = back
-            sources[unsigned(2 * where[own] + (inside.columns[at] & 1))] = inside.values[at]
+            sources[unsigned(2 * where[code >> one]) + (code & one)] = entry
+            entry = chains.links[unsigned(entry), 0]
