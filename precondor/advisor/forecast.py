@@ -9,7 +9,9 @@ from precondor.preconditioners.candidates import candidate
 FAILURE_PENALTY = 25.0
 _METHOD_PRIORS = {"gmres": 1.0, "bicgstab": 1.1}
 _SYMMETRIC_METHOD_PRIOR = 0.6
-_LU_FIT, _CHOLESKY_FIT, _LESS_PREPARATION = (150.0, 0.65), (150.0, 0.55), 0.9
+# Today's counted set-up is factor · (the learnt one) ** power, in products: a fit to 67 collection and tuning systems.
+_CHOLESKY_FACTOR, _LU_FACTOR, _SUPERNODAL_POWER, _SUBSTITUTION_POWER = 0.92, 1.44, 0.81, 0.75
+_NO_MATCHING = 0.9  # of lu_symmetric's set-up, at most
 _ROW_WISE_SECONDS = 3e-3  # a shorter factorisation has no supernodes
 _OVERHEAD = 2000  # work that stands for the fixed costs, which small matrices feel
 
@@ -53,10 +55,10 @@ def brought_up_to_date(known: dict[str, Forecast], traits: Traits) -> dict[str, 
         return known
     old, product = known["lu_symmetric"], product_seconds(traits)
 
-    def updated(unchanged_below: float, power: float) -> Forecast:
-        gain = max(old.setup_seconds / max(unchanged_below * product, _ROW_WISE_SECONDS), 1.0) ** (1 - power)
-        return Forecast(old.setup_seconds / gain, old.iteration_seconds / gain**0.5, old.failure)
+    def updated(factor: float, most: float) -> Forecast:
+        fitted = factor * product * (old.setup_seconds / product) ** _SUPERNODAL_POWER
+        share = min(max(fitted, _ROW_WISE_SECONDS) / old.setup_seconds, most)
+        return Forecast(share * old.setup_seconds, share**_SUBSTITUTION_POWER * old.iteration_seconds, old.failure)
 
-    cholesky = updated(*_CHOLESKY_FIT)
-    cholesky = cholesky._replace(setup_seconds=_LESS_PREPARATION * cholesky.setup_seconds)
-    return known | {"lu_symmetric": updated(*_LU_FIT), "cholesky": cholesky}
+    lu = updated(_LU_FACTOR, 1.0)
+    return known | {"lu_symmetric": lu, "cholesky": updated(_CHOLESKY_FACTOR, _NO_MATCHING * lu[0] / old[0])}

@@ -63,7 +63,7 @@ def elimination_graph(entries: int, n: int) -> float:
 
 def ordering(entries: int, n: int) -> float:
     """Typically; the search counts its own."""
-    return 10 * elimination_graph(entries, n)
+    return 5 * elimination_graph(entries, n)
 
 
 # Setting up

@@ -49,6 +49,7 @@ class Preconditioner:
     parameters: tuple[Parameter, ...] = ()
     analyse: Callable[[Setup, Analysis], Any] | None = None  # is handed the Analysis that it last worked on
     pivots_freely: bool = False  # so only a singular matrix defeats it
+    halves_the_work: bool = False  # of any other factorisation, where it applies
     for_small_systems: bool = False  # which go straight to it
     xabclib: bool = False  # one of Xabclib's six
 
@@ -194,6 +195,7 @@ PRECONDITIONERS = {
         objection=objections.needs_symmetry,
         exact=True,
         analyse=cholesky.analyse,
+        halves_the_work=True,
         for_small_systems=True,
     ),
 }

@@ -29,6 +29,7 @@ _TUNED_PATIENCE, _TUNED_GRACE = 10, 50  # settings have failed after this multip
 _LEAST_SQUARES_CEILINGS = 20
 _NEAR_ENOUGH = 1e-11  # of b: a residual at which a singular system needs no other candidate
 _HOPELESS_AFTER, _HOPELESS_STEPS = 1000, 30 * DEFAULT_STEPS
+_MOST_REFINING_STEPS = 100
 _LONG_WAIT = 20 / WORK_SECONDS
 SINGULAR = "a complete factorisation gave no correct digit, so A is singular to working precision"
 _LOGGER = logging.getLogger("precondor")
@@ -186,6 +187,8 @@ class Contest:
             patient = budget.work - began < _HOPELESS_AFTER * method.step_work
             if may_leave and method.monotone and not patient and steps > _HOPELESS_STEPS:
                 raise Halt(Status.STAGNATION, f"at its rate it needed over {_HOPELESS_STEPS:,} steps")
+            if prepared.is_exact and budget.work - began > _MOST_REFINING_STEPS * method.step_work < self._needs:
+                raise Halt(Status.STAGNATION, f"its factors were far from exact, and at its rate it needed {outlook}")
             if not self._announced and min(budget.work, self._needs) > _LONG_WAIT:
                 self._announced = True
                 message = "Precondor is still solving a hard system: at its rate, %s needs %s. time_limit bounds that."

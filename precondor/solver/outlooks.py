@@ -21,12 +21,16 @@ def outlooks_of(advice: Recommendation, traits: Traits, rtol: float, threads: in
         forecast, chosen = advice.forecasts[name], candidate(name)
         exact = chosen.preconditioner.exact
         iteration = forecast.iteration_seconds * (1.0 if exact else factor) / WORK_SECONDS
-        setup = forecast.setup_seconds / WORK_SECONDS
+        setup = forecast.setup_seconds / WORK_SECONDS / (team_speed(threads) if exact else 1.0)
         outlooks.append(Outlook(name, setup, iteration, forecast.risk, exact, chosen.method.monotone))
     # The other factorisations leave more fill, so only the first is worth analysing unasked.
     if (first := next((k for k, outlook in enumerate(outlooks) if outlook.exact), None)) is not None:
         analysis = max(work.ordering(traits.nnz, traits.n), _LEAST_ANALYSIS * outlooks[first].setup)
         outlooks[first] = outlooks[first]._replace(analysis=analysis)
+        if candidate(name := outlooks[first].name).preconditioner.halves_the_work:
+            outlooks = [
+                each._replace(dearer_than=name) if each.exact and each.name != name else each for each in outlooks
+            ]
     return outlooks
 
 

@@ -27,6 +27,7 @@ RELUCTANCE, MOST_RELUCTANCE = 1.25, 2.0
 CONTAGION, MOST_SURPRISE = 0.6, 50.0
 # A set-up is refused if its count passes the rival's cost by this margin, and cut off at a multiple of that.
 SETUP_MARGIN, SETUP_OVERRUN = 1.2, 2.0
+DEARER = 1.5  # an LU, beside a symmetric factorisation of the same matrix
 UNFINISHED_SETUP = 3.0  # one that was cut off is believed to need this multiple of what it spent
 # Once A seems singular, a turn may take this multiple of the factorisation that showed it.
 SINGULAR_CEILING, LEAST_SINGULAR_CEILING = 5.0, 1e8
@@ -45,6 +46,7 @@ class Outlook(NamedTuple):
     exact: bool = False
     monotone: bool = True
     analysis: float = math.inf  # what it costs to learn the true set-up, where that is worth asking
+    dearer_than: str = ""  # a candidate whose set-up is known to cost less
 
     def cost(self, solves: int) -> float:
         """Before anything has been tried."""
@@ -176,6 +178,10 @@ def _setup_needs(outlook: Outlook, situation: Situation) -> float:
     if any(turn.built for turn in own):
         return max(turn.setup for turn in own)
     least = max((turn.needs or UNFINISHED_SETUP * turn.setup for turn in own), default=0.0)
+    cheaper = (
+        turn.needs if not turn.built else turn.setup for turn in situation.turns if turn.name == outlook.dearer_than
+    )
+    least = max(least, DEARER * max(cheaper, default=0.0))
     if outlook.analysis == math.inf or situation.spent <= PATIENCE_TO_ANALYSE * outlook.analysis:
         return max(outlook.setup, least)
     # An analysis that was cut off gives only a lower bound.
