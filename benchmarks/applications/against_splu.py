@@ -13,11 +13,12 @@ from benchmarks.applications.catalogue import Entry
 from benchmarks.applications.field import Method
 from benchmarks.applications.summary import print_summary
 from benchmarks.applications.survey import Notes, Run, problem_of
-from benchmarks.applications.timing import MOST_SECONDS, Outcome, Problem, fastest, small_like
+from benchmarks.applications.timing import Outcome, Problem, fastest, small_like
 from benchmarks.harness import Result, in_child, peak_memory, print_header, print_row, speed_over, timed
 from precondor.compiled.jit import Array
 
 _SHORT_SECONDS = 1.0
+_MOST_SECONDS = 20.0  # several times our longest
 
 
 class Cost(NamedTuple):
@@ -48,17 +49,17 @@ def _cost(method: Method, problem: Problem) -> Cost:
         method(*small_like(A), bar)
         results: list[Result] = []
         began = time.perf_counter()
-        peak = peak_memory(lambda: _for_at_most(MOST_SECONDS, lambda: results.append(timed(A, b, contestant))))
+        peak = peak_memory(lambda: _for_at_most(_MOST_SECONDS, lambda: results.append(timed(A, b, contestant))))
         if not results:
             seconds = time.perf_counter() - began
-            return Cost("stopped" if seconds >= MOST_SECONDS else "failed", seconds, peak / 2**20)
+            return Cost("stopped" if seconds >= _MOST_SECONDS else "failed", seconds, peak / 2**20)
         result = min(results[0], fastest(A, b, contestant)) if results[0].seconds < _SHORT_SECONDS else results[0]
         return Cost("solved" if result.meets(bar) else "failed", result.seconds, peak / 2**20)
 
     def contestant() -> tuple[Array, int]:
         return method(A, b, bar)
 
-    cost = in_child(work, 10 * MOST_SECONDS)
+    cost = in_child(work, 10 * _MOST_SECONDS)
     return Cost(cost, float("nan"), float("nan")) if isinstance(cost, str) else cost
 
 
@@ -88,4 +89,6 @@ def against_splu(run: Run) -> None:
     print_summary("our best factorisation's speed over splu", speeds)
     print_summary("splu's peak memory over ours, on definite systems", savings)
     if stopped:
-        print(f"\nsplu was stopped after {MOST_SECONDS:.0f} s on {stopped} systems, so these figures are lower bounds.")
+        print(
+            f"\nsplu was stopped after {_MOST_SECONDS:.0f} s on {stopped} systems, so these figures are lower bounds."
+        )

@@ -1,5 +1,6 @@
 """Our factorisations against the direct peers, on more threads, and against the machine's limit."""
 
+import math
 import timeit
 from collections.abc import Callable
 
@@ -7,13 +8,21 @@ import numpy as np
 from scipy.linalg.blas import dgemm
 from threadpoolctl import threadpool_limits
 
-from benchmarks.applications import factorisations
+from benchmarks.applications import catalogue, factorisations
 from benchmarks.applications.against_splu import against_splu
 from benchmarks.applications.reuse import many_columns, refactoring
 from benchmarks.applications.summary import print_summary
 from benchmarks.applications.survey import Run, problem_of, survey
 from benchmarks.applications.timing import trial, winner
 from benchmarks.harness import print_header, print_row, speed_over
+from precondor.cost.budget import Budget
+from precondor.factor.graph import graph_of
+from precondor.factor.search import OrderSearch
+from precondor.matrix.canonical import Matrix, as_matrix
+from precondor.preconditioners.base import Setup
+from precondor.preconditioners.candidates import candidate
+
+_LARGEST = "heat3d_p1"
 
 
 def against_peers(run: Run) -> None:
@@ -54,9 +63,25 @@ def dgemm_rate(side: int = 2000) -> float:
     return 2 * side**3 / seconds
 
 
+def _numeric_rate(matrix: Matrix, solves: float) -> float:
+    """Counts only the operations that the order needs, and none on the zeros that panels store."""
+    cholesky, setup = candidate("cholesky"), Setup(matrix, Budget(), rounded_for=solves)
+    search = OrderSearch(graph_of(matrix.rows), setup.budget)
+    while not search.finished:
+        search.advance(setup.budget)
+    analysed = cholesky.analyse(setup)
+    seconds = min(timeit.repeat(lambda: cholesky.set_up(setup, analysed), number=1, repeat=3))
+    return search.estimate.multiplications / seconds  # half as many as an LU's, and as many additions
+
+
 def flop_rates(_: Run) -> None:
-    print_header("on one thread", "Gflop/s")
-    print_row("dgemm, through SciPy", dgemm_rate() / 1e9)
+    entry = next(entry for entry in catalogue.ENTRIES if entry.name == _LARGEST)
+    matrix, peak = as_matrix(problem_of(entry).A), dgemm_rate()
+    print_header("on one thread", "Gflop/s", "share of dgemm")
+    print_row("dgemm, through SciPy", peak / 1e9, 1.0)
+    for precision, solves in (("double", math.inf), ("single", 1)):
+        rate = _numeric_rate(matrix, solves)
+        print_row(f"cholesky of {_LARGEST} after its analysis, in {precision} precision", rate / 1e9, rate / peak)
 
 
 SECTIONS: dict[str, Callable[[Run], None]] = {

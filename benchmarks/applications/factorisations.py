@@ -37,7 +37,11 @@ def best(entry: Entry, threads: int) -> Choice:
     """If none succeeds, the one that ran longest."""
     problem, outcomes = problem_of(entry), {}
     for name in NAMES:
-        method_of(name, 1)(*small_like(problem.A), problem.bar)  # here, so that no child has to compile
+        # Here, so that no child has to compile. Only the system itself calls for all its kernels.
+        if name == "lu" or winner(outcomes):
+            method_of(name, 1)(*small_like(problem.A), problem.bar)
+        else:
+            method_of(name, threads)(*problem)
         outcomes[name] = trial(method_of(name, threads), problem, threads, best_seconds(outcomes), _GRACE_SECONDS)
     name = winner(outcomes) or max(outcomes, key=lambda each: outcomes[each].seconds)
     return Choice(name, outcomes[name])

@@ -1,10 +1,11 @@
 """Facts about a matrix that decide which candidates apply. None depends on its units."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from precondor.compiled.jit import Array, kernel, signed
+from precondor.compiled.jit import Array, kernel, sparse_kernel, unsigned
 from precondor.compiled.sparse import Rows
 from precondor.compiled.vectors import EPSILON
 
@@ -62,21 +63,31 @@ def zero_diagonal(diagonal: Array, row_max: Array) -> Array:
 
 @kernel
 def _is_symmetric(rows: Rows, row_max: Array, conjugate: bool, ignored: Array, cursor: Array) -> bool:
-    """Row j is asked for ever later columns, so its cursor only advances."""
+    """Row j is asked for ever later columns, so its cursor only advances. What it passes over has no mirror image."""
     starts, columns, values = rows
     for i in range(len(cursor)):
-        for k in range(starts[i], starts[i + 1]):
-            j = columns[k]
-            at = signed(cursor[j])
-            while at < starts[j + 1] and columns[at] < i:
-                at += 1
-            cursor[j] = at
-            gap = values[k]
-            if at < starts[j + 1] and columns[at] == i:
+        uneven = False
+        for k in range(unsigned(cursor[i]), unsigned(starts[i + 1])):
+            j, gap = columns[k], values[k]
+            at, end = unsigned(cursor[j]), unsigned(starts[j + 1] if j > i else 0)
+            while at < end and columns[at] < i:
+                uneven |= _matters(values[at], row_max, ignored, j, columns[at])
+                at += unsigned(1)
+            if j == i:
+                gap -= gap.conjugate() if conjugate else gap
+            elif at < end and columns[at] == i:
                 gap -= values[at].conjugate() if conjugate else values[at]
-            if gap != 0 and abs(gap) > _ASYMMETRY * min(row_max[i], row_max[j]) and not (ignored[i] or ignored[j]):
-                return False
+                at += unsigned(1)
+            cursor[j] = at
+            uneven |= _matters(gap, row_max, ignored, np.uint32(i), j)
+        if uneven:
+            return False
     return True
+
+
+@sparse_kernel
+def _matters(gap: Any, row_max: Array, ignored: Array, i: Any, j: Any) -> Any:
+    return abs(gap) > _ASYMMETRY * min(row_max[i], row_max[j]) and not (ignored[i] or ignored[j])
 
 
 @kernel

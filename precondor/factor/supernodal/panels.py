@@ -9,8 +9,8 @@ from precondor.factor.graph import Compressed, Graph
 from precondor.factor.tree import ROOT, Tree
 
 WIDEST = 192  # a wider supernode is cut up, so that threads can share it and Ctrl-C is heard
-# What merging a child into its parent adds and saves, in nanoseconds.
-_STORED_ZERO, _MULTIPLICATION, _SCATTERED_ENTRY, _SUPERNODE = 5.0, 0.03, 0.6, 400.0
+# What merging a child into its parent adds and saves, in nanoseconds. A zero is read again by every substitution.
+_STORED_ZERO, _MULTIPLICATION, _SCATTERED_ENTRY, _SUPERNODE = 20.0, 0.03, 0.6, 500.0
 
 PANEL = np.dtype(
     [
