@@ -96,11 +96,11 @@ def skeleton(factor_entries: float, entries: int, n: int) -> float:
 
 
 def scalar_lu(entries: float, multiplications: float, n: int, is_complex: bool) -> float:
-    return (_ROW_LU_COMPLEX if is_complex else 1.0) * (4 * entries + 0.5 * multiplications) + 15 * n
+    return (_ROW_LU_COMPLEX if is_complex else 1.0) * (4 * entries + 0.6 * multiplications) + 15 * n
 
 
 def band_lu(below: int, above: int, n: int, is_complex: bool) -> float:
-    return (_ROW_LU_COMPLEX if is_complex else 1.0) * (15 + 15 * below + 0.2 * below * (below + above) + 5 * above) * n
+    return (_ROW_LU_COMPLEX if is_complex else 1.0) * (35 + 20 * below + 0.2 * below * (below + above) + 5 * above) * n
 
 
 def superlu(entries: float, multiplications: float, is_complex: bool) -> float:

@@ -1,13 +1,15 @@
 """LU of a narrow band that is nearly full, by LAPACK, with partial pivoting and in the caller's order."""
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba.extending import get_cython_function_address
 
-from precondor.compiled.blas import CONJUGATED, PLAIN, fortran
-from precondor.compiled.jit import Array, kernel, signed
+from precondor.compiled.blas import fortran
+from precondor.compiled.hints import opaque
+from precondor.compiled.jit import Array, kernel, signed, sparse_kernel, unsigned
 from precondor.compiled.lanes import at
 from precondor.compiled.operator import Operator, bind
 from precondor.compiled.sparse import Rows
@@ -40,13 +42,15 @@ class Band(NamedTuple):
         return 2 * self.below + self.above + 1
 
 
-class _Solve(NamedTuple):
+class _Factors(NamedTuple):
+    """Entry (i, j), of B and then of the factors, is values[origin + i·down + j·across]."""
+
     band: Band
-    tridiagonal: bool
-    values: Array  # LAPACK's band; or the four diagonals one after another, each n long
-    exchanges: Array
-    how: int
-    routine: int
+    values: Array
+    origin: int
+    down: int
+    across: int
+    exchanges: Array  # counted from 1
 
 
 def band_of(matrix: Matrix) -> Band | None:
@@ -73,113 +77,134 @@ def factorise(matrix: Matrix, band: Band, budget: Budget) -> TwoWay | None:
     n, dtype, tridiagonal = matrix.n, matrix.dtype, band.is_tridiagonal
     budget.require(bytes_of(band, matrix), "the factors")
     budget.commit(cost_of(band, matrix), "the factorisation")
-    arrangement, values, exchanges = equilibrated(matrix), np.zeros(band.height * n, dtype), np.empty(n, np.int32)
-    factorising, solving = _routines(tridiagonal, dtype.kind == "c")
-    _factorise(matrix.rows, arrangement, _Solve(band, tridiagonal, values, exchanges, PLAIN, factorising))
-    pivots = np.abs(values[n : 2 * n] if tridiagonal else values[sum(band) :: band.height])
-    if not _NEGLIGIBLE < pivots.min() <= pivots.max() < 1 / _NEGLIGIBLE:
+    # gttrf takes the diagonals one after another, and gbtrf the columns.
+    origin, down, across = (n, 1 - n, n) if tridiagonal else (sum(band), 1, band.height - 1)
+    factors = _Factors(band, np.zeros(band.height * n, dtype), origin, down, across, np.empty(n, np.int32))
+    arrangement = equilibrated(matrix)
+    if not _factorise(matrix.rows, arrangement, factors, tridiagonal, _routine(tridiagonal, dtype.kind == "c")):
         return None
     budget.reserve(bytes_of(band, matrix), "the factors")
-    states = [_Solve(band, tridiagonal, values, exchanges, how, solving) for how in (PLAIN, CONJUGATED)]
 
-    def operator(adjoint: bool) -> Operator:
-        return Operator(_bind, states[adjoint], dtype, work.band_solve(band.height, n))
+    def operator(binder: Callable[..., None]) -> Operator:
+        return Operator(binder, factors, dtype, work.band_solve(band.height, n))
 
     def solve_in_place(X: Array, adjoint: bool) -> Array:
-        (_adjoint_many if adjoint else _plain_many)(states[adjoint], X)
+        _many(factors, adjoint, X)
         return X
 
-    return undone(arrangement, TwoWay(operator(False), lambda: operator(True), solve_in_place))
+    return undone(arrangement, TwoWay(operator(_bind_plain), lambda: operator(_bind_adjoint), solve_in_place))
 
 
 @functools.cache
-def _routines(tridiagonal: bool, is_complex: bool) -> tuple[int, ...]:
-    prefix = ("z" if is_complex else "d") + ("gt" if tridiagonal else "gb")
-    return tuple(get_cython_function_address("scipy.linalg.cython_lapack", prefix + job) for job in ("trf", "trs"))
+def _routine(tridiagonal: bool, is_complex: bool) -> int:
+    name = ("z" if is_complex else "d") + ("gttrf" if tridiagonal else "gbtrf")
+    return int(get_cython_function_address("scipy.linalg.cython_lapack", name))
+
+
+@sparse_kernel
+def _place(f: _Factors, i: int, j: int) -> int:
+    return unsigned(f.origin + i * f.down + j * f.across)
 
 
 @kernel
-def _place(s: _Solve, i: int, j: int) -> int:
-    """Of entry (i, j), in B and then in the factors."""
-    below, above = s.band
-    if s.tridiagonal:
-        return (1 + j - i) * len(s.exchanges) + min(i, j)
-    return j * (2 * below + above + 1) + below + above + i - j
-
-
-@kernel
-def _factorise(rows: Rows, scales: Arrangement, s: _Solve) -> None:
-    n, (below, above), a, exchanges = len(s.exchanges), s.band, at(s.values, 0), at(s.exchanges, 0)
+def _factorise(rows: Rows, scales: Arrangement, f: _Factors, tridiagonal: bool, routine: int) -> bool:
+    """Leaves the pivots inverted, if none is negligible."""
+    n, (below, above), a, exchanges = len(f.exchanges), f.band, at(f.values, 0), at(f.exchanges, 0)
     for i in range(n):
         for k in range(rows.starts[i], rows.starts[i + 1]):
             j = rows.columns[k]
-            a[_place(s, i, signed(j))] = rows.values[k] * scales.row_scale[i] * scales.column_scale[j]
-    if s.tridiagonal:
-        fortran(s.routine, (n, a, at(a, n), at(a, 2 * n), at(a, 3 * n), exchanges, 0))
+            f.values[_place(f, i, signed(j))] = rows.values[k] * scales.row_scale[i] * scales.column_scale[j]
+    if tridiagonal:
+        fortran(routine, (n, at(a, 1), at(a, n), at(a, 2 * n), at(a, 3 * n), exchanges, 0))
     else:
-        fortran(s.routine, (n, n, below, above, a, 2 * below + above + 1, exchanges, 0))
-
-
-@kernel
-def _apply(s: _Solve, x: Array, y: Array) -> None:
-    n, (below, above), a, exchanges = len(y), s.band, at(s.values, 0), at(s.exchanges, 0)
+        fortran(routine, (n, n, below, above, a, 2 * below + above + 1, exchanges, 0))
     for i in range(n):
-        y[i] = x[i]
-    if s.tridiagonal:
-        fortran(s.routine, (s.how, n, 1, a, at(a, n), at(a, 2 * n), at(a, 3 * n), exchanges, at(y, 0), n, 0))
-    else:
-        fortran(s.routine, (s.how, n, below, above, 1, a, 2 * below + above + 1, exchanges, at(y, 0), n, 0))
+        pivot = f.values[_place(f, i, i)]
+        if not _NEGLIGIBLE < abs(pivot) < 1 / _NEGLIGIBLE:
+            return False
+        f.values[_place(f, i, i)] = 1 / pivot
+    return True
 
 
-@kernel
-def _bind(handle: Array, state: _Solve, vector: Array) -> None:
-    bind(handle, _apply, state, vector)
+# LAPACK's own substitution divides, or calls the BLAS, for every row, and takes right-hand sides one by one.
+# Here `count` of them lie side by side. Where that is the constant 1, the loops over them are compiled away.
 
 
-# LAPACK would take many right-hand sides one after another. Side by side, their steps need not wait for each other.
+@sparse_kernel
+def _subtract(x: Any, count: int, target: int, factor: Any, source: int) -> None:
+    for c in range(count):
+        x[target * count + c] -= factor * x[source * count + c]
 
 
-@kernel
-def _subtract(X: Array, target: int, factor: Any, source: int) -> None:
-    changed, other = at(X, target * X.shape[1]), at(X, source * X.shape[1])
-    for c in range(X.shape[1] if factor != 0 else 0):
-        changed[c] -= factor * other[c]
+@sparse_kernel
+def _scale(x: Any, count: int, i: int, factor: Any) -> None:
+    for c in range(count):
+        x[i * count + c] *= factor
 
 
-@kernel
-def _divide(X: Array, i: int, pivot: Any) -> None:
-    inverse = 1 / pivot
-    for c in range(X.shape[1]):
-        X[i, c] *= inverse
+@sparse_kernel
+def _exchange(x: Any, count: int, i: int, j: int) -> None:
+    for c in range(count if i != j else 0):
+        x[i * count + c], x[j * count + c] = x[j * count + c], x[i * count + c]
 
 
-@kernel
-def _exchange(X: Array, i: int, j: int) -> None:
-    for c in range(X.shape[1] if i != j else 0):
-        X[i, c], X[j, c] = X[j, c], X[i, c]
-
-
-@kernel
-def _plain_many(s: _Solve, X: Array) -> None:
-    n, (below, above) = len(X), s.band
+@sparse_kernel
+def _plain(f: _Factors, x: Any, count: int) -> None:
+    n, (below, above) = len(f.exchanges), f.band
     for j in range(n):
-        _exchange(X, j, s.exchanges[j] - 1)
-        for i in range(j + 1, min(j + below + 1, n)):
-            _subtract(X, i, s.values[_place(s, i, j)], j)
-    for i in range(n - 1, -1, -1):
-        for j in range(i + 1, min(i + below + above + 1, n)):
-            _subtract(X, i, s.values[_place(s, i, j)], j)
-        _divide(X, i, s.values[_place(s, i, i)])
+        _exchange(x, count, j, f.exchanges[j] - 1)
+        i = j + 1
+        while i < min(j + below + 1, n):
+            _subtract(x, count, i, f.values[_place(f, i, j)], j)
+            i = opaque(i + 1)
+    for j in range(n - 1, -1, -1):
+        _scale(x, count, j, f.values[_place(f, j, j)])
+        i = j - 1
+        while i >= max(j - below - above, 0):
+            _subtract(x, count, i, f.values[_place(f, i, j)], j)
+            i = opaque(i - 1)
 
 
-@kernel
-def _adjoint_many(s: _Solve, X: Array) -> None:
-    n, (below, above) = len(X), s.band
+@sparse_kernel
+def _adjoint(f: _Factors, x: Any, count: int) -> None:
+    n, (below, above) = len(f.exchanges), f.band
     for j in range(n):
         for i in range(max(j - below - above, 0), j):
-            _subtract(X, j, s.values[_place(s, i, j)].conjugate(), i)
-        _divide(X, j, s.values[_place(s, j, j)].conjugate())
+            _subtract(x, count, j, f.values[_place(f, i, j)].conjugate(), i)
+        _scale(x, count, j, f.values[_place(f, j, j)].conjugate())
     for j in range(n - 1, -1, -1):
         for i in range(j + 1, min(j + below + 1, n)):
-            _subtract(X, j, s.values[_place(s, i, j)].conjugate(), i)
-        _exchange(X, j, s.exchanges[j] - 1)
+            _subtract(x, count, j, f.values[_place(f, i, j)].conjugate(), i)
+        _exchange(x, count, j, f.exchanges[j] - 1)
+
+
+@kernel
+def _many(f: _Factors, adjoint: bool, X: Array) -> None:
+    if adjoint:
+        _adjoint(f, at(X, 0), X.shape[1])
+    else:
+        _plain(f, at(X, 0), X.shape[1])
+
+
+@kernel
+def _apply_plain(f: _Factors, x: Array, y: Array) -> None:
+    for i in range(len(y)):
+        y[i] = x[i]
+    _plain(f, at(y, 0), signed(1))
+
+
+@kernel
+def _apply_adjoint(f: _Factors, x: Array, y: Array) -> None:
+    for i in range(len(y)):
+        y[i] = x[i]
+    _adjoint(f, at(y, 0), signed(1))
+
+
+@kernel
+def _bind_plain(handle: Array, factors: _Factors, vector: Array) -> None:
+    bind(handle, _apply_plain, factors, vector)
+
+
+@kernel
+def _bind_adjoint(handle: Array, factors: _Factors, vector: Array) -> None:
+    bind(handle, _apply_adjoint, factors, vector)
