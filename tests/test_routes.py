@@ -138,7 +138,7 @@ def test_a_shuffled_triangle_has_no_fill():
     rng, line, build = np.random.default_rng(0), sp.eye_array(20) - sp.eye_array(20, k=-1), Sequence()
     A = sp.csr_array(sp.kronsum(line, line))[rng.permutation(400)][:, rng.permutation(400)]
     assert_inverts(build(A), A)
-    assert len(build.route.pivots.skeleton.below.members) == 0
+    assert len(build.route.pivots.fixed.skeleton.below.members) == 0
 
 
 @DTYPES

@@ -139,4 +139,4 @@ def _request_for(core: Matrix, whole: Request, rows: Array, columns: Array) -> R
 
 def _check(matrix: Matrix, pivots: Pivots, budget: Budget) -> None:
     budget.require(scalar.bytes_needed(pivots.estimate, matrix), "the factors")
-    budget.foresee(scalar.cost_of(pivots.estimate, matrix, pivots.skeleton is None), "the factorisation")
+    budget.foresee(scalar.cost_of(pivots.estimate, matrix, pivots.fixed is None), "the factorisation")

@@ -1,6 +1,7 @@
 """An order of pivots that serves one matrix after another, for as long as none of them becomes too small."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,6 +25,15 @@ _LEEWAY = 3  # leaving the diagonal may cost this multiple of the estimate
 _SYMMETRISED = 2  # and a skeleton for the pivots so found may have this multiple of its entries
 
 
+class _Fixed(NamedTuple):
+    """What follows from the order of the pivots, and serves each matrix in turn."""
+
+    skeleton: Skeleton
+    unscaled: Arrangement
+    column_scale: Array  # by step
+    least: Array  # by step: the smallest pivot, over its row's largest entry
+
+
 @dataclass
 class Pivots:
     """They lie on the diagonal of `arrangement`, which was scaled for rows whose largest entries were `row_max`."""
@@ -35,7 +45,7 @@ class Pivots:
     bounds: Array  # of the diagonal blocks
     estimate: Estimate
     core: int = NO_CORE
-    skeleton: Skeleton | None = None
+    fixed: _Fixed | None = None
     growth: float = 1 / _THRESHOLD  # that is allowed
 
 
@@ -51,20 +61,16 @@ def cost_of(estimate: Estimate, matrix: Matrix, with_skeleton: bool) -> float:
 
 def in_order(matrix: Matrix, pivots: Pivots, budget: Budget) -> elimination.Factor | None:
     """None if a pivot is too small, or A has an entry that the order does not allow for."""
-    how, values = pivots.arrangement, matrix.rows.values
-    budget.work_limit += _LEEWAY * cost_of(pivots.estimate, matrix, pivots.skeleton is None)
-    if pivots.skeleton is None:
-        most = _SYMMETRISED * pivots.estimate.entries
-        pivots.skeleton = skeleton_of(matrix.rows, pivots.counted, how, pivots.bounds, pivots.core, most, budget)
-    if (skeleton := pivots.skeleton) is None or values.take(skeleton.absent).any():
+    budget.work_limit += _LEEWAY * cost_of(pivots.estimate, matrix, pivots.fixed is None)
+    values, pivots.fixed = matrix.rows.values, pivots.fixed or _fixed(matrix, pivots, budget)
+    if pivots.fixed is None or values.take(pivots.fixed.skeleton.absent).any():
         return None
+    skeleton, how, column_scale, least = pivots.fixed
     entries = 2 * len(skeleton.below.members) + len(skeleton.coupling.values) + matrix.n
-    held = skeleton.nbytes + entries * matrix.dtype.itemsize + 40 * matrix.n
+    held = skeleton.nbytes + entries * matrix.dtype.itemsize + 60 * matrix.n
     budget.require(held + 3 * bytes_of(matrix.n, matrix.n, matrix.dtype), "the factors")
-    column_scale = how.column_scale.take(how.columns)
-    with np.errstate(all="ignore"):
-        least = (matrix.row_max / (pivots.row_max * how.row_scale)).take(how.rows) * (_NEGLIGIBLE / column_scale)
-    found = elimination.factorise(values, skeleton, elimination.Limits(least, column_scale, pivots.growth), budget)
+    limits = elimination.Limits(least * matrix.row_max.take(how.rows), column_scale, pivots.growth)
+    found = elimination.factorise(values, skeleton, limits, budget)
     if found is None:
         return None
     budget.reserve(held, "the factors")
@@ -72,15 +78,26 @@ def in_order(matrix: Matrix, pivots: Pivots, budget: Budget) -> elimination.Fact
     return found[0]
 
 
+def _fixed(matrix: Matrix, pivots: Pivots, budget: Budget) -> _Fixed | None:
+    how, most, ones = pivots.arrangement, _SYMMETRISED * pivots.estimate.entries, np.ones(matrix.n)
+    skeleton = skeleton_of(matrix.rows, pivots.counted, how, pivots.bounds, pivots.core, most, budget)
+    if skeleton is None:
+        return None
+    column_scale = how.column_scale.take(how.columns)
+    with np.errstate(all="ignore"):
+        least = (_NEGLIGIBLE / ((pivots.row_max * how.row_scale).take(how.rows) * column_scale)).clip(max=1.0)
+    return _Fixed(skeleton, how._replace(row_scale=ones, column_scale=ones), column_scale, least)
+
+
 def inverse(pivots: Pivots, factor: elimination.Factor, core: TwoWay | None = None) -> TwoWay:
     """Of A."""
-    ones = np.ones(len(pivots.row_max))
-    return undone(pivots.arrangement._replace(row_scale=ones, column_scale=ones), inverse_of(factor, pivots.core, core))
+    assert pivots.fixed
+    return undone(pivots.fixed.unscaled, inverse_of(factor, pivots.core, core))
 
 
 def by_searching(matrix: Matrix, pivots: Pivots, budget: Budget) -> TwoWay:
     """The inverse, where the diagonal has failed. `pivots` become those that were found instead."""
-    how, estimate, pivots.skeleton = sparing_dense_columns(pivots.arrangement, matrix.rows), pivots.estimate, None
+    how, estimate, pivots.fixed = sparing_dense_columns(pivots.arrangement, matrix.rows), pivots.estimate, None
     budget.work_limit += _LEEWAY * work.row_lu(estimate.entries + matrix.nnz, estimate[1], matrix.dtype.kind == "c")
     rows = arranged(matrix.rows, how, budget)
     found, columns = row_lu.factorise(rows, estimate.entries, _THRESHOLD, _NEGLIGIBLE, budget)
