@@ -241,16 +241,17 @@ def test_shortcuts_keep_the_limits(A, limit, status):
 
 
 @pytest.mark.parametrize("name", ["auto", "lu_symmetric"])
-def test_a_solver_refactorises_where_that_is_cheap(name, searches):
+@pytest.mark.parametrize("transpose", [False, True])
+def test_a_solver_refactorises_where_that_is_cheap(name, transpose, searches):
     rng = np.random.default_rng(0)
     A, b = reducible(rng, [1, 60, 3], float), drawn(rng, 64)
     solver = precondor.Solver(A, preconditioner=name)
     for _ in range(3):
         A.data *= rng.uniform(0.8, 1.25, A.nnz)
         solver.update(A)
-        solution = solver.solve(b)
+        solution = solver.solve(b, transpose=transpose)
         assert [(attempt.iterations, attempt.detail) for attempt in solution.attempts] == [(1, "")]
-        assert np.allclose(A @ solution.x, b)
+        assert np.allclose((A.T if transpose else A) @ solution.x, b)
     assert not searches
 
 

@@ -93,7 +93,7 @@ def blocks_of(matrix: Matrix, nonzero: Array, arrangement: Arrangement, budget: 
 def core_of(matrix: Matrix, counted: Array, blocks: Blocks, budget: Budget) -> tuple[Matrix, bool]:
     """The diagonal blocks of the core, and whether A has entries between them."""
     unknowns, place = blocks.in_core, np.full(matrix.n, -1, np.int32)
-    budget.reserve(bytes_of(matrix.nnz + 3 * matrix.n, matrix.n, matrix.dtype), "the largest blocks")
+    budget.reserve(bytes_of(matrix.nnz + 8 * matrix.n, matrix.n, matrix.dtype), "the largest blocks")
     budget.spend(2 * work.arranging(matrix.nnz, matrix.n))
     place[unknowns] = np.arange(len(unknowns), dtype=np.int32)
     core = empty_rows(len(unknowns), matrix.nnz, matrix.dtype)

@@ -32,7 +32,7 @@ class Sides:
         other = self._adjoint_driver() if adjoint else self._adjoint
         if other is None or other is self.plain:
             return self.plain
-        if adjoint and other.prepared is None:
+        if adjoint and (other.prepared is None or (other.prepared.stale and self.plain.is_direct)):
             self.plain.prepare_first(budget)
         driver, other = (other, self.plain) if adjoint else (self.plain, other)
         if self._is_wanted(other.prepared, driver.prepared):
