@@ -4,6 +4,8 @@ The rates are measured, and the models are trained on the counts that they give.
 what it finds counts its own work as it goes.
 """
 
+from typing import Any
+
 VISIT = 5  # of a list entry, in the search for a fill-reducing order
 ROW_LU_ENTRY, ROW_LU_MULTIPLICATION = 20.0, 0.8
 SUBSTITUTION = 1.2  # of a product's work; a substitution waits on its own results, where a product does not
@@ -79,6 +81,11 @@ def laying_out(entries: int, n: int) -> float:
 
 def panel_multiplication(is_complex: bool) -> float:
     return _PANEL_MULTIPLICATION * (_PANEL_COMPLEX_MULTIPLICATION if is_complex else 1.0)
+
+
+def panels(multiplications: Any, scattered: Any, halves: int, is_complex: bool) -> Any:
+    """Of each panel, from arrays; for sharing them out."""
+    return halves * (panel_multiplication(is_complex) * multiplications + scattered + 2 * _PANEL_ROW)
 
 
 def supernodal(entries: float, multiplications: float, n: int, is_complex: bool) -> float:

@@ -3,11 +3,14 @@
 import io
 
 import numpy as np
+import scipy.sparse as sp
 from scipy.io import mmwrite
 
 import precondor
 from precondor.preconditioners.candidates import CANDIDATES
 from precondor_service.jobs import example
+
+_SOLID_SIDE = 40
 
 
 def main() -> None:
@@ -19,6 +22,13 @@ def main() -> None:
         precondor.solve(A + A.T, np.ones(A.shape[0]), preconditioner=name, service="", raise_on_failure=False)
     # The checks of the error have kernels too.
     precondor.solve(A, np.ones(A.shape[0]), candidates=["ilu0"], policy="accuracy", service="")
+    # Only large systems call for dissection, panels in either precision, and partners for a zero diagonal.
+    line = sp.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(_SOLID_SIDE, _SOLID_SIDE))
+    solid = sp.kronsum(sp.kronsum(line, line), line)
+    pinned = sp.eye_array(10, solid.shape[0])
+    saddle = sp.block_array([[solid, pinned.T], [2 * pinned, None]])
+    for A, name, steps in ((solid, "cholesky", None), (saddle, "lu_symmetric", 10)):
+        precondor.solve(A, np.ones(A.shape[0]), preconditioner=name, max_iterations=steps, service="")
 
 
 if __name__ == "__main__":

@@ -79,7 +79,7 @@ def factorise(
     factor = empty_factor(layout, form, dtype)
     by_rows = _side(rows, arrangement)
     by_columns = _side(rows_of(csr_of(rows, n).tocsc()), arrangement.transposed()) if form.halves == 2 else by_rows
-    costs = panels["multiplications"][:-1] * 0.07 + panels["scattered"][:-1] + 500
+    costs = work.panels(panels["multiplications"][:-1], panels["scattered"][:-1], form.halves, dtype.kind == "c")
     tasks, task_work = _tasks(panels["parent"][:-1].copy(), costs, threads)
     board = np.zeros(DONE + len(panels), np.int64)
     limits = _DOUBLE if dtype == rows.values.dtype else _SINGLE
