@@ -64,7 +64,7 @@ def test_a_recommendation_rules_out_and_says_why(model):
 
 def test_the_default_model_knows_the_textbook_cases():
     assert precondor.recommend(systems.poisson3d(40)).method == "cg"
-    assert precondor.recommend(systems.poisson(80) - 0.7 * sp.eye_array(6400)).preconditioner.startswith("lu")
+    assert precondor.recommend(systems.poisson(80) - 0.7 * sp.eye_array(6400)).preconditioner == "cholesky"
     assert not precondor.recommend(systems.scattered(30_000, 0, 2e-4)).preconditioner.startswith("lu")
     assert 0 < precondor.recommend(systems.poisson(40)).confidence < 1
 

@@ -4,6 +4,7 @@ import math
 import signal
 import threading
 import tracemalloc
+import warnings
 
 import numpy as np
 import pytest
@@ -250,3 +251,37 @@ def test_callers_that_overlap_give_the_blas_its_threads_back():
         assert counts() == {1}
         second.__exit__(None, None, None)
         assert counts() == {2}
+
+
+def enclosed_flow(m):
+    """Stokes on a staggered grid, whose pressure is fixed only up to a constant; and which unknowns are pressures."""
+    difference, one = sp.eye_array(m, m - 1) - sp.eye_array(m, m - 1, k=-1), sp.eye_array(m)
+    B = m * sp.hstack([sp.kron(one, difference), sp.kron(difference, one)])
+    short, long = systems.line(m - 1), systems.line(m)
+    K = m * m * sp.block_diag([sp.kronsum(short, long), sp.kronsum(long, short)])
+    A = sp.block_array([[K, B.T], [B, None]], format="csr")
+    return A, np.arange(A.shape[0]) >= K.shape[0]
+
+
+@pytest.mark.parametrize("partners", [True, False])
+@pytest.mark.parametrize("m", [40, 55, 70])
+def test_raised_pivots_hide_neither_a_null_vector_nor_a_slow_mode(m, partners, monkeypatch):
+    """Summing the pressures' rows shows that their mean is zero, whatever the penalty."""
+    if not partners:
+        monkeypatch.setattr("precondor.factor.pairing._WEAK", 0.0)
+    A, pressures = enclosed_flow(m)
+    b = np.where(pressures, 0, np.random.default_rng(1).normal(size=len(pressures)))
+    with pytest.warns(precondor.PrecondorWarning):
+        solution = precondor.solve(A, b, candidates=["cholesky", "lu", "ilu_robust"])
+    assert systems.residual(A, solution.x, b) < 1e-8
+    for penalty in (1e-10, 1e-12, 1e-13):
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            x = precondor.solve(A - penalty * sp.diags_array(1.0 * pressures), b, time_limit=100).x
+        assert caught or abs(x[pressures].mean()) < 1e-3 * np.abs(x).max()
+
+
+@pytest.mark.usefixtures("always_single")
+def test_factors_that_fit_only_in_single_precision_are_made(factors):
+    A, budget = systems.poisson3d(24), Budget(memory=1e9)
+    built("cholesky", A, budget)
+    assert built("cholesky", A, Budget(memory=0.9 * (1e9 - budget.memory)), rounded_for=1).rounded

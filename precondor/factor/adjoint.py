@@ -14,12 +14,13 @@ from precondor.compiled.vectors import diagonal_operator
 
 
 class TwoWay(NamedTuple):
-    """`solve_block(B, adjoint)` applies either to many columns. `rounded` marks factors in single precision."""
+    """`solve_block(B, adjoint)` applies either to many columns."""
 
     forward: Operator
     adjoint: Callable[[], Operator]
     solve_block: Callable[[Array, bool], Array] | None = None
-    rounded: bool = False
+    rounded: bool = False  # the factors are in single precision
+    perturbed: bool = False  # a pivot was raised or is noise, so they may make a singular matrix look regular
 
 
 def diagonal(entries: Array, team: Team = SOLO) -> TwoWay:

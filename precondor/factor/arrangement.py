@@ -108,7 +108,7 @@ class _Undone(NamedTuple):
 
 def undone(arrangement: Arrangement, inverse: TwoWay) -> TwoWay:
     """From an inverse of B, one of A. B's `solve_block` may overwrite its argument, which is in C order."""
-    forward, adjoint, solve_in_place, rounded = inverse
+    forward, adjoint, solve_in_place = inverse.forward, inverse.adjoint, inverse.solve_block
 
     def solve_block(B: Array, transposed: bool) -> Array:
         assert solve_in_place
@@ -121,11 +121,10 @@ def undone(arrangement: Arrangement, inverse: TwoWay) -> TwoWay:
             _spread(how.columns, how.column_scale, solve_in_place(Y, transposed), X[:, own])
         return X
 
-    return TwoWay(
-        _around(arrangement, forward),
-        lambda: _around(arrangement.transposed(), adjoint()),
-        solve_in_place and solve_block,
-        rounded,
+    return inverse._replace(
+        forward=_around(arrangement, forward),
+        adjoint=lambda: _around(arrangement.transposed(), adjoint()),
+        solve_block=solve_in_place and solve_block,
     )
 
 

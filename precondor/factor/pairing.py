@@ -52,7 +52,9 @@ def paired(rows: Rows, scale: Array, weak: Array, order: Array) -> Paired:
     places, heir, glued = np.full(n + 1, 4 * n), np.arange(n + 1), np.zeros(n, np.bool_)
     places[order] = np.arange(0, 4 * n, 4)  # with room just before and after each
     _follow_strong_partners(rows, scale, weak, order, places, heir)
-    _pair_weak(rows, scale, weak & (heir[:n] == np.arange(n)), order, places, glued)
+    waiting = weak & (heir[:n] == np.arange(n))
+    _close_clusters(heir, places, waiting)
+    _pair_weak(rows, scale, waiting, order, places, glued)
     return Paired(order[np.argsort(places[order], kind="stable")], glued)
 
 
@@ -111,6 +113,18 @@ def _follow_strong_partners(rows: Rows, scale: Array, weak: Array, order: Array,
         other = other if count == 2 else ground
         if due != other:
             heir[due], places[due] = other, max(places[due], places[j] + 1)
+
+
+@kernel
+def _close_clusters(heir: Array, places: Array, waiting: Array) -> None:
+    """The head of a cluster that nothing freed follows all its members, so that its vanishing pivot comes last."""
+    for i in range(len(waiting)):
+        head = signed(i)
+        while heir[head] != head:
+            heir[head] = heir[heir[head]]
+            head = heir[head]
+        if head != i and head < len(waiting):
+            waiting[head], places[head] = False, max(places[head], places[i] | 2)
 
 
 @kernel

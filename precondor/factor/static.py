@@ -22,7 +22,8 @@ from precondor.factor.supernodal.panels import Layout, layout_of
 from precondor.factor.tree import Estimate, tree_of
 from precondor.matrix.canonical import Matrix
 
-_STORED_ZEROS = 1.3  # what panels add to the entries, before they are laid out
+_STORED_ZEROS = 1.1  # what panels add to the entries, before they are laid out
+_PAIRING_BYTES, _LAYOUT_BYTES = 170, 130  # for each unknown, while they are worked out
 _SINGLE_FROM = 250  # multiplications an entry, for each right-hand side: the factors must cost more than refinement
 
 
@@ -58,7 +59,7 @@ def analyse(matrix: Matrix, request: Request, analysis: Analysis, budget: Budget
 
     def check(estimate: Estimate) -> None:
         by_rows, by_panels = _costs(matrix, estimate, form)
-        entries = _STORED_ZEROS * form.halves * estimate.entries / 2
+        entries = _STORED_ZEROS * form.halves * estimate.entries / (4 if _rounds(estimate, request) else 2)
         scalar = pivots.bytes_needed(estimate, matrix)
         budget.require(scalar if by_rows <= by_panels else entries * matrix.dtype.itemsize, "the factors")
         gain = factorisation_speed(request.threads) * (work.SINGLE_GAIN if _rounds(estimate, request) else 1)
@@ -78,6 +79,7 @@ def analyse(matrix: Matrix, request: Request, analysis: Analysis, budget: Budget
         if weak.any():
             # Whatever was ever weak stays so, or each step of an interior-point method would need a new layout.
             weak = weak if kept is None or kept.weak is None else weak | kept.weak
+            budget.require(_PAIRING_BYTES * matrix.n + 16 * matrix.nnz, "the pivots' order")
             memory, graph = budget.memory, graph_of(analysis.pattern(rows, arrangement, budget))
             order, glued = paired(rows, arrangement.row_scale, weak, ordered.unknowns)
             ordered, budget.memory = Ordered(uncompressed(graph), tree_of(graph, order)), memory
@@ -114,6 +116,7 @@ def _laid_out(matrix: Matrix, ordered: Ordered, glued: Array, weak: Array | None
     if by_rows <= by_panels:
         return _Kept(weak, ordered.unknowns, estimate, None)
     graph = ordered.compressed.graph
+    budget.require(_LAYOUT_BYTES * matrix.n, "the factors' layout")
     budget.spend(work.laying_out(len(graph.neighbours), graph.nodes))
     layout, order = layout_of(ordered.compressed, ordered.tree, glued)
     return _Kept(weak, order, estimate, layout)

@@ -19,7 +19,7 @@ class Preconditioned:
 
     `adjoint()` makes the operator that applies M⁻ᴴ, from the same set-up. `solve_block(B, adjoint)`, where there
     is one, gives M⁻¹B or M⁻ᴴB for the columns of B, faster than one by one. `rounded` says that an exact M is
-    held in single precision, so that it may be of no use.
+    held in single precision, so that it may be of no use; `perturbed`, that a pivot was raised or is noise.
     """
 
     n: int
@@ -31,6 +31,7 @@ class Preconditioned:
     adjoint: Callable[[], Operator] | None = None
     solve_block: Callable[[Array, bool], Array] | None = None
     rounded: bool = False
+    perturbed: bool = False
 
 
 @dataclass(frozen=True)

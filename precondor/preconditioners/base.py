@@ -44,8 +44,8 @@ class Setup:
     def system(self, inverse: TwoWay, product: Operator | None = None, exact: bool = False) -> Preconditioned:
         A, n = product_operator(self.matrix.rows, self.team), self.matrix.n
         product = product or chain(A, inverse.forward, n)
-        forward, adjoint, solve_block, rounded = inverse
-        return Preconditioned(n, A, forward, product, self.team, exact, adjoint, solve_block, rounded)
+        others = {name: value for name, value in inverse._asdict().items() if name != "forward"}
+        return Preconditioned(n, A, inverse.forward, product, self.team, exact, **others)
 
     def relaxation(self, pivots: Array) -> Preconditioned:
         """M = (E + L)·E⁻¹·(E + U), with A's own L and U."""

@@ -63,7 +63,8 @@ def first_look(executor: Executor, task: Task, found: Iterate, steps: int = 0) -
         return _singular(executor, found)
     if off_target or task.demands.error_limit is None:
         return Answer(found)
-    return at_a_glance(found, task.equations.size, task.demands, executor.signs, steps)
+    demands = task.demands._replace(thorough=True) if executor.doubted else task.demands
+    return at_a_glance(found, task.equations.size, demands, executor.signs, steps)
 
 
 def _singular(executor: Executor, found: Iterate) -> Answer:
@@ -103,6 +104,7 @@ class Course:
         try:
             self._check.run(rules, history)
         except Halt as halt:
+            self._executor.doubted |= self.prepared.sensitivity is None
             if not self._task.is_final(self._check.answer):
                 # A correction that was cut short may have lost the tolerance.
                 lost = task.verdict(self._unchecked) and not task.verdict(self._check.answer)

@@ -69,6 +69,7 @@ class Executor:
         self.analyses: dict[str, Analysis] = {}  # of the pattern; they outlive an attempt, and the matrix too
         self.careful = False  # whether factorisations pivot for accuracy alone
         self.singular = False  # whether a probe has found a null vector
+        self.doubted = False  # whether a probe was left unfinished, so that no glance can vouch for an x
         self._needs_double = False  # whether factors in single precision have failed
         self.memory = options.memory - _OWN_VECTORS * matrix.n * matrix.dtype.itemsize - matrix.copied_bytes
 

@@ -43,9 +43,8 @@ def inverse_of(factor: Factor, core_block: int, core: TwoWay | None) -> TwoWay:
         return X
 
     in_blocks = core is None or core.solve_block is not None
-    return TwoWay(
-        operator(False), lambda: operator(True), solve_in_place if in_blocks else None, bool(core and core.rounded)
-    )
+    whole = TwoWay(operator(False), lambda: operator(True), solve_in_place if in_blocks else None)
+    return whole._replace(rounded=core.rounded, perturbed=core.perturbed) if core else whole
 
 
 @sparse_kernel

@@ -39,7 +39,8 @@ class Side(NamedTuple):
 class Limits(NamedTuple):
     growth: float  # a pivot is raised to this share of the entries beside it
     least: float  # and to this size
-    negligible: float  # if it and they are no larger, the row depends on earlier ones, and its unknown is set to zero
+    noise: float  # a smaller entry may be nothing but rounding errors
+    negligible: float  # a smaller pivot amid noise marks a dependent row, whose unknown is set to zero
     flushed: float  # smaller entries are dropped, since their products would be subnormal and slow
     may_raise: bool  # if not, a pivot that is too small ends the factorisation
 
@@ -150,7 +151,7 @@ def _norm(x: Any, first: int, end: int) -> float:
 
 
 @inner_kernel
-def _settle_pivots(panel: Panel, halves: int, hermitian: bool, inverse: Columns, limits: Limits) -> bool:
+def _settle_pivots(panel: Panel, halves: int, hermitian: bool, inverse: Columns, limits: Limits, doubtful: Any) -> bool:
     """Raises the pivots that are too small, inverts them, and divides what lies below the square. False on failure."""
     lower, upper, width, height, _, _, d, e = panel
     inverse_d, inverse_e = inverse.values, at(inverse.values, inverse.stride)
@@ -163,7 +164,8 @@ def _settle_pivots(panel: Panel, halves: int, hermitian: bool, inverse: Columns,
         size, floor = size_of(pivot[t]), max(limits.growth * min(down * across, math.sqrt(down * across)), limits.least)
         if not math.isfinite(down + across + size) or (size < floor and not limits.may_raise):
             return False
-        dependent = max(down, across, size) <= limits.negligible
+        dependent = size <= limits.negligible and max(down, across) <= limits.noise
+        doubtful[0] += size < max(floor, limits.noise)
         if size < floor:
             pivot[t] = pivot[t] * (floor / size) if size > flushed else floor
         if pair and not dependent:
@@ -212,7 +214,7 @@ def eliminate(job: Job, scratch: Scratch, allowed: float) -> float:
                 own, other = (upper, lower) if half else (lower, upper)
                 _solve_below(own, other, width, height, f.hermitian, job.blas.trsm, spare)
             inverse = Columns(at(f.pivots, INVERSE_DIAGONAL * n + first), (INVERSE_BELOW - INVERSE_DIAGONAL) * n)
-            if not _settle_pivots(panel, f.halves, f.hermitian, inverse, job.limits):
+            if not _settle_pivots(panel, f.halves, f.hermitian, inverse, job.limits, at(f.doubtful, p)):
                 release(board, BROKEN, 1)
             release(board, DONE + p, 1)
     return work

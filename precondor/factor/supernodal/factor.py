@@ -34,6 +34,7 @@ class Factor(NamedTuple):
     hermitian: bool
     moved: Array  # for each half and pivot: the row of B, or the column, that it came from
     pivots: Array  # D's diagonal, the entries below it, and the same of D⁻¹
+    doubtful: Array  # for each panel: how many pivots were raised, or may be only rounding errors
 
 
 def empty_factor(layout: Layout, form: Form, dtype: Any) -> Factor:
@@ -41,4 +42,5 @@ def empty_factor(layout: Layout, form: Form, dtype: Any) -> Factor:
     values[-OVERHANG:] = 0
     moved = np.tile(np.arange(n, dtype=np.uint32), (form.halves, 1))
     hermitian = form is Form.HERMITIAN and dtype.kind == "c"
-    return Factor(layout.panels, layout.rows, values, form.halves, hermitian, moved, np.zeros((4, n), dtype))
+    pivots, doubtful = np.zeros((4, n), dtype), np.zeros(len(layout.panels), np.int32)
+    return Factor(layout.panels, layout.rows, values, form.halves, hermitian, moved, pivots, doubtful)

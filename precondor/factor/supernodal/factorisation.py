@@ -31,8 +31,8 @@ from precondor.factor.supernodal.panels import WIDEST, Layout
 from precondor.factor.supernodal.substitution import inverse_of
 from precondor.factor.tree import ROOT
 
-_DOUBLE = Limits(growth=1e-8, least=1e-18, negligible=1e-14, flushed=1e-140, may_raise=True)
-_SINGLE = Limits(growth=1e-4, least=1e-5, negligible=0.0, flushed=1e-17, may_raise=False)
+_DOUBLE = Limits(growth=1e-8, least=1e-18, noise=1e-11, negligible=1e-14, flushed=1e-140, may_raise=True)
+_SINGLE = Limits(growth=1e-4, least=1e-5, noise=0.0, negligible=0.0, flushed=1e-17, may_raise=False)
 _SINGLE_TYPES = {"f": np.dtype(np.float32), "c": np.dtype(np.complex64)}
 _THREADS_FROM = 2e7  # work
 _PRODUCT_ENTRIES = 2**16  # a strip of an update stays in the second cache
@@ -48,13 +48,11 @@ def inverse(
         form.halves * layout.entries, form.halves * layout.panels["multiplications"].sum(), n, double.kind == "c"
     )
     threads = threads if cost > _THREADS_FROM else 1
-    scratch = threads * (4 * n + (WIDEST**2 + _PRODUCT_ENTRIES) * double.itemsize)
-    budget.require(
-        scratch + (form.halves - 1) * bytes_of(len(rows.values), n, double) + _bytes(layout, form, double),
-        "the factors",
-    )
+    transposed = (form.halves - 1) * bytes_of(len(rows.values), n, double)
+    scratch = transposed + threads * (4 * n + (WIDEST**2 + _PRODUCT_ENTRIES) * double.itemsize)
     factor = None
     for dtype in (_SINGLE_TYPES[double.kind], double)[not single :]:
+        budget.require(scratch + _bytes(layout, form, dtype), "the factors")
         share = 1 / factorisation_speed(threads) / (1 if dtype == double else work.SINGLE_GAIN)
         budget.work_limit += share * cost
         budget.spend(share * cost)

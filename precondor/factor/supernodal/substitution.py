@@ -40,7 +40,8 @@ def inverse_of(factor: Factor, dtype: Any) -> TwoWay:
             many.substitute(factor, adjoint, X, np.empty(tallest * X.shape[1], dtype), blas_for(dtype))
         return np.conjugate(X, out=X) if conjugated or factor.hermitian else X
 
-    return TwoWay(operator(False), lambda: operator(True), None if rounded else solve_in_place, rounded)
+    solve_block = None if rounded else solve_in_place
+    return TwoWay(operator(False), lambda: operator(True), solve_block, rounded, bool(factor.doubtful.any()))
 
 
 @inner_kernel

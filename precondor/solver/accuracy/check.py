@@ -115,7 +115,11 @@ class Check:
     def _sensitivity(self, rules: Rules) -> Sensitivity | Singular:
         prepared, matrix = self._prepared, self._equations.matrix
         if prepared.sensitivity is None and prepared.is_exact and self._probe is None:
-            prepared.sensitivity = probe_directly(matrix, prepared.system.inverse, rules.budget)
+            first = probe_directly(matrix, prepared.system.inverse, rules.budget)
+            if isinstance(first, Singular) or first.direct:
+                prepared.sensitivity = first
+            else:
+                self._probe = Probe(matrix, prepared.method, self._steps, first.worst)
         if prepared.sensitivity is None:
             self._probe = probe = self._probe or Probe(matrix, prepared.method, self._steps)
             try:
@@ -135,6 +139,8 @@ class Check:
         counts only as a last resort, once the search for a part of b outside A's range has failed.
         """
         inverse, matrix, found = self._prepared.system.inverse, self._equations.matrix, self._answer.found
+        if self._prepared.system.perturbed:
+            return False
         determined = has_every_pivot(matrix, inverse) and (
             recovers(matrix, inverse, found.x)
             or (self._prepared.careful and contracts(found, self._equations, inverse))

@@ -78,8 +78,8 @@ def scaled_residual(found: Iterate) -> float:
     return max(found.norms.scaled, ROUNDED_SOLUTION * found.rounding.scaled)
 
 
-def probe_directly(matrix: Matrix, inverse: Operator, budget: Budget) -> Sensitivity | Singular | None:
-    """By refinement with a factorisation. None if that settles nothing."""
+def probe_directly(matrix: Matrix, inverse: Operator, budget: Budget) -> Sensitivity | Singular:
+    """By refinement with a factorisation. Unless the result is `direct`, it is only the start for a Probe."""
     equations, r = _homogeneous(matrix), np.empty(matrix.n, matrix.dtype)
     left = equations.measure(_random(matrix), r)
     size, amplification = math.inf, 0.0
@@ -93,7 +93,9 @@ def probe_directly(matrix: Matrix, inverse: Operator, budget: Budget) -> Sensiti
         if size <= _VANISHED_DIRECTLY:
             return Sensitivity(amplification, _DIRECT_SAFETY * amplification, direct=True)
         if not size < _CONTRACTION * before:
-            return Singular(left.largest) if left.at_floor(equations.target) else None
+            if left.at_floor(equations.target):
+                return Singular(left.largest)
+            return Sensitivity(0.0, _SAFETY * amplification if amplification < math.inf else 0.0)
 
 
 def probe_rounded(
@@ -101,11 +103,13 @@ def probe_rounded(
 ) -> Sensitivity | None:
     """None unless factors in single precision converge, for less than it would cost to make them again in double."""
     direct = probe_directly(matrix, system.inverse, budget)
-    if direct is not None:
-        return direct if isinstance(direct, Sensitivity) else None
+    if isinstance(direct, Singular):
+        return None
+    if direct.direct:
+        return direct
     steps = int(min(_ROUNDED_SHARE * setup_work / method.step_work, _MOST_ROUNDED_STEPS))
     try:
-        found = Probe(matrix, method, steps).run(Rules(steps, budget))
+        found = Probe(matrix, method, steps, direct.worst).run(Rules(steps, budget))
     except Halt:
         budget.spend(0)
         return None
@@ -136,9 +140,12 @@ def hangs_on_rounding(equations: MatrixEquations, inverse: Operator, found: Iter
 
 
 class Probe:
-    """By the candidate's own iteration. Like that, it can be abandoned and run again."""
+    """By the candidate's own iteration. Like that, it can be abandoned and run again.
 
-    def __init__(self, matrix: Matrix, method: Method, expected_steps: int) -> None:
+    `worst` is what was seen before. A nearly exact preconditioner can take a slow mode out between two glimpses.
+    """
+
+    def __init__(self, matrix: Matrix, method: Method, expected_steps: int, worst: float = 0.0) -> None:
         self._expected_steps = expected_steps
         equations = _homogeneous(matrix)
         start = equations.measure(_random(matrix))
@@ -148,7 +155,7 @@ class Probe:
         self._to_scaled = 1.0 if uneven else equations.size.scaled / equations.size.plain
         self._next_glimpse = self._aim = _VANISHED / self._to_scaled
         self._vanished = False
-        self.seen = Sensitivity(0.0, 0.0)
+        self.seen = Sensitivity(0.0, worst)
 
     def run(self, rules: Rules) -> Sensitivity | Singular:
         """Raises Halt if it ends with neither."""
