@@ -19,6 +19,8 @@ from benchmarks.harness import ours, print_header, print_row, race
 from benchmarks.trust import reported, tuning_kinds, unseen_kinds
 from benchmarks.trust.reference import error_of
 from benchmarks.trust.suite import Case, cases, reported_cases
+from precondor.matrix.canonical import as_matrix
+from precondor.solver.direct import exact_candidates
 
 WRONG, GOOD, NEAR = 1e-2, 1e-5, 100
 _RESOLUTION = 2.0**-53  # of an error between two rounded vectors
@@ -70,9 +72,10 @@ def show_reported(**options: Any) -> None:
     print_header("system", "status", "attempts", "error", "estimate", "s", "over our best factorisation")
     for case in reported_cases(reported.FLOOR | reported.SLOW_MODES):
         record, (A, b) = measure(case, **options), case.system
-        field = {name: ours(A, b, preconditioner=name) for name in ("auto", "lu_symmetric", "lu")}
+        exact = [each.name for each in exact_candidates(as_matrix(A))]
+        field = {name: ours(A, b, preconditioner=name) for name in ("auto", *exact)}
         times = {name: result.seconds for name, result in race(A, b, field, 3.0).items()}
-        ratio = times["auto"] / min(times["lu_symmetric"], times["lu"])
+        ratio = times["auto"] / min(times[name] for name in exact)
         print_row(case.kind, record.status, record.attempts, record.error, record.estimate, times["auto"], ratio)
 
 
