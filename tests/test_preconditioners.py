@@ -87,14 +87,14 @@ def test_multigrid_repeats_and_leaves_the_global_generator_alone():
     assert np.array_equal(before, np.random.get_state()[1])  # noqa: NPY002
 
 
-def test_elasticity_gains_from_detected_blocks_and_from_rigid_body_modes():
+def test_plane_elasticity_needs_no_hints():
     A, modes = pyamg.gallery.linear_elasticity((40, 40))
     A, b = sp.csr_array(A), np.ones(A.shape[0])
     scalar, detected, told = (
         precondor.solve(A, b, preconditioner="amg_sa+cg", **hints).iterations
         for hints in ({"block_size": 1}, {}, {"block_size": 2, "near_null": modes})
     )
-    assert told < detected < scalar
+    assert detected <= told + 2 < scalar / 2
     assert told <= 20
 
 

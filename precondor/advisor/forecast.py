@@ -11,6 +11,9 @@ _METHOD_PRIORS = {"gmres": 1.0, "bicgstab": 1.1}
 _SYMMETRIC_METHOD_PRIOR = 0.6
 # Today's counted set-up is factor · (the learnt one) ** power, in products: a fit to 67 collection and tuning systems.
 _CHOLESKY_FACTOR, _LU_FACTOR, _SUPERNODAL_POWER, _SUBSTITUTION_POWER = 0.92, 1.44, 0.81, 0.75
+# Today's set-up and iteration over the learnt ones, on the tuning kinds and the large grids.
+_MULTIGRID_SHARES = {"amg_sa": (0.4, 0.6), "schur": (0.65, 0.6)}
+_LEVELS_SECONDS = 5e-3  # what the levels' fixed costs take, now as then
 _NO_MATCHING = 0.9  # of lu_symmetric's set-up, at most
 _ROW_WISE_SECONDS = 3e-3  # a shorter factorisation has no supernodes
 _OVERHEAD = 2000  # work that stands for the fixed costs, which small matrices feel
@@ -47,11 +50,14 @@ def prior(name: str, traits: Traits) -> Forecast:
 
 
 def brought_up_to_date(known: dict[str, Forecast], traits: Traits) -> dict[str, Forecast]:
-    """A model that does not know `cholesky` learnt `lu_symmetric`'s cost without supernodes and dissection.
+    """A model that does not know `cholesky` learnt the costs of a slower multigrid, and of an LU without supernodes.
 
-    That cost still tells of the fill, so both of today's forecasts follow from it. The exact count comes later.
+    The latter still tells of the fill, so both of today's forecasts follow from it. The exact count comes later.
     """
-    if "cholesky" in known or "lu_symmetric" not in known:
+    if "cholesky" in known:
+        return known
+    known = {name: _with_faster_multigrid(name, forecast) for name, forecast in known.items()}
+    if "lu_symmetric" not in known:
         return known
     old, product = known["lu_symmetric"], product_seconds(traits)
 
@@ -62,3 +68,11 @@ def brought_up_to_date(known: dict[str, Forecast], traits: Traits) -> dict[str, 
 
     lu = updated(_LU_FACTOR, 1.0)
     return known | {"lu_symmetric": lu, "cholesky": updated(_CHOLESKY_FACTOR, _NO_MATCHING * lu[0] / old[0])}
+
+
+def _with_faster_multigrid(name: str, learnt: Forecast) -> Forecast:
+    shares = _MULTIGRID_SHARES.get(name.partition("+")[0])
+    if shares is None or learnt.setup_seconds <= _LEVELS_SECONDS:
+        return learnt
+    setup, iteration = (share + (1 - share) * _LEVELS_SECONDS / learnt.setup_seconds for share in shares)
+    return Forecast(setup * learnt.setup_seconds, iteration * learnt.iteration_seconds, learnt.failure)

@@ -1,7 +1,9 @@
 """What a solve may spend, and what it has spent."""
 
+import contextlib
 import math
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from precondor.errors import Halt, Status
@@ -59,3 +61,10 @@ class Budget:
     def reserve(self, size: float, purpose: str) -> None:
         self.require(size, purpose)
         self.memory -= size
+
+    @contextlib.contextmanager
+    def holding(self, size: float, purpose: str) -> Iterator[None]:
+        """Reserves memory for a while."""
+        self.reserve(size, purpose)
+        yield
+        self.memory += size

@@ -9,17 +9,22 @@ from typing import Any
 VISIT = 5  # of a list entry, in the search for a fill-reducing order
 ROW_LU_ENTRY, ROW_LU_MULTIPLICATION = 20.0, 0.8
 SUBSTITUTION = 1.2  # of a product's work; a substitution waits on its own results, where a product does not
+PRODUCT_TERM, PRODUCT_MULTIPLICATION, PRODUCT_ROW = 2.0, 0.3, 6.0  # of two sparse matrices; a term is a block
+RENUMBERED_ENTRY, STRENGTH_ENTRY, INTERPOLATION_PATH = 4.0, 5.0, 5.0
 SINGLE_GAIN = 1.7  # of a supernodal factorisation in single precision
 
 _GRAPH_CALL = 2e4
 _PANEL_ENTRY, _PANEL_MULTIPLICATION, _PANEL_ROW, _PANEL_CALL = 10.0, 0.07, 250.0, 2e6
 _PANEL_COMPLEX_ENTRY, _PANEL_COMPLEX_MULTIPLICATION = 2.0, 4.0
-_PRODUCT_TERM = 5
 _SUPERLU_ENTRY, _SUPERLU_MULTIPLICATION, _SUPERLU_CALL = 35.0, 0.25, 1e6
 _ROW_LU_COMPLEX, _SUPERLU_COMPLEX = 2.0, 2.5  # a complex multiplication, in real ones
 
 
 # Analysing
+
+
+def advice(entries: int, n: int) -> float:
+    return 20 * (entries + 2 * n) + 1e6
 
 
 def greedy_matching(entries: int) -> float:
@@ -131,20 +136,32 @@ def splitting_a_saddle_point(entries: int) -> float:
     return 30 * entries + 2e6
 
 
-def multigrid_level(entries: int, n: int) -> float:
-    return 1.2e6 + 15 * entries + 100 * n
+def breadth_first(entries: int, n: int) -> float:
+    return 3 * entries + 40 * n
 
 
-def classical_coarsening(two_step_paths: int) -> float:
-    return 5 * two_step_paths
+def multigrid_level(blocks: int, n: int) -> float:
+    return 4e5 + blocks + 40 * n
+
+
+def classical_splitting(entries: int, n: int) -> float:
+    return 20 * entries + 30 * n
 
 
 def aggregation(entries: int, n: int) -> float:
-    return 25 * entries + 100 * n
+    return entries + 30 * n
 
 
-def matrix_product(terms: int, left_entries: int) -> float:
-    return _PRODUCT_TERM * (terms + 4 * left_entries)
+def damping(entries: int, n: int) -> float:
+    return 2 * entries + 25 * n
+
+
+def seeking_rotations(entries: int, n: int) -> float:
+    return 1.5 * entries + 40 * n
+
+
+def packing(entries: int, n: int) -> float:
+    return 5 * entries + 30 * n
 
 
 # Applying
@@ -152,6 +169,11 @@ def matrix_product(terms: int, left_entries: int) -> float:
 
 def permuting_there_and_back(n: int) -> float:
     return 4 * n
+
+
+def rounded_product(entries: int, rows: int, block_area: int) -> float:
+    """With a matrix of multigrid's, in single precision."""
+    return (0.7 if block_area == 1 else 0.45) * entries + 3 * rows
 
 
 def supernodal_solve(entries: int, entry_bytes: int, n: int) -> float:

@@ -9,6 +9,7 @@ import numpy as np
 
 from precondor.compiled.jit import Array, kernel, signed, sparse_kernel, unsigned
 from precondor.compiled.operator import Operator, bind
+from precondor.compiled.small import invert
 from precondor.cost.budget import SLICE_WORK
 from precondor.cost.work import block_substitution, gathering_blocks
 from precondor.factor.adjoint import TwoWay
@@ -71,32 +72,6 @@ def _count_blocks(starts: Array, columns: Array, size: int, seen: Array) -> int:
     return count
 
 
-@kernel
-def _invert(block: Array, scratch: Array, size: int) -> bool:
-    """Gauss-Jordan elimination with partial pivoting, in place. False if the block is singular."""
-    for k in range(size * size):
-        scratch[k], block[k] = block[k], k // size == k % size
-    for k in range(size):
-        best = k
-        for i in range(k + 1, size):
-            if abs(scratch[i * size + k]) > abs(scratch[best * size + k]):
-                best = i
-        if not abs(scratch[best * size + k]) > 0:
-            return False
-        inverse = 1 / scratch[best * size + k]
-        for part in (scratch, block):
-            for j in range(size):
-                swapped = part[best * size + j] * inverse
-                part[best * size + j] = part[k * size + j]
-                part[k * size + j] = swapped
-        for i in range(size):
-            factor = scratch[i * size + k] if i != k else scratch.dtype.type(0)
-            for j in range(size):
-                scratch[i * size + j] -= factor * scratch[k * size + j]
-                block[i * size + j] -= factor * block[k * size + j]
-    return True
-
-
 @sparse_kernel
 def _subtract_product(state: _Blocks, left: Array, right: Array, target: Array) -> None:
     size = len(state.size)
@@ -131,7 +106,7 @@ def _eliminate(state: _Blocks, place: Array, first: int) -> tuple[int, float, bo
                     _subtract_product(state, factor, values[at * area :], values[place[columns[at]] * area :])
                     work += 0.4 * area * size
             work += 2 * (starts[j + 1] - diagonal_at[j]) + area * size
-        if not _invert(values[place[i] * area :], scratch, size):
+        if not invert(values[place[i] * area :], scratch, size):
             return i, work, True
         work += 4 * area * size
     return len(place), work, False

@@ -12,15 +12,17 @@ import scipy.sparse as sp
 
 from precondor.compiled.jit import Array, kernel
 from precondor.compiled.operator import Operator, apply, bind
-from precondor.compiled.sparse import bytes_of, rows_of
+from precondor.compiled.sparse import Rows, bytes_of, csr_of, rows_of
 from precondor.cost import work
 from precondor.factor import adjoint
 from precondor.factor.adjoint import TwoWay
 from precondor.krylov.method import Preconditioned
 from precondor.matrix.traits import zero_diagonal
+from precondor.multigrid.blocks import scalar_blocks
+from precondor.multigrid.crew import Crew
+from precondor.multigrid.products import product
 from precondor.preconditioners.amg_sa import aggregation_cycle
 from precondor.preconditioners.base import Setup, failure
-from precondor.preconditioners.multigrid import multiply
 
 
 class _Blocks(NamedTuple):
@@ -47,7 +49,8 @@ def set_up(setup: Setup) -> Preconditioned:
     F, G, B = upper[:, first], upper[:, second], matrix.csr[second][:, first]
     inverse_diagonal = sp.diags_array(1 / F.diagonal(), format="csr")
     scaled_G = inverse_diagonal @ G
-    L = multiply(B, scaled_G, budget)
+    left, right = (scalar_blocks(rows_of(each), each.shape[1]) for each in (B, scaled_G))
+    L = csr_of(Rows(*product(left, right, Crew(1, budget))[:3]), len(second))
     L.sort_indices()
     if matrix.traits.hermitian and np.median(np.abs(F.sum(axis=1) / F.diagonal())) < 0.01:
         sizes = L.diagonal()

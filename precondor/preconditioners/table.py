@@ -51,6 +51,7 @@ class Preconditioner:
     pivots_freely: bool = False  # so only a singular matrix defeats it
     halves_the_work: bool = False  # of any other factorisation, where it applies
     for_small_systems: bool = False  # which go straight to it
+    compiles_by_matrix: bool = False  # its kernels depend on the nodes and elements that it finds
     xabclib: bool = False  # one of Xabclib's six
 
 
@@ -120,17 +121,19 @@ PRECONDITIONERS = {
         "hypre coarsens and smooths differently, and must be installed",
         objection=objections.needs_real_nonzero_diagonal,
         parameters=(amg_rs.STRENGTH, multigrid.SWEEPS),
+        compiles_by_matrix=True,
     ),
     "amg_sa": Preconditioner(
         amg_sa.set_up,
         "smoothed-aggregation multigrid",
-        (200, 250),
+        (100, 200),
         3,
         "-pc_type gamg -pc_gamg_type agg",
         "GAMG aggregates and smooths differently",
         objection=objections.needs_nonzero_diagonal,
         methods=("gmres", "cg"),
         parameters=(amg_sa.STRENGTH, multigrid.SWEEPS),
+        compiles_by_matrix=True,
     ),
     "ilu_robust": Preconditioner(
         ilu_robust.set_up,
@@ -162,6 +165,7 @@ PRECONDITIONERS = {
         "PETSc approximates both blocks differently",
         objection=objections.needs_zero_block,
         symmetric=False,
+        compiles_by_matrix=True,
     ),
     "lu": Preconditioner(
         lu.set_up,

@@ -20,6 +20,9 @@ def main() -> None:
     precondor.recommend(A, service="")
     for name in CANDIDATES:
         precondor.solve(A + A.T, np.ones(A.shape[0]), preconditioner=name, service="", raise_on_failure=False)
+    # Multigrid renumbers a mesh whose neighbours lie far apart, and has its own way with a flow.
+    shuffled = np.random.default_rng(0).permutation(A.shape[0])
+    precondor.solve(A[shuffled][:, shuffled], np.ones(A.shape[0]), preconditioner="amg_sa", service="")
     # The checks of the error have kernels too.
     precondor.solve(A, np.ones(A.shape[0]), candidates=["ilu0"], policy="accuracy", service="")
     # Only large systems call for dissection, panels in either precision, and partners for a zero diagonal.

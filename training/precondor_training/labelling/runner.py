@@ -17,6 +17,7 @@ from typing import Any
 from precondor.errors import InputError
 from precondor.matrix.canonical import as_matrix
 from precondor.matrix.files import read_matrix
+from precondor.preconditioners import candidates
 from precondor_training.labelling.table import Timing
 from precondor_training.labelling.timing import likely_order, standard_rhs, time_candidate, warm_up
 
@@ -92,6 +93,8 @@ class _Child:
 
     def warm_up(self, candidate: str) -> None:
         _warm_up_once(candidate, self.matrix.dtype, self.matrix.traits.block_size if "block" in candidate else 1)
+        if candidates.candidate(candidate).preconditioner.compiles_by_matrix:
+            time_candidate(self.matrix, self.b, candidate, _PREPARATION_SECONDS / 2, steps=1)
 
     def time(self, candidate: str, limit: float) -> Timing:
         return time_candidate(self.matrix, self.b, candidate, limit)

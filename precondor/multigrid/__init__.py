@@ -1,0 +1,1 @@
+"""Algebraic multigrid: nodes, coarsenings, the hierarchy and its cycle."""
