@@ -135,3 +135,17 @@ def test_only_a_system_of_few_entries_is_solved_without_the_network(A, model):
     solution = precondor.solve(A, rhs(A))
     assert_solves(A, solution, rhs(A))
     assert solution.recommendation.model == model
+
+
+@pytest.mark.parametrize("is_complex", [False, True])
+def test_one_uneven_entry_of_a_large_matrix_is_noticed(is_complex):
+    P = systems.hermitian(170) if is_complex else systems.poisson(170)
+    A = (P @ P).sorted_indices()
+    assert A.nnz > 350_000
+    assert as_matrix(A).traits.hermitian
+    for place in (3, A.nnz // 2, A.nnz - 2):
+        for change, hermitian in ((1e-7, False), (1e-11, True)):
+            changed = A.copy()
+            changed.data[place + (A.data[place] == A.data.max())] += change
+            assert as_matrix(changed).traits.hermitian == hermitian
+    assert as_matrix(1j * A.real).traits.complex_symmetric

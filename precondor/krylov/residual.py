@@ -4,11 +4,10 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import types
 
-from precondor.compiled.jit import Array, strict_kernel, unsigned
+from precondor.compiled.jit import Array, intrinsic, strict_kernel, unsigned
 from precondor.compiled.sparse import Rows
-
-_SPLITTER = 2.0**27 + 1
 
 
 class Sizes(NamedTuple):
@@ -69,19 +68,23 @@ def exact_residual(rows: Rows, b: Array, x: Array) -> Array:
     return r
 
 
+@intrinsic
+def _fused(typing: Any, a: Any, b: Any, c: Any) -> Any:
+    """a·b + c, rounded once."""
+    return types.float64(*[types.float64] * 3), lambda context, builder, _, values: builder.fma(*values)
+
+
 @strict_kernel
 def _subtract_exactly(
     starts: Array, columns: Array, values: Array, x: Array, sign: float, r: Array, lost: Array
 ) -> None:
-    """r + lost -= sign·A·x. Dekker's product and Knuth's sum each yield what rounding dropped."""
+    """r + lost -= sign·A·x. A fused product and Knuth's sum each yield what rounding dropped."""
     for i in range(len(r)):
         total, dropped = r[i], lost[i]
         for k in range(unsigned(starts[i]), unsigned(starts[i + 1])):
             a, c = -sign * values[k], x[columns[k]]
-            a_high, c_high = _SPLITTER * a - (_SPLITTER * a - a), _SPLITTER * c - (_SPLITTER * c - c)
-            a_low, c_low, product = a - a_high, c - c_high, a * c
+            product = a * c
             before, total = total, total + product
             added = total - before
-            from_product = a_high * c_high - product + a_high * c_low + a_low * c_high + a_low * c_low
-            dropped += from_product + ((before - (total - added)) + (product - added))
+            dropped += _fused(a, c, -product) + ((before - (total - added)) + (product - added))
         r[i], lost[i] = total, dropped

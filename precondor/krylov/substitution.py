@@ -27,6 +27,8 @@ def substitute(equations: MatrixEquations, system: Preconditioned, start: Iterat
                 x += found.x
         latest = equations.measure(x, r)
         if not (latest.meets(equations.target) or latest.above_floor < _USEFUL_GAIN * found.above_floor):
+            if history and (run := arrival(found, equations.target, latest.norms.plain / found.norms.plain)):
+                return dataclasses.replace(run, history=history)
             break
         found = latest
         history.append(found.norms.plain / equations.size.plain)

@@ -12,6 +12,8 @@ from precondor.compiled.vectors import EPSILON
 NO_ENTRY = -1
 LARGEST_BLOCK = 8
 _ASYMMETRY = 1e-10  # what assembly in floating point may leave, relative to the two rows
+_PRODUCT_ASYMMETRY = 1e-13  # so far below it that an asymmetry is most unlikely to cancel that well
+_MANY_ENTRIES, _LONG_ROW, _FIRST_SHARE = 300_000, 10, 50
 _SAMPLED_BLOCKS = 100
 
 
@@ -52,8 +54,20 @@ def traits_of(rows: Rows, diagonal_at: Array, diagonal: Array, row_max: Array) -
 
 def is_symmetric(rows: Rows, row_max: Array, conjugate: bool, ignored: Array | None = None) -> bool:
     """Apart from the rows and columns that are `ignored`."""
-    ignored = np.zeros(len(row_max), np.bool_) if ignored is None else ignored
-    return _is_symmetric(rows, row_max, conjugate, ignored, rows.starts[:-1].copy())
+    n, ignored = len(row_max), np.zeros(len(row_max), np.bool_) if ignored is None else ignored
+    if len(rows.values) > max(_MANY_ENTRIES, _LONG_ROW * n):
+        if not _is_symmetric(rows, row_max, conjugate, ignored, rows.starts[:-1].copy(), n // _FIRST_SHARE):
+            return False
+        if _multiplies_like_its_mirror_image(rows, row_max, conjugate):
+            return True
+    return _is_symmetric(rows, row_max, conjugate, ignored, rows.starts[:-1].copy(), n)
+
+
+def _multiplies_like_its_mirror_image(rows: Rows, row_max: Array, conjugate: bool) -> bool:
+    """On a fixed random vector. For long rows that is several times faster than looking each entry's image up."""
+    gaps = np.zeros(len(row_max), rows.values.dtype)
+    _subtract_mirrored(rows, conjugate, np.random.default_rng(0).uniform(1, 2, len(row_max)), gaps)
+    return bool((np.abs(gaps) <= _PRODUCT_ASYMMETRY * row_max).all())
 
 
 def zero_diagonal(diagonal: Array, row_max: Array) -> Array:
@@ -62,10 +76,10 @@ def zero_diagonal(diagonal: Array, row_max: Array) -> Array:
 
 
 @kernel
-def _is_symmetric(rows: Rows, row_max: Array, conjugate: bool, ignored: Array, cursor: Array) -> bool:
+def _is_symmetric(rows: Rows, row_max: Array, conjugate: bool, ignored: Array, cursor: Array, count: int) -> bool:
     """Row j is asked for ever later columns, so its cursor only advances. What it passes over has no mirror image."""
     starts, columns, values = rows
-    for i in range(len(cursor)):
+    for i in range(count):
         uneven = False
         for k in range(unsigned(cursor[i]), unsigned(starts[i + 1])):
             j, gap = columns[k], values[k]
@@ -83,6 +97,18 @@ def _is_symmetric(rows: Rows, row_max: Array, conjugate: bool, ignored: Array, c
         if uneven:
             return False
     return True
+
+
+@sparse_kernel
+def _subtract_mirrored(rows: Rows, conjugate: bool, x: Array, gaps: Array) -> None:
+    starts, columns, values = rows
+    for i in range(len(x)):
+        own, total = x[i], values.dtype.type(0)
+        for k in range(unsigned(starts[i]), unsigned(starts[i + 1])):
+            j, value = columns[k], values[k]
+            total += value * x[j]
+            gaps[j] -= (value.conjugate() if conjugate else value) * own
+        gaps[i] += total
 
 
 @sparse_kernel

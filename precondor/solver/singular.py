@@ -96,7 +96,9 @@ def _may_hold_a_closed_piece(rows: Rows, leaking: Array) -> bool:
     for step in range(2 * n):
         i = step if step < n else 2 * n - 1 - step
         for k in range(rows.starts[i], rows.starts[i + 1]):
-            leaking[i] |= leaking[rows.columns[k]] and rows.values[k] != 0
+            if leaking[i]:
+                break
+            leaking[i] = leaking[rows.columns[k]] and rows.values[k] != 0
     return not leaking.all()
 
 

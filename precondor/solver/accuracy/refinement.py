@@ -17,6 +17,7 @@ from precondor.solver.verdict import Answer, Demands, Knowledge
 _SPARE_DIGITS = 1e-4  # digits are cheap here, so it goes this far below the limit
 CONTRACTION = 0.7  # the least that a correction must gain on the last
 _SURE_CONTRACTION = 0.3
+_STEADY = 0.05  # of the way to the target
 _MOST_CORRECTIONS, _SETTLING_STEPS = 40, 5
 
 
@@ -78,9 +79,12 @@ class Refinement:
         r, target = np.empty_like(self._found.x), self._demands.target
         least = found = self._equations.measure(self._found.x, r)
         for _ in range(_SETTLING_STEPS):
-            found = self._equations.measure_sum(found.x, self._inverse(r), r)
+            before, found = found.norms.plain, self._equations.measure_sum(found.x, self._inverse(r), r)
             least = found if found.norms.plain < least.norms.plain else least
             if not target.plain < found.norms.plain < math.inf:
+                break
+            # The rounding errors of many rows add up to much the same every time.
+            if abs(found.norms.plain - before) < _STEADY * (before - target.plain):
                 break
         raise_pending()
         meets = least.meets(target)
