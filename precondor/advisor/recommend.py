@@ -30,12 +30,16 @@ class Advisor:
             if not isinstance(getattr(self, name), str | None):
                 raise InputError(f"{name} must be a string.")
 
+    @property
+    def url(self) -> str | None:
+        return os.environ.get("PRECONDOR_SERVICE") if self.service is None else self.service
+
     def advise(
         self, matrix: Matrix, names: tuple[str, ...], solves: int, block_size: int | None = None, hurry: bool = False
     ) -> Recommendation:
         """`hurry` lets a small system go straight to a complete factorisation."""
         traits = dataclasses.replace(matrix.traits, block_size=block_size) if block_size else matrix.traits
-        url = os.environ.get("PRECONDOR_SERVICE") if self.service is None else self.service
+        url = self.url
         small = matrix.nnz < SMALL_ENTRIES and for_small_systems(names)
         if hurry and small and not url and self.model is None:
             return rank_without_network(traits, names, solves)

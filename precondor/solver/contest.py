@@ -59,9 +59,9 @@ class Contest:
     ) -> None:
         self._executor, self._story, self.prepared = executor, story, prepared
         self._origin = story.best.found
-        self._turns: list[Turn] = []
+        self.turns: list[Turn] = []
         self._waiting: dict[str, Course] = {}
-        self._situation = Situation(outlooks, solves, self._turns, self._waiting)
+        self._situation = Situation(outlooks, solves, self.turns, self._waiting)
         self._steps: Counter[str] = Counter()
         self._needs = math.inf
         self._searched = self._announced = False
@@ -80,10 +80,10 @@ class Contest:
         """A last resort: at the edge of double precision, the choice of pivots decides whether a digit is left."""
         earlier, executor = self._situation, self._executor
         if earlier.ceiling and executor.options.automatic:
-            self._turns, self.prepared, executor.careful = [], None, True
+            self.turns, self.prepared, executor.careful = [], None, True
             self._waiting.clear()
             exact = [outlook for outlook in earlier.outlooks if outlook.exact]
-            self._situation = Situation(exact, 1, self._turns, self._waiting, earlier.ceiling._replace(since=0))
+            self._situation = Situation(exact, 1, self.turns, self._waiting, earlier.ceiling._replace(since=0))
             self._follow_scheduler()
             # The next b has not been searched for a part outside A's range.
             executor.careful = False
@@ -100,7 +100,7 @@ class Contest:
 
     @property
     def last_iteration_work(self) -> float:
-        return self._turns[-1].iteration * self._speed(self.prepared) if self.prepared and self._turns else 0.0
+        return self.turns[-1].iteration * self._speed(self.prepared) if self.prepared and self.turns else 0.0
 
     def _take(self, chosen: Candidate, action: Action) -> Outcome:
         budget, name = self._story.budget, action.name
@@ -110,7 +110,7 @@ class Contest:
             course = self._resume(name) if resumed else self._begin(chosen, action)
         except Halt as halt:
             failed = halt.status != Status.ABANDONED
-            self._turns.append(Turn(name, budget.work - began, needs=halt.needs, built=False, failed=failed))
+            self.turns.append(Turn(name, budget.work - began, needs=halt.needs, built=False, failed=failed))
             return Outcome(Answer(self._story.best.found), halt.status, halt.detail, [])
         self.prepared, ready = course.prepared, budget.work
         progress = Turn(name, ready - began)
@@ -118,7 +118,7 @@ class Contest:
         outcome = course.advance(rules_for(self._story, self._executor, watch, self._steps[name]))
         self._steps[name] += len(outcome.history)
         failed, work = outcome.status != Status.ABANDONED, (budget.work - ready) / self._speed(course.prepared)
-        self._turns.append(progress._replace(iteration=work, needs=self._needs, failed=failed))
+        self.turns.append(progress._replace(iteration=work, needs=self._needs, failed=failed))
         if not failed:
             self._set_aside(name, course)
         return outcome._replace(detail="; ".join(filter(None, ("resumed" * resumed, outcome.detail))))
@@ -159,7 +159,7 @@ class Contest:
         if self._executor.options.policy == "memory":
             return
         self._waiting[name] = course
-        needs = {turn.name: turn.needs for turn in self._turns}
+        needs = {turn.name: turn.needs for turn in self.turns}
         room = _WAITING_SHARE * self._executor.memory
         while len(self._waiting) > _MOST_WAITING or sum(map(self._bytes, self._waiting.values())) > room:
             del self._waiting[max(self._waiting, key=needs.__getitem__)]
@@ -198,7 +198,7 @@ class Contest:
 
     def _is_unbalanced(self) -> bool:
         equations = self._story.task.equations
-        due = len(self._turns) == 1 and self._story.best.found.norms.plain > equations.target.plain
+        due = len(self.turns) == 1 and self._story.best.found.norms.plain > equations.target.plain
         return due and self._blocks(unbalanced_sums(equations.matrix, equations.b))
 
     def _is_hopeless(self, chosen: Candidate, outcome: Outcome) -> bool:
@@ -218,7 +218,7 @@ class Contest:
         defeated = chosen.preconditioner.pivots_freely and outcome.status in (Status.STAGNATION, Status.BREAKDOWN)
         if self._searched or story.obstacle or not (defeated or (singular and chosen.preconditioner.exact)):
             return False
-        self._searched, ceiling = True, scheduler.singular_ceiling(self._turns)
+        self._searched, ceiling = True, scheduler.singular_ceiling(self.turns)
         self._situation, self.prepared = dataclasses.replace(situation, ceiling=ceiling), None
         self._waiting.clear()
         budget = Budget(story.budget.deadline, self._executor.memory, _LEAST_SQUARES_CEILINGS * ceiling.work)

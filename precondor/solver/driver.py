@@ -13,6 +13,7 @@ from precondor.solver import scheduler
 from precondor.solver.contest import Contest, rules_for
 from precondor.solver.course import Course, first_look
 from precondor.solver.executor import Executor, Prepared
+from precondor.solver.experience import MARGIN, Experience, Life, challenger, drift_between, revised, sample_of, seen_in
 from precondor.solver.options import Options
 from precondor.solver.outlooks import favouring_small, outlooks_of
 from precondor.solver.scheduler import Outlook, Situation, Turn
@@ -29,6 +30,9 @@ class Driver:
         self.executor = Executor(matrix, options)
         self.null_space = None if options.null_space is None else NullSpace(matrix, options.null_space)
         self.prepared: Prepared | None = None
+        self.experience = Experience()
+        self._solved = 0  # right-hand sides, with this matrix
+        self._drift = 0.0  # since a stale preconditioner was built
         tuned = options.tuned
         # Advice is sought only once the settings have failed.
         if tuned and tuned.candidate != "auto" and advice is None:
@@ -72,16 +76,61 @@ class Driver:
     def inherit(self, earlier: "Driver") -> None:
         """Takes over what was learnt on a matrix of the same kind."""
         self.first, self.executor.analyses = earlier.first, earlier.executor.analyses
+        self.experience = experience = earlier.experience
+        experience.solves_a_matrix = earlier._solved or experience.solves_a_matrix
+        if self.advice is not earlier.advice:
+            experience.note_advice(
+                self.matrix, {each.name for each in self._outlooks if each.exact} | {self.first.name}
+            )
+        elif experience.advised is None:
+            experience.advised = sample_of(earlier.matrix.rows.values)
         prepared, earlier.prepared = earlier.prepared, None
         if prepared and (analysis := self.executor.analyses.get(prepared.candidate.preconditioner_name)):
             # The order, which may have been most of the first set-up, is not sought again.
             prepared.setup_work = min(prepared.setup_work, analysis.renewal)
             if analysis.renewal < _STALE_STEPS * prepared.method.step_work:
                 prepared = None
-        self.prepared = prepared and self.executor.adopt(prepared)
+        if prepared:
+            prepared.sample = sample_of(earlier.matrix.rows.values) if prepared.sample is None else prepared.sample
+            self._drift = drift_between(prepared.sample, sample_of(self.matrix.rows.values))
+            self.prepared = None if experience.is_stale_resting(self._drift) else self.executor.adopt(prepared)
+
+    @property
+    def has_old_advice(self) -> bool:
+        """Whether it is time to ask again. A service is asked only once."""
+        return not self.options.advisor.url and self.experience.needs_advice(self.matrix)
 
     def run(self, story: Story) -> None:
         """Goes on until the story's x is good enough, or there is shown to be none, or nothing is left to try."""
+        began = story.budget.work
+        self._reconsider()
+        self._pursue(story)
+        self._solved += 1
+        self.experience.spend(story.budget.work - began)
+
+    @property
+    def _solves_ahead(self) -> int:
+        """With one set-up. In a sequence, the last matrix tells more than the caller's guess."""
+        return max(self.experience.solves_a_matrix, self._solved) if self.experience.solves_a_matrix else self.solves
+
+    def _reconsider(self) -> None:
+        """For each matrix of a sequence, and again whenever the solves with it have doubled."""
+        experience, count, prepared = self.experience, self._solved, self.prepared
+        if not experience.solves_a_matrix or count & (count - 1) or 0 < count <= experience.solves_a_matrix:
+            return
+        if self.first.name not in experience.seen or self.options.policy == "memory" or len(self._outlooks) == 1:
+            return
+        outlooks, solves = self._in_order(), self._solves_ahead
+        cost = outlooks[0].cost(solves)
+        if prepared and prepared.life:
+            cost = min(cost, solves * (prepared.life.mean_cost if prepared.stale else outlooks[0].iteration))
+        elif prepared:  # lent by the other side
+            return
+        if name := challenger(outlooks, self.first.name, cost, solves, experience):
+            experience.trials += name not in experience.seen
+            self.first, self.prepared, experience.since_trial = candidate(name), None, 0.0
+
+    def _pursue(self, story: Story) -> None:
         if story.best.found.meets(story.task.equations.target):
             story.best = first_look(self.executor, story.task, story.best.found)
         if not story.is_over and self.prepared and self.prepared.stale:
@@ -95,17 +144,26 @@ class Driver:
             self._contest(story)
 
     def _in_order(self) -> list[Outlook]:
-        return sorted(self._outlooks, key=lambda outlook: outlook.name != self.first.name)
+        outlooks = revised(self._outlooks, self.experience.seen) if self.experience.solves_a_matrix else self._outlooks
+        return sorted(outlooks, key=lambda outlook: outlook.name != self.first.name)
 
     def _contest(self, story: Story) -> None:
         start = story.best.found
-        contest = Contest(self.executor, story, self._in_order(), self.solves, self.prepared)
+        contest = Contest(self.executor, story, self._in_order(), self._solves_ahead, self.prepared)
         self.prepared = None  # so that the contest can free it
         contest.run()
         self.prepared = prepared = contest.prepared
-        if prepared and story.task.is_final(story.best):
-            self.first, work = prepared.candidate, contest.last_iteration_work
-            prepared.work_per_digit = prepared.work_per_digit or work / _digits(start.norms, story.best.found.norms)
+        if not (prepared and story.task.is_final(story.best)):
+            return
+        self.first, spent = prepared.candidate, contest.last_iteration_work
+        prepared.work_per_digit = prepared.work_per_digit or spent / _digits(start.norms, story.best.found.norms)
+        analysis = self.executor.analyses.get(self.first.preconditioner_name)
+        renewal = min(prepared.setup_work, analysis.renewal if analysis else math.inf)
+        prepared.life = (prepared.life or Life(renewal)).after(spent)
+        for outlook in self._outlooks:
+            won = outlook.name == self.first.name
+            if seen := seen_in(contest.turns, outlook, won):
+                self.experience.seen[outlook.name] = seen._replace(setup=renewal) if won else seen
 
     def _reuse(self, story: Story, prepared: Prepared) -> None:
         """Tries the earlier matrix's preconditioner, for as long as that is cheaper than building anew."""
@@ -118,14 +176,22 @@ class Driver:
         assert action
 
         def watch(steps: float) -> None:
-            progress = Turn(stale.name, 0.0, budget.work - began, steps * prepared.method.step_work)
+            spent, needs = budget.work - began, steps * prepared.method.step_work
+            # Fresh factors check x in a step or two. Old ones iterate for that, as long again.
+            check = spent + needs if prepared.system.exact and self.options.automatic and not course.is_checking else 0
+            progress = Turn(stale.name, 0.0, spent, needs + check)
             if scheduler.should_leave(situation, action, progress):
                 raise Halt(Status.ABANDONED, "a new set-up was cheaper")
 
-        outcome = Course(self.executor, prepared, story.task, start).advance(rules_for(story, self.executor, watch))
-        gained = _digits(start.norms, outcome.answer.found.norms)
-        prepared.wasted += max(budget.work - began - prepared.work_per_digit * gained, 0)
-        if not story.task.is_final(outcome.answer) or prepared.wasted > prepared.setup_work:
+        course = Course(self.executor, prepared, story.task, start)
+        outcome = course.advance(rules_for(story, self.executor, watch))
+        spent, life = budget.work - began, prepared.life or Life(prepared.setup_work, usual, 1)
+        solved = story.task.is_final(outcome.answer)
+        if not self._solved:
+            self.experience.note_stale(self._drift, paid=solved and spent < prepared.setup_work + usual)
+        # The mean cost of a solve, with the set-up shared out, is least if it is renewed once a solve costs more.
+        prepared.life = life.after(spent)
+        if not solved or spent > MARGIN * life.mean_cost:
             self.prepared = None
         detail = "; ".join(filter(None, ("reused from an earlier matrix", outcome.detail)))
         story.record(prepared.candidate, outcome._replace(detail=detail))

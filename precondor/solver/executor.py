@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from precondor.compiled.jit import Array
 from precondor.compiled.operator import chain
 from precondor.compiled.sparse import product_operator, work_of
 from precondor.compiled.team import SOLO, Team, allowed_threads
@@ -18,6 +19,7 @@ from precondor.preconditioners.base import Setup
 from precondor.preconditioners.candidates import Candidate
 from precondor.solver.accuracy.probe import Sensitivity, Singular, probe_rounded
 from precondor.solver.accuracy.signs import Signs, signs_of
+from precondor.solver.experience import Life
 from precondor.solver.options import Options
 from precondor.solver.scheduler import SETUP_OVERRUN
 from precondor.solver.settings import THREADS, Settings
@@ -44,7 +46,8 @@ class Prepared:
     careful: bool = False
     stale: bool = False
     work_per_digit: float = 0.0  # when it was fresh
-    wasted: float = 0.0  # the work that staleness has added since
+    life: Life | None = None
+    sample: Array | None = None  # of the entries that it was built from, once they have been replaced
     sensitivity: Sensitivity | Singular | None = None
     measured: int = 0  # answers whose error was measured, and not foreseen
 

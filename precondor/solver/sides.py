@@ -83,7 +83,9 @@ class Sides:
         if (offer := lender.prepared) and share > 0:
             system, per_digit = _mirrored(offer.system), offer.work_per_digit if offer.stale else 0.0
             fresh = dataclasses.replace(offer, system=system, sensitivity=None, measured=0, work_per_digit=per_digit)
-            borrower.prepared = borrower.executor.house(dataclasses.replace(fresh, memory=copied, memory_left=share))
+            borrower.prepared = borrower.executor.house(
+                dataclasses.replace(fresh, life=None, memory=copied, memory_left=share)
+            )
             self._offered |= {offer.system.inverse, system.inverse}
         if borrower.prepared is None:
             lender.prepared = None

@@ -86,7 +86,9 @@ class Solver:
             if matrix.n != old.matrix.n:
                 raise InputError(f"The new matrix has {matrix.n:,} rows, but this Solver's has {old.matrix.n:,}.")
             alike = matrix.dtype == old.matrix.dtype and _same_options(old, matrix)
-            new = Sides(Driver(matrix, old.options, old.solves, old.advice if alike else None))
+            new = Sides(
+                Driver(matrix, old.options, old.solves, old.advice if alike and not old.has_old_advice else None)
+            )
             if alike:
                 new.inherit(self._sides)
             self._sides, self._complex_sides = new, None
