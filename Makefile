@@ -25,10 +25,11 @@ lint: $(VENV)/.dev
 
 petsc: $(PETSC)/.ready
 
-# The first run assembles the systems. ARGS goes to both parts, as in ARGS='--kinds tuning --threads 2'.
+# The first run assembles the systems. ARGS goes to each part, as in ARGS='--kinds tuning --threads 2'.
 applications: applications-environment
 	$(PETSC)/bin/python -m benchmarks.applications headline $(ARGS)
 	$(PETSC)/bin/python -m benchmarks.applications direct $(ARGS)
+	$(PETSC)/bin/python -m benchmarks.applications iterative $(ARGS)
 
 applications-environment: $(PETSC)/.applications
 
@@ -46,7 +47,7 @@ $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/uv
 
 $(PETSC)/.ready: pyproject.toml constraints.txt | $(BIN)/uv
 	micromamba create --quiet --yes --prefix $(abspath $(PETSC)) --channel conda-forge python=3.11 petsc4py 'mumps-mpi=5.8'
-	$(INSTALL) --python $(PETSC)/bin/python --editable '.[label]' pytest pytest-timeout
+	$(INSTALL) --python $(PETSC)/bin/python --editable '.[label]' pyamg pytest pytest-timeout
 	touch $@
 
 $(PETSC)/.applications: $(PETSC)/.ready

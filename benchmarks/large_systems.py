@@ -92,6 +92,17 @@ def cantilever3d() -> Any:
     return skfem.condense(A, D=basis.get_dofs(lambda x: x[0] == 0), expand=False)
 
 
+def rigid_body_modes(points: Array, components: Array) -> Array:
+    """From the place and the component of each unknown."""
+    directions = np.eye(3)[components]
+    return np.hstack([directions, np.cross(points, directions)])
+
+
+def cantilever_modes() -> Array:
+    points = np.repeat((nodes := _beam().p.T)[nodes[:, 0] > 0], 3, axis=0)
+    return rigid_body_modes(points, np.arange(len(points)) % 3)
+
+
 def biharmonic2d() -> Any:
     ends = sp.diags_array(np.r_[2.0, np.zeros(148), 2.0])
     return laplacian(150, 2) @ laplacian(150, 2) + sp.kronsum(ends, ends)

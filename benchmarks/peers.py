@@ -2,7 +2,7 @@
 
 import functools
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -151,6 +151,27 @@ def petsc_checked(A: Any, b: Array, options: str, bar: float, definite: bool, fl
             return checked(A, b, solve, bar)
 
     return run
+
+
+def petsc_loop(steps: Sequence[tuple[Any, Array]], options: str, definite: bool) -> Iterator[Array]:
+    """Each step's checked x. The matrices have one pattern, so PETSc keeps its analysis.
+
+    An iteration starts from the last x, where that is better than zero.
+    """
+    from petsc4py import PETSc
+
+    own = stored_diagonal(steps[0][0])
+    matrix = PETSc.Mat().createAIJWithArrays(own.shape, (own.indptr, own.indices, own.data), comm=PETSc.COMM_SELF)
+    with _petsc_solver(matrix, options, _MOST_STEPS) as solve:
+        x = np.zeros(own.shape[0])
+        for A, b in steps:
+            own.data[:] = A.data if A.nnz == own.nnz else stored_diagonal(A).data
+            matrix.assemble()
+            matrix.setOption(PETSc.Mat.Option.SPD, definite)
+            r = b if "preonly" in options else b - A @ x
+            x, r = (x, r) if np.linalg.norm(r) < np.linalg.norm(b) else (0 * x, b)
+            x = x + checked(A, r, solve, RTOL * np.linalg.norm(b) / np.linalg.norm(r))[0]
+            yield x
 
 
 def _scipy_cg(A: Any, b: Array, rtol: float, M: Any) -> tuple[Array, int]:

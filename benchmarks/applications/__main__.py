@@ -2,6 +2,7 @@
 
 headline  the bare call against the fastest peer on each system
 direct    our factorisations against the direct peers and SciPy's splu
+iterative our best candidate against the expert, multigrid's own measures, and four sequences
 peers     every peer's time on each system, without running ours
 build     only assembles the systems that are not on disk yet
 
@@ -15,25 +16,27 @@ import sys
 import warnings
 
 import precondor
-from benchmarks.applications import catalogue
-from benchmarks.applications.direct import SECTIONS
+from benchmarks.applications import catalogue, direct, iterative
 from benchmarks.applications.headline import headline
 from benchmarks.applications.survey import Run, load_peers, problem_of, survey
 from benchmarks.applications.timing import limit_threads, winner
 from benchmarks.harness import print_header, print_row
+
+PARTS = {"direct": direct.SECTIONS, "iterative": iterative.SECTIONS}
 
 
 def _command_line() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         "python -m benchmarks.applications", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("command", choices=("headline", "direct", "peers", "build"), nargs="?", default="headline")
+    parser.add_argument("command", choices=("headline", *PARTS, "peers", "build"), nargs="?", default="headline")
     parser.add_argument("--kinds", choices=("tuning", "test", "all"), default="all")
     names = [entry.name for entry in catalogue.ENTRIES]
     parser.add_argument("--only", nargs="+", choices=names, default=names, metavar="NAME", help=", ".join(names))
     parser.add_argument("--threads", type=int, default=1, help="for us and for the peers")
     parser.add_argument("--reuse-peers", action="store_true", help="run no peer that has a stored time")
-    parser.add_argument("--sections", nargs="+", choices=SECTIONS, default=SECTIONS, help="of `direct`")
+    sections = [section for part in PARTS.values() for section in part]
+    parser.add_argument("--sections", nargs="+", choices=sections, default=sections, help="of `direct` or `iterative`")
     arguments = parser.parse_args()
     arguments.entries = [
         entry for entry in catalogue.ENTRIES if entry.name in arguments.only and arguments.kinds in ("all", entry.split)
@@ -74,9 +77,10 @@ def main() -> None:
     load_peers()
     limit_threads(run.threads)
     warnings.simplefilter("ignore", precondor.PrecondorWarning)  # the status is in the table
-    if arguments.command == "direct":
-        for section in arguments.sections:
-            SECTIONS[section](run)
+    if arguments.command in PARTS:
+        for name, section in PARTS[arguments.command].items():
+            if name in arguments.sections:
+                section(run)
     else:
         {"headline": headline, "peers": _print_peers}[arguments.command](run)
 

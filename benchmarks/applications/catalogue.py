@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from benchmarks.harness import CACHE
+from benchmarks.harness import CACHE, cached
 from precondor.compiled.jit import Array
 
 FOLDER = CACHE / "applications"
@@ -82,6 +82,12 @@ ENTRIES = (
 )
 # The Newton step after `power_flow`: the same pattern with other values. It serves only to time refactoring.
 NEXT_POWER_FLOW = Entry("power_flow_next", "networks")
+SEQUENCES = (
+    Entry("topology3d", "sequences", three_d=True, definite=True),
+    Entry("navier_stokes", "sequences"),
+    Entry("time_loop", "sequences"),
+    Entry("load_curve", "sequences"),
+)
 
 
 def assemble(entries: Iterable[Entry]) -> None:
@@ -93,16 +99,41 @@ def assemble(entries: Iterable[Entry]) -> None:
                 worker.submit(_assemble, entry).result()
 
 
-def _assemble(entry: Entry) -> None:
+def rigid_body_modes(name: str) -> Array:
+    """Of a 3-D elasticity system. Only the measure of what such a hint is worth may use them."""
+
+    def make() -> Array:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as worker:
+            return worker.submit(_made, "elasticity", f"{name}_modes").result()
+
+    return cached(FOLDER / f"{name}_modes.pickle", make)
+
+
+def _made(kind: str, name: str) -> Any:
     os.environ["FIPY_SOLVERS"] = "scipy"  # or FiPy would find PETSc, and assemble into its matrices
-    module = importlib.import_module(f"{__package__}.assembly.{entry.kind.replace(' ', '_')}")
-    save(entry.path, getattr(module, entry.name)())
+    return getattr(importlib.import_module(f"{__package__}.assembly.{kind.replace(' ', '_')}"), name)()
 
 
-def load(entry: Entry) -> System:
+def _assemble(entry: Entry) -> None:
+    made = _made(entry.kind, entry.name)
+    # The first step comes last, since its file says that the entry is whole.
+    for step, system in reversed(list(enumerate([made] if isinstance(made, System) else made))):
+        save(_path_of(entry, step), system)
+
+
+def _path_of(entry: Entry, step: int) -> Path:
+    return entry.path.with_suffix(f".{step}.npz") if step else entry.path
+
+
+def load_sequence(entry: Entry) -> list[System]:
+    assemble([entry])
+    return [load(entry, step) for step in range(len(list(FOLDER.glob(f"{entry.name}.*npz"))))]
+
+
+def load(entry: Entry, step: int = 0) -> System:
     """Bare CSR and b."""
     assemble([entry])
-    with np.load(entry.path) as arrays:
+    with np.load(_path_of(entry, step)) as arrays:
         b = arrays["b"]
         return System(sp.csr_array((arrays["data"], arrays["indices"], arrays["indptr"]), shape=(len(b),) * 2), b)
 

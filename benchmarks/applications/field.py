@@ -56,11 +56,13 @@ def _rslab(symmetric: bool, threads: int, A: Any, b: Array, bar: float) -> tuple
     return peers.checked(A, b, lambda residual, _: (factors.solve(residual), 0), bar)
 
 
-def _iterative(entry: Entry) -> list[Peer]:
+def petsc_options(entry: Entry) -> dict[str, str]:
     table = peers.FOR_DEFINITE if entry.definite else peers.FOR_OTHERS
-    options = {name: each for name, each in table.items() if "preonly" not in each}
-    if entry.three_d:
-        options = {name: f"{each} {_HYPRE_3D}" if "hypre" in each else each for name, each in options.items()}
+    return {name: f"{each} {_HYPRE_3D}" if entry.three_d and "hypre" in each else each for name, each in table.items()}
+
+
+def iterative_peers(entry: Entry) -> list[Peer]:
+    options = {name: each for name, each in petsc_options(entry).items() if "preonly" not in each}
     return [Peer(name, functools.partial(_petsc, each, entry.definite), False) for name, each in options.items()]
 
 
@@ -102,7 +104,7 @@ def _direct(entry: Entry, A: Any, threads: int) -> list[Peer]:
 def peers_for(entry: Entry, A: Any, threads: int) -> list[Peer]:
     """A direct solver leads, since it is sure to end, and its time then limits the iterations."""
     first, *others = _direct(entry, A, threads)
-    return [first, *([] if A.dtype.kind == "c" else _iterative(entry)), *others]
+    return [first, *([] if A.dtype.kind == "c" else iterative_peers(entry)), *others]
 
 
 def refined_lu(entry: Entry) -> Method:

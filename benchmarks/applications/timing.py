@@ -49,9 +49,9 @@ def best_seconds(outcomes: dict[str, Outcome]) -> float:
     return outcomes[name].seconds if name else math.inf
 
 
-def small_like(A: Any) -> System:
+def small_like(A: Any, side: int = 20) -> System:
     """A system of A's type that is solved in no time, to load a solver's code before its clock starts."""
-    small = laplacian(20, 2).astype(A.dtype)
+    small = laplacian(side, 2).astype(A.dtype)
     return System(small, np.ones(small.shape[0], A.dtype))
 
 

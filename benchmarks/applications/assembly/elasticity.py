@@ -12,6 +12,8 @@ from skfem.models.elasticity import lame_parameters, linear_elasticity
 
 from benchmarks.applications.assembly import meshes
 from benchmarks.applications.catalogue import System
+from benchmarks.large_systems import rigid_body_modes
+from precondor.compiled.jit import Array
 
 _STEEL = 210e9
 
@@ -58,23 +60,43 @@ def plate2d() -> System:
     return System(*skfem.condense(bending.assemble(basis), weight, D=walls, expand=False))
 
 
-def block3d_p1() -> System:
-    """A steel bearing block, clamped at one end, with a load on its bore."""
+def _block() -> Any:
     bore = occ.Cylinder((1.4, 0, 0.5), occ.Y, r=0.2, h=1)
     bore.faces.name = "bore"
     mesh = meshes.mesh_of(meshes.box((2, 1, 1)) - bore, 0.0385)
-    space = ng.VectorH1(mesh, order=1, dirichlet="left")
+    return ng.VectorH1(mesh, order=1, dirichlet="left")
+
+
+def block3d_p1() -> System:
+    """A steel bearing block, clamped at one end, with a load on its bore."""
+    space = _block()
     u, v = space.TnT()
     return meshes.assembled(space, strain_energy(u, v, _STEEL, 0.3), ng.CF((0, 0, -1e6)) * v * ng.ds("bore"))
 
 
-def girder3d_p2() -> System:
-    """A cantilevered I-beam, twenty times as long as it is high, under its own weight."""
+def block3d_p1_modes() -> Array:
+    space = _block()
+    points = space.mesh.ngmesh.Coordinates()
+    modes = rigid_body_modes(np.tile(points, (3, 1)), np.repeat(np.arange(3), len(points)))
+    return modes[np.flatnonzero(list(space.FreeDofs()))]
+
+
+def _girder() -> Any:
     girder = occ.Box((0, 0, 0), (6, 0.2, 0.3))
     for side in (0, 0.11):
         girder = girder - occ.Box((0, side, 0.025), (6, side + 0.09, 0.275))
     mesh = meshes.for_skfem(meshes.mesh_of(girder, 0.052))
-    basis = skfem.Basis(mesh, skfem.ElementVector(skfem.ElementTetP2()), intorder=2)
+    return skfem.Basis(mesh, skfem.ElementVector(skfem.ElementTetP2()), intorder=2)
+
+
+def girder3d_p2_modes() -> Array:
+    points = _girder().doflocs.T
+    return rigid_body_modes(points, np.arange(len(points)) % 3)[~np.isclose(points[:, 0], 0)]
+
+
+def girder3d_p2() -> System:
+    """A cantilevered I-beam, twenty times as long as it is high, under its own weight."""
+    basis = _girder()
     A = linear_elasticity(*lame_parameters(_STEEL, 0.3)).assemble(basis)
     weight = skfem.LinearForm(lambda v, _: -77e3 * v[2]).assemble(basis)
     return System(*skfem.condense(A, weight, D=basis.get_dofs(lambda x: np.isclose(x[0], 0)), expand=False))

@@ -30,7 +30,7 @@ def stokes3d() -> System:
     return System(*skfem.condense(A, np.zeros_like(known), x=known, D=fixed, expand=False))
 
 
-def _navier_stokes(space: Any, viscosity: float, wind: Any) -> Any:
+def navier_stokes(space: Any, viscosity: float, wind: Any) -> Any:
     (u, p), (v, q) = space.TnT()
     viscous = viscosity * ng.InnerProduct(ng.grad(u), ng.grad(v))
     return (viscous + (ng.grad(u) * wind) * v - ng.div(u) * q - ng.div(v) * p) * ng.dx
@@ -39,7 +39,7 @@ def _navier_stokes(space: Any, viscosity: float, wind: Any) -> Any:
 def _picard(space: Any, viscosity: float, start: Any, steps: int) -> Any:
     state = ng.GridFunction(space)
     state.vec.data = start.vec
-    form = ng.BilinearForm(_navier_stokes(space, viscosity, state.components[0]))
+    form = ng.BilinearForm(navier_stokes(space, viscosity, state.components[0]))
     for _ in range(steps):
         matrix = form.Assemble().mat
         residual = (matrix * state.vec).Evaluate()
@@ -54,16 +54,22 @@ def oseen2d() -> System:
     inflow = ng.GridFunction(space)
     inflow.components[0].Set(ng.CF((6 * ng.y * (0.41 - ng.y) / 0.41**2, 0)), definedon=mesh.Boundaries("left"))
     wind = _picard(space, 1e-3, inflow, 2).components[0]
-    return meshes.assembled(space, _navier_stokes(space, 1e-3, wind), boundary_values=inflow)
+    return meshes.assembled(space, navier_stokes(space, 1e-3, wind), boundary_values=inflow)
 
 
-def newton2d() -> System:
-    """A Newton step for the lid-driven cavity at a Reynolds number of 400, with one pressure pinned."""
+def cavity() -> tuple[Any, Any]:
+    """The lid-driven cavity's space, with one pressure pinned, and the fluid at rest."""
     mesh = meshes.mesh_of(meshes.rectangle(1, 1), 0.0145, 2)
     velocity = ng.VectorH1(mesh, order=2, dirichlet=".*")
     space = velocity * ng.H1(mesh, order=1)
     space.FreeDofs().Clear(velocity.ndof)
     lid = ng.GridFunction(space)
     lid.components[0].Set(ng.CF((1 - (2 * ng.x - 1) ** 8, 0)), definedon=mesh.Boundaries("top"))
-    equations = _navier_stokes(space, 1 / 400, space.TrialFunction()[0])
+    return space, lid
+
+
+def newton2d() -> System:
+    """A Newton step for the cavity at a Reynolds number of 400."""
+    space, lid = cavity()
+    equations = navier_stokes(space, 1 / 400, space.TrialFunction()[0])
     return meshes.newton_step(space, equations, _picard(space, 1 / 400, lid, 3))

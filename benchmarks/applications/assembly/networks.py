@@ -16,8 +16,8 @@ from benchmarks.applications.catalogue import System
 from precondor.compiled.jit import Array
 
 
-def _power_flow_step(number: int) -> System:
-    """Newton's step of that number, from a flat start, on the European grid of 9,241 buses."""
+def newton_steps(loads: list[float]) -> list[System]:
+    """From a flat start, on the European grid of 9,241 buses. Each step has its own factor on all the powers."""
     case = to_ppc(pandapower.networks.case9241pegase(), init="flat")
     base, buses, generators = case["baseMVA"], case["bus"], case["gen"]
     # The export drops the columns for asymmetry and shunt conductance, without which makeYbus fails.
@@ -30,26 +30,27 @@ def _power_flow_step(number: int) -> System:
     angle, size = np.zeros(len(buses)), np.ones(len(buses))
     size[generators[:, GEN_BUS].real.astype(int)] = generators[:, VG].real
     kernel = get_fastest_jacobian_function(turning, pq, numba=True, dist_slack=False)
-    for _ in range(number):
+    steps = []
+    for load in loads:
         voltage = size * np.exp(1j * angle)
-        mismatch = makeSbus(base, buses, generators) - voltage * np.conj(admittance @ voltage)
+        mismatch = load * makeSbus(base, buses, generators) - voltage * np.conj(admittance @ voltage)
         jacobian = create_jacobian_matrix(
             admittance, voltage, slack, turning, turning, pq, kernel, place,
             len(slack), len(pv), len(pq), True, None, False,
         )  # fmt: skip
-        system = System(jacobian, np.r_[mismatch[turning].real, mismatch[pq].imag])
-        step = spsolve(*system)
+        steps.append(System(jacobian, np.r_[mismatch[turning].real, mismatch[pq].imag]))
+        step = spsolve(*steps[-1])
         angle[turning] += step[: len(turning)]
         size[pq] += step[len(turning) :]
-    return system
+    return steps
 
 
 def power_flow() -> System:
-    return _power_flow_step(2)
+    return newton_steps([1.0] * 2)[-1]
 
 
 def power_flow_next() -> System:
-    return _power_flow_step(3)
+    return newton_steps([1.0] * 3)[-1]
 
 
 def _incidence(first: Array, second: Array, nodes: int) -> sp.csr_array:

@@ -30,19 +30,19 @@ def galerkin2d() -> System:
     return meshes.assembled(space, form, source * v * ng.dx)
 
 
-class _Recorder(LinearLUSolver):
+class Recorder(LinearLUSolver):
     """FiPy hands its system to a solver only. This one keeps it, and spares the factorisation."""
 
     system: System
 
     def _solve(self) -> None:
-        self.system = System(self.matrix.matrix.tocsr(), np.array(self.RHSvector))
+        self.system = System(self.matrix.matrix.tocsr(copy=True), np.array(self.RHSvector))
 
 
 def _steady(variable: Any, wind: Any, diffusivity: float, source: Any = 0.0) -> System:
     velocity = fipy.FaceVariable(mesh=variable.mesh, rank=1, value=np.array(wind))
     equation = fipy.PowerLawConvectionTerm(velocity) == fipy.DiffusionTerm(diffusivity) + source
-    recorder = _Recorder()
+    recorder = Recorder()
     equation.solve(variable, solver=recorder)
     return recorder.system
 

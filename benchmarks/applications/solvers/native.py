@@ -5,10 +5,16 @@ import functools
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from precondor.compiled.jit import Array
 
 Substitution = Callable[[Array], Array]  # from b to x
+
+
+class Refactorable(NamedTuple):
+    solve: Substitution
+    refactor: Callable[[Array], None]  # takes new values for the same pattern, and keeps the analysis
 
 
 class RefusedError(Exception):

@@ -1,14 +1,14 @@
 """CHOLMOD, UMFPACK and KLU. They take CSC, so they factorise Aᵀ, which needs no copy, and solve with its transpose."""
 
 import ctypes
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from ctypes import byref, c_int, c_size_t, c_void_p
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from benchmarks.applications.solvers.native import RefusedError, Substitution, address, library
+from benchmarks.applications.solvers.native import Refactorable, RefusedError, Substitution, address, library
 from precondor.compiled.jit import Array
 
 _COMMON_BYTES = 1 << 16  # far more than either library's block of settings, which we leave at their defaults
@@ -99,14 +99,9 @@ def umfpack(A: Any, diagonal_pivots: bool = False) -> Iterator[Substitution]:
         call("free_numeric", byref(numeric))
 
 
-class Refactorable(NamedTuple):
-    solve: Substitution
-    refactor: Callable[[Array], None]  # takes new values for the same pattern, and keeps the pivots
-
-
 @contextmanager
 def refactorable_klu(A: Any) -> Iterator[Refactorable]:
-    """For a real A."""
+    """For a real A. It keeps its pivots too."""
     lib, common, n = library("klu"), ctypes.create_string_buffer(_COMMON_BYTES), A.shape[0]
     pattern = address(A.indptr), address(A.indices)
 
