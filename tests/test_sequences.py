@@ -41,6 +41,7 @@ def test_a_loser_is_charged_what_it_still_needed():
     ]
     seen = [seen_in(turns, outlook, outlook.name == "multigrid") for outlook in OUTLOOKS]
     assert seen == [Seen(1, 100, 10), Seen(7, 8, 5), Seen(400, 1, 1)]
+    assert seen_in([Turn("jacobi", 1)], OUTLOOKS[0], won=False).iteration > 0
 
 
 def test_a_dearer_forecast_gets_a_trial_only_once_the_sequence_can_afford_it():

@@ -117,14 +117,12 @@ class _Descent:
         if choices.low_order and depth < 0:
             return at_vertices(grid, choices.low_order.prolong, choices.low_order.choice)
         if depth == 0 and grid.modes is None and self._scheme.symmetric:
-            choices.places = (
-                choices.places if choices.is_surveyed else rotations.places(grid, self._scalar, crew.budget)
-            )
+            if not choices.is_surveyed:
+                choices.places = rotations.places(grid, self._scalar, crew.budget)
             grid = grid._replace(modes=None if choices.places is None else rotations.rigid_body_modes(choices.places))
         choices.is_surveyed = True
-        transfer = self._scheme.coarsen(
-            grid._replace(depth=depth), choices.by_level[depth] if depth < len(choices.by_level) else None, crew
-        )
+        earlier = choices.by_level[depth] if depth < len(choices.by_level) else None
+        transfer = self._scheme.coarsen(grid._replace(depth=depth), earlier, crew)
         choices.by_level[depth : depth + 1] = [transfer.choice]
         return transfer
 

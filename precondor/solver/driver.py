@@ -79,9 +79,8 @@ class Driver:
         self.experience = experience = earlier.experience
         experience.solves_a_matrix = earlier._solved or experience.solves_a_matrix
         if self.advice is not earlier.advice:
-            experience.note_advice(
-                self.matrix, {each.name for each in self._outlooks if each.exact} | {self.first.name}
-            )
+            factorisations = {each.name for each in self._outlooks if each.exact}
+            experience.note_advice(self.matrix, lasting=factorisations | {self.first.name})
         elif experience.advised is None:
             experience.advised = sample_of(earlier.matrix.rows.values)
         prepared, earlier.prepared = earlier.prepared, None
@@ -109,6 +108,11 @@ class Driver:
         self.experience.spend(story.budget.work - began)
 
     @property
+    def _learns(self) -> bool:
+        """Under the memory policy the order is not by cost, so what was measured would only upset it."""
+        return self.experience.solves_a_matrix > 0 and self.options.policy != "memory" and len(self._outlooks) > 1
+
+    @property
     def _solves_ahead(self) -> int:
         """With one set-up. In a sequence, the last matrix tells more than the caller's guess."""
         return max(self.experience.solves_a_matrix, self._solved) if self.experience.solves_a_matrix else self.solves
@@ -116,9 +120,8 @@ class Driver:
     def _reconsider(self) -> None:
         """For each matrix of a sequence, and again whenever the solves with it have doubled."""
         experience, count, prepared = self.experience, self._solved, self.prepared
-        if not experience.solves_a_matrix or count & (count - 1) or 0 < count <= experience.solves_a_matrix:
-            return
-        if self.first.name not in experience.seen or self.options.policy == "memory" or len(self._outlooks) == 1:
+        is_due = count == 0 or (count > experience.solves_a_matrix and count.bit_count() == 1)
+        if not (is_due and self._learns and self.first.name in experience.seen):
             return
         outlooks, solves = self._in_order(), self._solves_ahead
         cost = outlooks[0].cost(solves)
@@ -144,7 +147,7 @@ class Driver:
             self._contest(story)
 
     def _in_order(self) -> list[Outlook]:
-        outlooks = revised(self._outlooks, self.experience.seen) if self.experience.solves_a_matrix else self._outlooks
+        outlooks = revised(self._outlooks, self.experience.seen) if self._learns else self._outlooks
         return sorted(outlooks, key=lambda outlook: outlook.name != self.first.name)
 
     def _contest(self, story: Story) -> None:

@@ -121,7 +121,8 @@ def seen_in(turns: Sequence[Turn], outlook: Outlook, won: bool) -> Seen | None:
     if not last.built:
         return Seen(last.needs or UNFINISHED_SETUP * last.setup, outlook.iteration, outlook.iteration, last.failed)
     needs = 0.0 if last.failed else min(last.needs, TRUST_DROPPED * spent)
-    return Seen(max(turn.setup for turn in own), spent + needs, outlook.iteration, last.failed and not won)
+    iteration = max(spent + needs, 1.0)  # the scheduler divides by it
+    return Seen(max(turn.setup for turn in own), iteration, outlook.iteration, last.failed and not won)
 
 
 def revised(outlooks: Sequence[Outlook], seen: Mapping[str, Seen]) -> list[Outlook]:
