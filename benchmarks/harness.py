@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numba.core.event import install_recorder
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import precondor
 from precondor.compiled.jit import Array
@@ -79,6 +80,15 @@ def race(
         if time.perf_counter() - began > seconds and not compiled.buffer:
             break
     return best
+
+
+def limit_threads(threads: int) -> None:
+    threadpool_limits(threads)
+    if threads == 1:
+        # CHOLMOD asks for its threads by number. With no active level, every parallel region runs on one.
+        for pool in threadpool_info():
+            if pool["user_api"] == "openmp":
+                ctypes.CDLL(pool["filepath"]).omp_set_max_active_levels(0)
 
 
 def allow_child(seconds: float) -> None:

@@ -6,13 +6,23 @@ Run it to fill the cache ahead of `large`. Delete the folder on another machine,
 import argparse
 import functools
 import math
-import os
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from benchmarks import large_systems, one_blas_thread, peers
-from benchmarks.harness import CACHE, RTOL, Contestant, bar_for, cached, in_child, residual_of, timed
+from benchmarks import large_systems, peers
+from benchmarks.harness import (
+    CACHE,
+    RTOL,
+    Contestant,
+    Result,
+    bar_for,
+    cached,
+    in_child,
+    limit_threads,
+    residual_of,
+    timed,
+)
 from benchmarks.trust.reference import reference
 from precondor.compiled.jit import Array
 from precondor_training.labelling.timing import standard_rhs
@@ -68,6 +78,11 @@ def _refined_lu_residual(name: str, A: Any, b: Array) -> float:
     return residual_of(A, b, found.lu_x) if found else math.nan
 
 
+def _timed_alone(A: Any, b: Array, contestant: Contestant) -> Result:
+    limit_threads(1)  # a fork resets OpenMP, and the BLAS would wait for ever on threads that it was refused
+    return timed(A, b, contestant, time.process_time)
+
+
 def _survey(A: Any, b: Array, bar: float, field: dict[str, Callable[[], Contestant]]) -> dict[str, float]:
     """The processor seconds of the peers that succeed before they are out of the running."""
     seconds: dict[str, float] = {}
@@ -79,7 +94,7 @@ def _survey(A: Any, b: Array, bar: float, field: dict[str, Callable[[], Contesta
             if limit <= given[peer]:
                 continue
             given[peer] = limit
-            result = in_child(functools.partial(timed, A, b, field[peer](), time.process_time), limit)
+            result = in_child(functools.partial(_timed_alone, A, b, field[peer]()), limit)
             if result != "stopped":
                 del given[peer]
             if not isinstance(result, str) and result.meets(bar):
@@ -98,12 +113,9 @@ def command_line(description: str | None) -> argparse.Namespace:
 
 
 def one_thread_for_peers() -> None:
-    # CHOLMOD asks for its threads by number, which only this limit overrides. OpenMP reads it once, on loading.
-    if os.environ.get("OMP_THREAD_LIMIT") != "1":
-        raise SystemExit("Set OMP_THREAD_LIMIT=1, or CHOLMOD runs on several threads.")
     from petsc4py import PETSc  # noqa: F401
 
-    one_blas_thread()
+    limit_threads(1)
 
 
 def main() -> None:

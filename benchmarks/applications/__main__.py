@@ -19,8 +19,8 @@ import precondor
 from benchmarks.applications import catalogue, direct, iterative
 from benchmarks.applications.headline import headline
 from benchmarks.applications.survey import Run, load_peers, problem_of, survey
-from benchmarks.applications.timing import limit_threads, winner
-from benchmarks.harness import print_header, print_row
+from benchmarks.applications.timing import winner
+from benchmarks.harness import limit_threads, print_header, print_row
 
 PARTS = {"direct": direct.SECTIONS, "iterative": iterative.SECTIONS}
 

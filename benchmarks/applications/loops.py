@@ -16,12 +16,13 @@ from benchmarks.applications.catalogue import Entry, System
 from benchmarks.applications.solvers import pardiso, suitesparse
 from benchmarks.applications.solvers.native import RefusedError
 from benchmarks.applications.survey import Run
-from benchmarks.applications.timing import MOST_SECONDS, Outcome, best_seconds, limit_threads, small_like, winner
+from benchmarks.applications.timing import MOST_SECONDS, Outcome, best_seconds, small_like, winner
 from benchmarks.harness import (
     RTOL,
     SPEED_COLUMNS,
     allow_child,
     in_child,
+    limit_threads,
     print_header,
     print_row,
     residual_of,

@@ -7,8 +7,8 @@ from typing import Any, Literal, NamedTuple
 from benchmarks import peers
 from benchmarks.applications import catalogue, field
 from benchmarks.applications.catalogue import Entry
-from benchmarks.applications.timing import MOST_SECONDS, Outcome, Problem, best_seconds, limit_threads, trial
-from benchmarks.harness import bar_for, in_child, residual_of
+from benchmarks.applications.timing import MOST_SECONDS, Outcome, Problem, best_seconds, trial
+from benchmarks.harness import bar_for, in_child, limit_threads, residual_of
 
 _CLOSE = 1.75  # a peer that needed more than this many times the best's time cannot win a later race
 

@@ -1,17 +1,15 @@
 """Times one solver on one system, in a child process, where it can be stopped and may crash."""
 
-import ctypes
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba.core.event import install_recorder
-from threadpoolctl import threadpool_info, threadpool_limits
 
 from benchmarks.applications.catalogue import System
 from benchmarks.applications.field import Method
 from benchmarks.applications.solvers.native import RefusedError
-from benchmarks.harness import RTOL, Contestant, Result, allow_child, in_child, race, timed
+from benchmarks.harness import RTOL, Contestant, Result, allow_child, in_child, limit_threads, race, timed
 from benchmarks.large_systems import laplacian
 
 MOST_SECONDS = 60.0
@@ -53,15 +51,6 @@ def small_like(A: Any, side: int = 20) -> System:
     """A system of A's type that is solved in no time, to load a solver's code before its clock starts."""
     small = laplacian(side, 2).astype(A.dtype)
     return System(small, np.ones(small.shape[0], A.dtype))
-
-
-def limit_threads(threads: int) -> None:
-    threadpool_limits(threads)
-    if threads == 1:
-        # CHOLMOD asks for its threads by number. With no active level, every parallel region runs on one.
-        for pool in threadpool_info():
-            if pool["user_api"] == "openmp":
-                ctypes.CDLL(pool["filepath"]).omp_set_max_active_levels(0)
 
 
 def fastest(A: Any, b: Any, contestant: Contestant, rival_seconds: float = math.inf) -> Result:
