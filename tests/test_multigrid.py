@@ -42,9 +42,9 @@ def grid_of(A):
     return Grid(matrix := blocks_of(A), diagonal_of(matrix), None)
 
 
-def steps(A, name="amg_sa+cg", b=None, **options):
+def steps(A, name="amg_sa+cg", **options):
     """To an x that agrees with SuperLU's."""
-    b = np.ones(A.shape[0]) if b is None else b
+    b = np.ones(A.shape[0])
     solution = precondor.solve(A, b, preconditioner=name, **options)
     exact = spla.spsolve(A.tocsc(), b)
     assert systems.residual(A, solution.x, b) <= 1.01e-8

@@ -14,15 +14,12 @@ from benchmarks import peers
 from benchmarks.applications import catalogue, field
 from benchmarks.applications.catalogue import Entry, System
 from benchmarks.applications.solvers import pardiso, suitesparse
-from benchmarks.applications.solvers.native import RefusedError
 from benchmarks.applications.survey import Run
-from benchmarks.applications.timing import MOST_SECONDS, Outcome, best_seconds, small_like, winner
+from benchmarks.applications.timing import MOST_SECONDS, Outcome, best_seconds, outcome_in_child, small_like, winner
 from benchmarks.harness import (
     RTOL,
     SPEED_COLUMNS,
     allow_child,
-    in_child,
-    limit_threads,
     print_header,
     print_row,
     residual_of,
@@ -92,15 +89,10 @@ def _trial(loop: Loop, steps: list[System], threads: int, rival_seconds: float) 
         return loop(steps)
 
     def work() -> Outcome:
-        limit_threads(threads)
-        try:
-            list(loop([small_like(steps[0].A, 21)]))
-            return _timed(limited, steps)
-        except RefusedError:
-            return Outcome("failed", math.nan)
+        list(loop([small_like(steps[0].A, 21)]))
+        return _timed(limited, steps)
 
-    outcome = in_child(work, MOST_SECONDS)
-    return Outcome(outcome, limit) if isinstance(outcome, str) else outcome
+    return outcome_in_child(work, threads, limit)
 
 
 def kept(steps: list[System], threads: int, story: list[str]) -> Iterator[Array]:

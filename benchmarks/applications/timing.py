@@ -1,6 +1,7 @@
 """Times one solver on one system, in a child process, where it can be stopped and may crash."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,13 +72,22 @@ def trial(method: Method, problem: Problem, threads: int, rival_seconds: float, 
         return method(*problem)
 
     def work() -> Outcome:
-        try:
-            limit_threads(threads)
-            method(*small_like(problem.A), RTOL)
-            result = fastest(problem.A, problem.b, contestant, rival_seconds)
-        except RefusedError:
-            return Outcome("failed", math.nan)
+        method(*small_like(problem.A), RTOL)
+        result = fastest(problem.A, problem.b, contestant, rival_seconds)
         return Outcome("solved" if result.meets(problem.bar) else "failed", result.seconds)
 
-    outcome = in_child(work, MOST_SECONDS)
+    return outcome_in_child(work, threads, limit)
+
+
+def outcome_in_child(work: Callable[[], Outcome], threads: int, limit: float) -> Outcome:
+    """`limit` is the time that `work` allows itself, which a stopped one is known to need."""
+
+    def on_its_threads() -> Outcome:
+        limit_threads(threads)
+        try:
+            return work()
+        except RefusedError:
+            return Outcome("failed", math.nan)
+
+    outcome = in_child(on_its_threads, MOST_SECONDS)
     return Outcome(outcome, limit) if isinstance(outcome, str) else outcome

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from precondor.compiled.hints import opaque, prefetch
 from precondor.compiled.jit import Array, kernel, sparse_kernel, unsigned
 from precondor.compiled.operator import Operator, bind
-from precondor.compiled.team import SOLO, Team, share
+from precondor.compiled.team import SOLO, Team, even_cuts, share
 
 ROW_WORK = 2.0  # what a row costs beside its entries
 _LONG_ROW, _OUT_OF_CACHE = 18, 1_000_000  # entries
@@ -72,10 +72,7 @@ class _Product(NamedTuple):
 
 def product_operator(rows: Rows, team: Team = SOLO, dtype: Any = None) -> Operator:
     n = len(rows.starts) - 1
-    cuts = np.array([0, n])
-    if team.size > 1:
-        done = rows.starts + ROW_WORK * np.arange(n + 1)
-        cuts = np.searchsorted(done, np.linspace(0, done[-1], team.size + 1))
+    cuts = even_cuts(rows.starts + ROW_WORK * np.arange(n + 1), team.size) if team.size > 1 else np.array([0, n])
     state = _Product(rows, cuts, has_long_rows(len(rows.values), n), team.board)
     return Operator(_bind_product, state, rows.values.dtype if dtype is None else dtype, work_of(rows))
 

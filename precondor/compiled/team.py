@@ -6,11 +6,12 @@ runs them, so the answer depends on the team's size alone. The caller takes any 
 """
 
 import contextlib
+import functools
 import os
 import platform
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,30 @@ def allowed_threads(requested: int | None) -> int:
     return min(requested or _MOST_BY_DEFAULT, cores, *(int(s) or cores for s in settings if s.isdecimal()))
 
 
+def even_cuts(progress: Array, parts: int) -> Array:
+    """Part k has rows cuts[k] to cuts[k + 1]. `progress` is the effort before each row, and after the last."""
+    cuts = np.asarray(np.searchsorted(progress, np.linspace(0, progress[-1], parts + 1)))
+    cuts[-1] = len(progress) - 1  # the last rows may be empty
+    return cuts
+
+
+@contextlib.contextmanager
+def in_threads(tasks: Iterable[Callable[[], object]], stop: Callable[[], None]) -> Iterator[None]:
+    """Runs each task beside the caller. On leaving, `stop` makes them end, and they are joined."""
+    workers: list[threading.Thread] = []
+    try:
+        for task in tasks:
+            worker = threading.Thread(target=task, daemon=True)
+            with contextlib.suppress(RuntimeError):  # no thread to be had: the others do its part
+                worker.start()
+                workers.append(worker)
+        yield
+    finally:
+        stop()
+        for worker in workers:
+            worker.join()
+
+
 class Team:
     def __init__(self, size: int) -> None:
         self.size = size
@@ -45,23 +70,17 @@ class Team:
 
     @contextlib.contextmanager
     def at_work(self) -> Iterator[None]:
-        workers: list[threading.Thread] = []
-        try:
-            if self.size > 1:
-                self.board[_STOP] = 1
-                _serve(self.board, 1)  # compiles here, where Ctrl-C is heard
-                self.board[_STOP] = 0
-                for part in range(1, self.size):
-                    worker = threading.Thread(target=self._work, args=(part,), daemon=True)
-                    with contextlib.suppress(RuntimeError):  # no thread to be had: the caller does its part
-                        worker.start()
-                        workers.append(worker)
+        if self.size == 1:
             yield
-        finally:
-            if self.size > 1:
-                self.board[_STOP] = 1
-            for worker in workers:
-                worker.join()
+            return
+        self._stop()
+        _serve(self.board, 1)  # compiles here, where Ctrl-C is heard
+        self.board[_STOP] = 0
+        with in_threads([functools.partial(self._work, part) for part in range(1, self.size)], self._stop):
+            yield
+
+    def _stop(self) -> None:
+        self.board[_STOP] = 1
 
     def _work(self, part: int) -> None:
         while _serve(self.board, part):

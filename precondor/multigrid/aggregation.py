@@ -27,8 +27,8 @@ def coarsen(threshold: float, has_flow: bool, grid: Grid, aggregates: Array | No
     matrix, diagonal, modes, depth = grid
     threshold *= _COARSE_THRESHOLD if depth and not has_flow else 1
     scalar = len(matrix.tall) == 1
-    least, weights = threshold * (1 if scalar else _BLOCK_THRESHOLD), 1 / np.sqrt(np.abs(diagonal.entries))
-    smoother = strong_part(matrix, diagonal.entries, least, weights, crew)
+    least = threshold * (1 if scalar else _BLOCK_THRESHOLD)
+    smoother = strong_part(matrix, diagonal.entries, least, diagonal.scale, crew)
     if aggregates is None:
         aggregates = np.where(np.diff(smoother.starts) > 1, np.int32(_FREE), np.int32(_ALONE))
         _aggregate(smoother.starts, smoother.columns, aggregates)

@@ -47,6 +47,7 @@ class Diagonal(NamedTuple):
 
     entries: Array
     inverse_blocks: Array
+    scale: Array  # on both sides, it gives entries of size one
 
 
 def side(size: int) -> tuple[int, ...]:
@@ -73,7 +74,7 @@ def diagonal_of(matrix: Blocks) -> Diagonal:
     size, dtype = len(matrix.tall), matrix.values.dtype
     entries, blocks = np.empty(matrix.nodes * size, dtype), np.zeros(matrix.nodes * size * size, dtype)
     _invert_diagonal(matrix, entries, blocks, np.empty(size * size, dtype))
-    return Diagonal(entries, blocks.reshape(-1, size, size))
+    return Diagonal(entries, blocks.reshape(-1, size, size), 1 / np.sqrt(np.abs(entries)))
 
 
 @kernel

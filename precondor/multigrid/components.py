@@ -33,18 +33,18 @@ def node_by_node(n: int, size: int) -> Components:
 def components_of(rows: Rows, block_size: int) -> Components:
     """`block_size` is what the diagonal's dense blocks suggest. The columns must be sorted."""
     n = len(rows.starts) - 1
-    found = _by_pattern(rows) or (_field_by_field(rows) if block_size == 1 else None)
-    return found if found and found.size != block_size and _are_coupled(rows, found) else node_by_node(n, block_size)
+    found = _by_pattern(rows, block_size) or (_field_by_field(rows) if block_size == 1 else None)
+    return found if found and _are_coupled(rows, found) else node_by_node(n, block_size)
 
 
-def _by_pattern(rows: Rows) -> Components | None:
-    """The unknowns of a node have the same neighbours, if no zero was dropped."""
+def _by_pattern(rows: Rows, block_size: int) -> Components | None:
+    """The unknowns of a node have the same neighbours, if no zero was dropped. None if `block_size` says as much."""
     n = len(rows.starts) - 1
     sample = np.arange(0, n, n // _SAMPLED | 1)
     longest = sample[np.argsort(rows.starts[sample + 1] - rows.starts[sample], kind="stable")[-_LONGEST:]]
     group, rank, sizes = np.full(n, -1, np.int32), np.empty(n, np.int32), np.empty(n, np.int32)
     size = int(np.bincount(sizes[: _group(rows, longest, group, rank, sizes)]).argmax())
-    if not 1 < size <= min(LARGEST_BLOCK, n // 4):
+    if size == block_size or not 1 < size <= min(LARGEST_BLOCK, n // 4):
         return None
     group[:] = -1
     sizes = sizes[: _group(rows, np.arange(n), group, rank, sizes)]

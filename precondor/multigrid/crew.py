@@ -1,8 +1,6 @@
 """Shares a set-up's work among threads, in rounds, between which the clock and Ctrl-C are heard."""
 
-import contextlib
 import functools
-import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Any, NamedTuple, TypeVar
@@ -10,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from precondor.compiled.jit import Array
+from precondor.compiled.team import even_cuts, in_threads
 from precondor.cost.budget import Budget
 from precondor.multigrid.blocks import Blocks, room_for
 
@@ -30,7 +29,7 @@ class Crew(NamedTuple):
         if self.threads == 1:
             return [task() for task in tasks]
         results: list[Future[Result]] = [Future() for _ in tasks]
-        jobs, workers = list(zip(tasks, results, strict=True)), []
+        jobs = list(zip(tasks, results, strict=True))
         waiting = iter(jobs)
 
         def work() -> None:
@@ -40,25 +39,16 @@ class Crew(NamedTuple):
                 except Exception as error:
                     result.set_exception(error)
 
-        try:
-            for _ in range(min(self.threads, len(tasks)) - 1):
-                worker = threading.Thread(target=work, daemon=True)
-                with contextlib.suppress(RuntimeError):  # no thread to be had: the others do its part
-                    worker.start()
-                    workers.append(worker)
+        with in_threads([work] * (min(self.threads, len(tasks)) - 1), stop=jobs.clear):
             work()
-        finally:
-            jobs.clear()
-            for worker in workers:
-                worker.join()
         return [result.result() for result in results]
 
     def build(self, new_filler: Callable[[], Filler], shape: Blocks, expected: int, progress: Array) -> Blocks:
-        """A matrix like the empty `shape`, of about `expected` blocks. `progress` is the effort before each row.
+        """About `expected` blocks, of the kind and span of `shape`'s. `progress` is the effort before each row.
 
         Each row is made by itself, so the result does not depend on the threads.
         """
-        cuts = [0, *np.searchsorted(progress, np.linspace(0, progress[-1], self.threads + 1)[1:-1]), len(progress) - 1]
+        cuts = even_cuts(progress, self.threads)
         shares = [_Share(new_filler(), int(cuts[k]), int(cuts[k + 1]), []) for k in range(self.threads)]
         capacity, held = expected // self.threads + shape.span, 0.0
         block_bytes = 4 + shape.area * shape.values.itemsize

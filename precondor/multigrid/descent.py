@@ -18,7 +18,7 @@ from precondor.multigrid.blocks import Blocks, adjoint_of, diagonal_of
 from precondor.multigrid.coarsening import Grid, Scheme, Transfer
 from precondor.multigrid.crew import Crew
 from precondor.multigrid.hierarchy import Hierarchy, Level
-from precondor.multigrid.level import Transfers, scale_of, smoother_of, transfers_of
+from precondor.multigrid.level import Transfers, smoother_of, transfers_of
 from precondor.multigrid.low_order import at_vertices, low_order
 from precondor.multigrid.numbering import ABSENT, Numbering, in_blocks, unchanged
 from precondor.multigrid.products import galerkin
@@ -57,7 +57,7 @@ def build(rows: Rows, modes: Array | None, scheme: Scheme, choices: Choices, tea
         while len(descent.scale) > _COARSEST:
             if not descent.add_level():
                 return Hierarchy(choices.numbering, scale, descent.levels, None, team)
-        return Hierarchy(choices.numbering, scale, descent.levels, _dense_inverse(descent.grid, descent.scale), team)
+        return Hierarchy(choices.numbering, scale, descent.levels, _dense_inverse(descent.grid), team)
 
 
 class _Descent:
@@ -69,8 +69,12 @@ class _Descent:
         self._scheme, self._choices, self._team, self._budget = scheme, choices, team, budget
         matrix = in_blocks(rows, choices.numbering, Crew(team.size, budget))
         self.grid = Grid(matrix, diagonal_of(matrix), modes)
-        self.scale, self.levels = scale_of(self.grid), list[Level]()
+        self.levels: list[Level] = []
         self._finest, self._entries, self._repeats = len(matrix.values), 0, 1
+
+    @property
+    def scale(self) -> Array:
+        return self.grid.diagonal.scale
 
     def add_level(self) -> bool:
         """False if no coarser one can follow it."""
@@ -81,7 +85,7 @@ class _Descent:
         budget.reserve(_CYCLE_VECTORS * vector, _PURPOSE)
         budget.spend(work.multigrid_level(len(matrix.columns), len(self.scale)))
         with budget.holding((not is_callers) * matrix.bytes + _GRID_VECTORS * vector, _PURPOSE):
-            smoother = smoother_of(self.grid, self.scale, self._team if entries >= _TEAM_FROM else SOLO, crew)
+            smoother = smoother_of(self.grid, self._team if entries >= _TEAM_FROM else SOLO, crew)
             transfer = self._transfer(crew) if self._entries <= _MOST_ENTRIES * self._finest else None
             coarse_size = transfer.prolong.span * len(transfer.prolong.wide) if transfer else 0
             if transfer and 0 < coarse_size <= _LEAST_COARSENING * len(self.scale):
@@ -99,7 +103,6 @@ class _Descent:
                 keep_upwind(coarse, self._scheme.flow_sign)
             with self._budget.holding(coarse.bytes, _PURPOSE):
                 self.grid = Grid(coarse, diagonal_of(coarse), transfer.coarse_modes)
-                self.scale = scale_of(self.grid)
                 return transfers_of(restrict, prolong, scale, self.scale, crew)
 
     def _visits(self, entries: int) -> int:
@@ -131,8 +134,9 @@ class _Descent:
         return build(Rows(*matrix[:3]), None, self._scheme, choices, SOLO, self._budget).inverse(1).forward
 
 
-def _dense_inverse(grid: Grid, scale: Array) -> Array:
+def _dense_inverse(grid: Grid) -> Array:
     """A pseudo-inverse, since A may be singular."""
+    scale = grid.diagonal.scale
     parts = grid.matrix.stacked, grid.matrix.columns.view(np.int32), grid.matrix.starts.view(np.int32)
     dense = scale[:, None] * sp.bsr_array(parts, shape=(len(scale),) * 2).toarray() * scale
     if not np.isfinite(dense).all():

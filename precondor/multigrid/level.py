@@ -11,7 +11,7 @@ import numpy as np
 
 from precondor.compiled.hints import opaque
 from precondor.compiled.jit import Array, kernel, signed, unsigned
-from precondor.compiled.team import Team
+from precondor.compiled.team import Team, even_cuts
 from precondor.cost import work
 from precondor.errors import Halt, Status
 from precondor.multigrid.blocks import Blocks, adjoint_of, room_for
@@ -43,13 +43,9 @@ class Transfers(NamedTuple):
     prolong: Blocks
 
 
-def scale_of(grid: Grid) -> Array:
-    scale: Array = 1 / np.sqrt(np.abs(grid.diagonal.entries))
-    return scale
-
-
-def smoother_of(grid: Grid, scale: Array, team: Team, crew: Crew) -> Smoother:
+def smoother_of(grid: Grid, team: Team, crew: Crew) -> Smoother:
     matrix, n, size = grid.matrix, grid.matrix.nodes, len(grid.matrix.tall)
+    scale = grid.diagonal.scale
     order, cuts = _shared_order(matrix, team.size)
     rank, each = order, scale.reshape(n, size, 1)
     inverse = grid.diagonal.inverse_blocks / (each * each.swapaxes(1, 2))
@@ -66,7 +62,7 @@ def _shared_order(matrix: Blocks, parts: int) -> tuple[Array, Array]:
     n = matrix.nodes
     if parts == 1:
         return np.arange(n, dtype=np.uint32), np.array([0, n])
-    cuts = np.r_[0, np.searchsorted(matrix.starts, np.linspace(0, matrix.starts[-1], parts + 1)[1:-1]), n]
+    cuts = even_cuts(matrix.starts, parts)
     on_border = np.zeros(n, np.bool_)
     _find_borders(matrix.starts, matrix.columns, cuts, on_border)
     inside = np.flatnonzero(~on_border)

@@ -1,8 +1,7 @@
 """Runs the elimination on several threads. The factor is the same, bit for bit, on any number of them."""
 
-import contextlib
+import functools
 import math
-import threading
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from precondor.compiled.blas import blas_for, serial_blas
 from precondor.compiled.jit import Array, kernel
 from precondor.compiled.sparse import Rows, bytes_of, csr_of, rows_of
+from precondor.compiled.team import in_threads
 from precondor.cost import work
 from precondor.cost.budget import SLICE_WORK, Budget
 from precondor.cost.scaling import factorisation_speed
@@ -102,19 +102,13 @@ def _scratch(n: int, layout: Layout, dtype: Any) -> Scratch:
 def _run(job: Job, scratches: list[Scratch], budget: Budget) -> None:
     """The caller comes back between tasks, to hear Ctrl-C and the clock. No thread leaves a task half done."""
     eliminate(job, scratches[0], 0.0)  # compiles here, where Ctrl-C is heard
-    workers: list[threading.Thread] = []
-    try:
-        for scratch in scratches[1:]:
-            worker = threading.Thread(target=eliminate, args=(job, scratch, math.inf), daemon=True)
-            with contextlib.suppress(RuntimeError):  # no thread to be had: the others do its part
-                worker.start()
-                workers.append(worker)
+
+    def stop() -> None:
+        job.board[STOP] = 1
+
+    with in_threads([functools.partial(eliminate, job, scratch, math.inf) for scratch in scratches[1:]], stop):
         while eliminate(job, scratches[0], float(SLICE_WORK)):
             budget.spend(0)
-    finally:
-        job.board[STOP] = 1
-        for worker in workers:
-            worker.join()
 
 
 def _tasks(parent: Array, costs: Array, threads: int) -> tuple[Array, Array]:
