@@ -9,13 +9,14 @@ import skfem
 from skfem.models.elasticity import lame_parameters, linear_elasticity
 
 import precondor
+from precondor.compiled.small import side
 from precondor.compiled.sparse import rows_of
 from precondor.compiled.team import Team
 from precondor.cost.budget import Budget
 from precondor.errors import Halt, Status
 from precondor.matrix.canonical import as_matrix
 from precondor.multigrid import aggregation, classical, descent
-from precondor.multigrid.blocks import Blocks, adjoint_of, diagonal_of, side
+from precondor.multigrid.blocks import Blocks, adjoint_of, diagonal_of
 from precondor.multigrid.coarsening import Grid
 from precondor.multigrid.components import components_of
 from precondor.multigrid.crew import Crew

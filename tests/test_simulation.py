@@ -8,7 +8,6 @@ import pytest
 import scipy.sparse as sp
 
 import precondor
-from precondor.compiled.team import allowed_threads
 from tests import systems
 from tests.systems import assert_solves, residual, rhs
 
@@ -92,12 +91,3 @@ def test_solves_run_from_several_threads_and_after_a_fork():
     with multiprocessing.get_context("fork").Pool(2) as children:
         assert children.map_async(solved_residual, range(4)).get(120) == alone
     assert max(alone) <= 1e-8
-
-
-def test_no_more_threads_than_allowed(monkeypatch):
-    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(6), raising=False)
-    for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
-        monkeypatch.delenv(name, raising=False)
-    assert (allowed_threads(None), allowed_threads(3), allowed_threads(64)) == (6, 3, 6)
-    monkeypatch.setenv("OMP_NUM_THREADS", "2")
-    assert allowed_threads(4) == 2

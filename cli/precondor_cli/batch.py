@@ -7,14 +7,12 @@ import typer
 
 from precondor.errors import InputError
 from precondor_cli.output import BAD_INPUT, DONE, note, say_json, track
-from precondor_cli.systems import announce_compiling
 
 
 def run_batch(paths: list[Path], as_json: bool, handle: Callable[[Path], int]) -> None:
     """Exits with the worst code that `handle` gave."""
     from precondor_training.collection import find_files
 
-    announce_compiling()
     files, worst = find_files(paths), DONE
     for file in track(files, "Working") if len(files) > 1 else files:
         try:

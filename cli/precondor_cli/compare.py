@@ -29,7 +29,6 @@ def compare(
     """Race the candidates on one system, on one thread, and plot how each converges."""
     from precondor_training.collection import MatrixFile
 
-    systems.announce_compiling()
     output = output or Path(f"{MatrixFile(file).stem}_compare.png")
     systems.checked_output(output, systems.PLOT_SUFFIXES, file, rhs)
     A, b = systems.read(file, rhs)

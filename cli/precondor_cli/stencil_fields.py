@@ -124,5 +124,4 @@ def assimilate(
 
 
 def _picture_beside(output: Path, source: Path | None) -> Path:
-    systems.announce_compiling()
     return systems.checked_output(output, (".npz",), source).with_suffix(".png")

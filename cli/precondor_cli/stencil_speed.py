@@ -89,7 +89,6 @@ def _calibrated(size: int, steps: int, backward: bool, threads: int | None, outp
     from precondor_stencil.performance import RefinedModel
     from precondor_stencil.timing import Bench
 
-    systems.announce_compiling()
     systems.checked_output(output, systems.PLOT_SUFFIXES)
     if (needed := 8 * size**2 * (4 + steps * backward)) > Options().memory:
         raise InputError(f"This needs {needed / 2**30:.0f} GiB, over half the memory. Lower --size or --steps.")

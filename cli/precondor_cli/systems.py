@@ -5,28 +5,9 @@ from pathlib import Path
 from typing import Any
 
 import precondor
-from precondor_cli.output import note
 
 X_SUFFIXES = (".mtx", ".npy", ".txt")
 PLOT_SUFFIXES = (".png", ".svg", ".pdf")
-
-
-def announce_compiling() -> None:
-    """Says once, on stderr, why a first run is slow."""
-    from numba.core import event
-
-    class Announcer(event.Listener):  # type: ignore[misc]
-        said = False
-
-        def on_start(self, _: Any) -> None:
-            if not self.said:
-                self.said = True
-                note("Compiling kernels for this machine. That takes some seconds, the first time only.")
-
-        def on_end(self, _: Any) -> None:
-            """Nothing more to say."""
-
-    event.register("numba:compile", Announcer())
 
 
 def read(path: Path, rhs: Path | None) -> tuple[Any, Any]:

@@ -32,7 +32,6 @@ def tune(
     from precondor.tuning.tune import Tuner
     from precondor_training.collection import MatrixFile
 
-    systems.announce_compiling()
     output = systems.checked_output(output or Path(f"{MatrixFile(file).stem}_settings.json"), (".json",), file, rhs)
     plot = systems.checked_output(plot or output.with_suffix(".png"), systems.PLOT_SUFFIXES, file, rhs)
     options = {"candidates": candidates, "rtol": rtol, "threads": threads, "block_size": block_size, "model": model}

@@ -35,6 +35,8 @@ def bind(typing: Any, handle: Any, function: Any, state: Any, vector: Any) -> An
     signature = typing.resolve_function_type(function, (state, vector, vector), {})
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        if context.get_abi_sizeof(context.get_value_type(state)) > 8 * _WORDS_PER_FIELD * _count_fields(state):
+            raise TypeError(f"This version of numba lays {state} out in more room than a handle has.")
         state_pointer = context.get_value_type(state).as_pointer()
         entry = ir.Function(builder.module, _ENTRY, builder.module.get_unique_name("operator_entry"))
         entry.linkage = "internal"
@@ -80,7 +82,8 @@ def apply_into(handle: Array, x: Array, y: Array) -> None:
 
 
 def _count_fields(state: Any) -> int:
-    return sum(map(_count_fields, state)) if isinstance(state, tuple) else 1
+    """Of a tuple, or of numba's type for one."""
+    return sum(map(_count_fields, state)) if isinstance(state, tuple | types.BaseTuple) else 1
 
 
 class Operator:

@@ -1,19 +1,33 @@
-"""Small dense blocks. A size reaches a kernel as the length of a tuple, so that loops over it are unrolled."""
+"""Small dense blocks. A size reaches a kernel as the length of a `Side`.
 
-from typing import Any
+A tuple's length is part of its type, so each size compiles a kernel of its own, with the loops unrolled. An array's
+is not, so one slower kernel serves all the rarer sizes, and the number of kernels is finite.
+"""
 
+from typing import Any, TypeAlias
+
+import numpy as np
 from numba import types
 from numba.core import cgutils
 
 from precondor.compiled.jit import Array, intrinsic, kernel
 
+Side: TypeAlias = tuple[int, ...] | Array
+
+
+def side(size: int, unrolled: bool = True) -> Side:
+    return (0,) * size if unrolled else np.zeros(size, np.uint8)
+
 
 @intrinsic
 def on_stack(typing: Any, like: Any, size: Any) -> Any:
-    """A pointer to len(size) entries of `like`'s type, which the compiler may keep in registers."""
+    """A pointer to len(size) entries of `like`'s type, which the compiler may keep in registers. Not in a loop."""
 
-    def generate(context: Any, builder: Any, *_: Any) -> Any:
-        return cgutils.alloca_once(builder, context.get_data_type(like.dtype), size=len(size))
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        entry = context.get_data_type(like.dtype)
+        if isinstance(size, types.Array):
+            return builder.alloca(entry, context.make_array(size)(context, builder, values[1]).nitems)
+        return cgutils.alloca_once(builder, entry, size=len(size))
 
     return types.CPointer(like.dtype)(like, size), generate
 

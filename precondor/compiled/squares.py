@@ -6,7 +6,7 @@ size `tiny` or less has nothing beside it, and is passed over.
 
 from typing import Any, NamedTuple
 
-from precondor.compiled.jit import inner_kernel, signed
+from precondor.compiled.jit import kernel, signed
 from precondor.compiled.lanes import as_entry, at
 
 _THRESHOLD = 0.25  # of the largest entry in a pivot's row and column of the square
@@ -25,17 +25,17 @@ class Panel(NamedTuple):
     below: Any
 
 
-@inner_kernel
+@kernel
 def size_of(value: Any) -> Any:
     return abs(value.real) + abs(value.imag)
 
 
-@inner_kernel
+@kernel
 def mirrored(value: Any, hermitian: bool) -> Any:
     return value.conjugate() if hermitian else value
 
 
-@inner_kernel
+@kernel
 def inverse_of_pair(first: Any, second: Any, below: Any, hermitian: bool) -> tuple[Any, Any, Any]:
     """Its diagonal, and the entry below. The quotients keep the determinant from underflowing."""
     inverse = 1 / below
@@ -44,13 +44,13 @@ def inverse_of_pair(first: Any, second: Any, below: Any, hermitian: bool) -> tup
     return second * other * inverse * scale, first * other * inverse * scale, -other * scale
 
 
-@inner_kernel
+@kernel
 def _swap(a: Any, i: int, j: int, step: int, count: int) -> None:
     for k in range(0, count * step, step):
         a[i + k], a[j + k] = a[j + k], a[i + k]
 
 
-@inner_kernel
+@kernel
 def _largest(a: Any, step: int, first: int, end: int, largest: float, where: int) -> tuple[float, int]:
     """The larger of `largest` and the entries a[k·step], and its k."""
     for k in range(first, end):
@@ -59,13 +59,13 @@ def _largest(a: Any, step: int, first: int, end: int, largest: float, where: int
     return largest, where
 
 
-@inner_kernel
+@kernel
 def _subtract(y: Any, x: Any, factor: Any, first: int, end: int) -> None:
     for i in range(first, end):
         y[i] -= x[i] * factor
 
 
-@inner_kernel
+@kernel
 def factorise_symmetric(panel: Panel, hermitian: bool, tiny: float) -> None:
     a, _, width, height, moved, _, d, e = panel
     t, one = signed(0), signed(1)
@@ -110,7 +110,7 @@ def factorise_symmetric(panel: Panel, hermitian: bool, tiny: float) -> None:
         t += 1 + pair
 
 
-@inner_kernel
+@kernel
 def factorise_general(panel: Panel, tiny: float) -> None:
     a, upper, width, height, rows, columns, d, _ = panel
     one = signed(1)

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import typeof, types
 from numba.core import cgutils
 
 from precondor.compiled.jit import Array, intrinsic, kernel
@@ -25,17 +25,8 @@ from precondor.compiled.jit import Array, intrinsic, kernel
 _LINE = 16
 _SIZE, _STOP, _ENTRY, _ARGUMENTS, _DONE, _FLAGS = 0, 1, _LINE, _LINE + 1, 2 * _LINE, 3 * _LINE
 _SPINS_BEFORE_GIVING_WAY, _SPINS_BEFORE_SLEEPING = 100, 3000
-_MOST_BY_DEFAULT = 8  # memory bandwidth runs out first
-_VARIABLES = ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _WORD = ir.IntType(64)
 _TASK = ir.FunctionType(ir.VoidType(), [_WORD, _WORD, _WORD])
-
-
-def allowed_threads(requested: int | None) -> int:
-    """The least of the request, the usual environment variables and the CPU affinity."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    settings = (os.environ.get(name, "").partition(",")[0].strip() for name in _VARIABLES)
-    return min(requested or _MOST_BY_DEFAULT, cores, *(int(s) or cores for s in settings if s.isdecimal()))
 
 
 def even_cuts(progress: Array, parts: int) -> Array:
@@ -206,11 +197,11 @@ def _run(board: Array, entry: int, arguments: int) -> None:
 def share(typing: Any, board: Any, function: Any, arguments: Any) -> Any:
     """Calls `function(*arguments, part, parts)` for every part, and returns when all are done."""
     signature = typing.resolve_function_type(function, (*arguments, types.int64, types.int64), {})
-    run_signature = typing.resolve_function_type(types.Dispatcher(_run), (board, types.int64, types.int64), {})
+    run_signature = typing.resolve_function_type(typeof(_run), (board, types.int64, types.int64), {})
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
         task = function.dispatcher.overloads[signature.args]
-        run = types.Dispatcher(_run).dispatcher.overloads[run_signature.args]
+        run = typeof(_run).dispatcher.overloads[run_signature.args]
         context.add_linking_libs([task.library, run.library])
         stored = cgutils.alloca_once_value(builder, values[2])
         entry = ir.Function(builder.module, _TASK, builder.module.get_unique_name("task_entry"))

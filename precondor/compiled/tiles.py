@@ -5,7 +5,7 @@ Unlike the BLAS they copy neither operand, which pays on thin panels. They may r
 
 from typing import Any, NamedTuple
 
-from precondor.compiled.jit import inner_kernel, signed
+from precondor.compiled.jit import kernel, signed
 from precondor.compiled.lanes import at, lane_count, load, minus_product, plus, store, zero_lanes
 
 
@@ -16,7 +16,7 @@ class Columns(NamedTuple):
     stride: int
 
 
-@inner_kernel
+@kernel
 def negated_tiles(a: Columns, b: Columns, count: int, depth: int, out: Any) -> None:
     """One vector of rows of -a·bᵀ, for `count` rows of b, rounded up to four."""
     lanes = lane_count(out)
@@ -32,7 +32,7 @@ def negated_tiles(a: Columns, b: Columns, count: int, depth: int, out: Any) -> N
         store(out, (j + 3) * lanes, s, lanes)
 
 
-@inner_kernel
+@kernel
 def scatter(source: Columns, rows: Any, height: int, columns: Any, width: int, target: Columns) -> None:
     """target[rows[i], columns[j]] += source[i, j]. The rows rise."""
     lanes = lane_count(source.values)
@@ -49,7 +49,7 @@ def scatter(source: Columns, rows: Any, height: int, columns: Any, width: int, t
                     out[columns[j] * target.stride] += row[j * source.stride]
 
 
-@inner_kernel
+@kernel
 def solve_from_right(x: Columns, height: int, lower: Columns, width: int, spare: Any) -> None:
     """x = x·L⁻ᵀ, for the unit triangle L. `spare` holds width + 4 vectors."""
     lanes = lane_count(spare)

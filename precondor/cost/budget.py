@@ -2,10 +2,10 @@
 
 import contextlib
 import math
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from precondor.cost import clock
 from precondor.errors import Halt, Status
 
 # A kernel returns to Python after about this much work, so that Ctrl-C and the clock are noticed.
@@ -26,11 +26,11 @@ class Budget:
 
     @classmethod
     def starting_now(cls, time_limit: float | None, memory: float = math.inf) -> "Budget":
-        return cls(math.inf if time_limit is None else time.perf_counter() + time_limit, memory)
+        return cls(math.inf if time_limit is None else clock.now() + time_limit, memory)
 
     @property
     def is_overdue(self) -> bool:
-        return time.perf_counter() > self.deadline
+        return clock.now() > self.deadline
 
     def spend(self, work: float) -> None:
         self.work += work
@@ -49,7 +49,7 @@ class Budget:
         seconds = work * WORK_SECONDS
         if work > self.rival:
             raise Halt(Status.ABANDONED, f"{purpose} would take longer than the next candidate", work)
-        if time.perf_counter() + seconds > self.deadline:
+        if clock.now() + seconds > self.deadline:
             raise Halt(Status.TIME_LIMIT, f"{purpose} would take about {seconds:.2g} s, past the time limit")
 
     def require(self, size: float, purpose: str) -> None:

@@ -5,10 +5,10 @@ import scipy.sparse as sp
 
 from precondor.compiled.hints import opaque
 from precondor.compiled.jit import Array, kernel, unsigned
-from precondor.compiled.small import on_stack
+from precondor.compiled.small import Side, on_stack, side
 from precondor.compiled.vectors import norm, squared
 from precondor.cost import work
-from precondor.multigrid.blocks import Blocks, adjoint_of, side
+from precondor.multigrid.blocks import Blocks, adjoint_of
 from precondor.multigrid.coarsening import Grid, Transfer
 from precondor.multigrid.crew import Crew
 from precondor.multigrid.products import product
@@ -34,7 +34,7 @@ def coarsen(threshold: float, has_flow: bool, grid: Grid, aggregates: Array | No
         _aggregate(smoother.starts, smoother.columns, aggregates)
         crew.budget.spend(work.aggregation(len(smoother.columns), matrix.nodes))
     crew.budget.require(2 * matrix.bytes + 3 * modes.nbytes if modes is not None else 0, "the aggregates' modes")
-    tentative, coarse_modes = _tentative(aggregates, len(matrix.tall), modes, matrix.values.dtype)
+    tentative, coarse_modes = _tentative(aggregates, matrix.tall, modes, matrix.values.dtype)
     if modes is not None:  # adding weak entries to the diagonal preserves constants only
         smoother = matrix._replace(values=matrix.values.copy())
     restrict = None
@@ -48,18 +48,19 @@ def coarsen(threshold: float, has_flow: bool, grid: Grid, aggregates: Array | No
         return Transfer(product(smoother, tentative, crew), coarse_modes, aggregates, restrict)
 
 
-def _tentative(aggregates: Array, size: int, modes: Array | None, dtype: np.dtype) -> tuple[Blocks, Array | None]:
+def _tentative(aggregates: Array, tall: Side, modes: Array | None, dtype: np.dtype) -> tuple[Blocks, Array | None]:
     """Gives each aggregate its piece of each mode. Also returns the modes in those terms."""
-    joined, count = aggregates >= 0, int(aggregates.max(initial=-1)) + 1
+    size, joined, count = len(tall), aggregates >= 0, int(aggregates.max(initial=-1)) + 1
     starts, columns = np.zeros(len(joined) + 1, np.uint32), aggregates[joined].view(np.uint32)
     np.cumsum(joined, out=starts[1:])
     if modes is None:
         values = np.tile(np.eye(size, dtype=dtype).ravel(), len(columns))
-        return Blocks(starts, columns, values, count, side(size), side(size)), None
+        return Blocks(starts, columns, values, count, tall, tall), None
     width = modes.shape[1]
     pieces, weights = modes.reshape(-1, size, width)[joined], np.zeros((count, width, width), dtype)
     _orthonormalise(pieces, columns, weights, np.empty(count))
-    return Blocks(starts, columns, pieces.ravel(), count, side(size), side(width)), weights.reshape(-1, width)
+    wide = side(width, unrolled=isinstance(tall, tuple))
+    return Blocks(starts, columns, pieces.ravel(), count, tall, wide), weights.reshape(-1, width)
 
 
 def _radius(matrix: Blocks, inverse_blocks: Array) -> float:

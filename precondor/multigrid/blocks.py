@@ -5,8 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from precondor.compiled.jit import Array, kernel, signed, unsigned
-from precondor.compiled.small import invert
+from precondor.compiled.small import Side, invert, side
 from precondor.compiled.sparse import Rows
+
+# Unknowns at a node, and modes: scalars, vectors, and solids and shells with their rigid-body modes.
+_UNROLLED = {(size, size) for size in range(1, 7)} | {(2, 3), (3, 6)}
 
 
 class Blocks(NamedTuple):
@@ -16,8 +19,8 @@ class Blocks(NamedTuple):
     columns: Array
     values: Array
     span: int  # the number of block columns
-    tall: tuple[int, ...]
-    wide: tuple[int, ...]
+    tall: Side
+    wide: Side
 
     @property
     def nodes(self) -> int:
@@ -50,22 +53,22 @@ class Diagonal(NamedTuple):
     scale: Array  # on both sides, it gives entries of size one
 
 
-def side(size: int) -> tuple[int, ...]:
-    return (0,) * size
+def node_side(size: int, modes: int, dtype: Any) -> Side:
+    """For a finest level with `size` unknowns at a node, whose coarse levels will have `modes`."""
+    return side(size, unrolled=(size, modes) in _UNROLLED and (size == 1 or dtype.kind != "c"))
 
 
 def scalar_blocks(rows: Rows, width: int) -> Blocks:
     return Blocks(*rows, width, side(1), side(1))
 
 
-def room_for(nodes: int, capacity: int, span: int, tall: int, wide: int, dtype: Any) -> Blocks:
+def room_for(nodes: int, capacity: int, span: int, tall: Side, wide: Side, dtype: Any) -> Blocks:
     starts, columns = np.zeros(nodes + 1, np.uint32), np.empty(capacity, np.uint32)
-    return Blocks(starts, columns, np.empty(capacity * tall * wide, dtype), span, side(tall), side(wide))
+    return Blocks(starts, columns, np.empty(capacity * len(tall) * len(wide), dtype), span, tall, wide)
 
 
 def adjoint_of(matrix: Blocks) -> Blocks:
-    tall, wide = len(matrix.wide), len(matrix.tall)
-    result = room_for(matrix.span, len(matrix.columns), matrix.nodes, tall, wide, matrix.values.dtype)
+    result = room_for(matrix.span, len(matrix.columns), matrix.nodes, matrix.wide, matrix.tall, matrix.values.dtype)
     _mirror(matrix, result)
     return result
 

@@ -72,7 +72,7 @@ class _Share(NamedTuple):
 
     def advance(self, shape: Blocks, capacity: int) -> float:
         first, dtype = self.next_row, shape.values.dtype
-        piece = room_for(self.end - first, capacity, shape.span, len(shape.tall), len(shape.wide), dtype)
+        piece = room_for(self.end - first, capacity, shape.span, shape.tall, shape.wide, dtype)
         done, work = self.fill(first, self.end, piece)
         self.pieces.append(piece._replace(starts=piece.starts[: done + 1]).trimmed())
         return work

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from precondor.compiled.hints import opaque, prefetch
-from precondor.compiled.jit import Array, inner_kernel, kernel, signed, sparse_kernel, unsigned
+from precondor.compiled.jit import Array, kernel, signed, sparse_kernel, unsigned
 from precondor.compiled.operator import Operator, apply, bind
 from precondor.compiled.small import on_stack
 from precondor.compiled.team import share, span
@@ -34,9 +34,9 @@ def cycle(
     smoother: Smoother, transfers: Transfers | None, coarse: Operator | None, sweeps: int, visits: int
 ) -> Operator:
     """`visits` cycles in a row, from zero. With no coarse level, they only smooth."""
-    size, dtype = len(smoother.lower.tall), smoother.inverse_blocks.dtype
-    transfers = transfers or Transfers(*[room_for(0, 0, 0, size, size, smoother.lower.values.dtype)] * 2)
-    n, coarse_n = smoother.lower.nodes * size, transfers.restrict.nodes * len(transfers.restrict.tall)
+    side, dtype = smoother.lower.tall, smoother.inverse_blocks.dtype
+    transfers = transfers or Transfers(*[room_for(0, 0, 0, side, side, smoother.lower.values.dtype)] * 2)
+    n, coarse_n = smoother.lower.nodes * len(side), transfers.restrict.nodes * len(transfers.restrict.tall)
     vectors = (np.empty(length, dtype) for length in (n, n * (sweeps * visits > 1), coarse_n, coarse_n))
     state = _Cycle(smoother, transfers, coarse or _NO_OPERATOR, sweeps, visits, *vectors)
     lower, upper, restrict, prolong = (
@@ -67,7 +67,7 @@ def _subtract_row(matrix: Blocks, row: Any, x: Array, totals: Any, ahead: int) -
             k = opaque(k + one)
 
 
-@inner_kernel
+@kernel
 def _relax(smoother: Smoother, b: Array, x: Array, forward: bool, from_zero: bool, first: int, end: int) -> None:
     size, totals = unsigned(len(smoother.lower.tall)), on_stack(x, smoother.lower.tall)
     behind, ahead = (smoother.lower, smoother.upper) if forward else (smoother.upper, smoother.lower)
@@ -87,12 +87,12 @@ def _relax(smoother: Smoother, b: Array, x: Array, forward: bool, from_zero: boo
             x[at + a] = total
 
 
-@inner_kernel
+@kernel
 def _relax_part(smoother: Smoother, b: Array, x: Array, forward: bool, from_zero: bool, part: int, parts: int) -> None:
     _relax(smoother, b, x, forward, from_zero, smoother.cuts[part], smoother.cuts[part + 1])
 
 
-@inner_kernel
+@kernel
 def _sweep(smoother: Smoother, b: Array, x: Array, forward: bool, from_zero: bool) -> None:
     for inside in (forward, not forward):
         if inside:
@@ -101,7 +101,7 @@ def _sweep(smoother: Smoother, b: Array, x: Array, forward: bool, from_zero: boo
             _relax(smoother, b, x, forward, from_zero, smoother.cuts[-1], len(smoother.order))
 
 
-@inner_kernel
+@kernel
 def _subtract_part(matrix: Blocks, order: Array, x: Array, y: Array, from_zero: bool, part: int, parts: int) -> None:
     """y -= M·x, where the rows of M lie in `order`, if that is not empty."""
     size, totals = unsigned(len(matrix.tall)), on_stack(x, matrix.tall)
@@ -115,27 +115,27 @@ def _subtract_part(matrix: Blocks, order: Array, x: Array, y: Array, from_zero: 
             y[at + a] = totals[a]
 
 
-@inner_kernel
+@kernel
 def _apply(state: _Cycle, b: Array, x: Array) -> None:
     smoother, before, natural = state.smoother, state.before, state.smoother.order[:0]
-    yes, no, board = len(x) >= 0, len(x) < 0, smoother.board  # constants would each compile their own callee
+    board = smoother.board
     for visit in range(state.visits):
-        from_zero = no
+        from_zero = False
         for sweep in range(state.sweeps):
             from_zero = visit + sweep == 0
             if not from_zero:
                 copy(x, before)
-            _sweep(smoother, b, x, yes, from_zero)
+            _sweep(smoother, b, x, True, from_zero)
         if len(state.coarse):
             for i in range(signed(0) if from_zero else len(x)):
                 before[i] = x[i] - before[i]
             # A forward sweep that changes x by d leaves the residual -U·d. The next two minus signs cancel.
-            share(board, _subtract_part, (smoother.upper, smoother.order, x if from_zero else before, state.r, yes))
-            share(board, _subtract_part, (state.transfers.restrict, natural, state.r, state.coarse_b, yes))
+            share(board, _subtract_part, (smoother.upper, smoother.order, x if from_zero else before, state.r, True))
+            share(board, _subtract_part, (state.transfers.restrict, natural, state.r, state.coarse_b, True))
             apply(state.coarse, state.coarse_b, state.coarse_x)
-            share(board, _subtract_part, (state.transfers.prolong, natural, state.coarse_x, x, no))
+            share(board, _subtract_part, (state.transfers.prolong, natural, state.coarse_x, x, False))
         for _ in range(state.sweeps):
-            _sweep(smoother, b, x, no, no)
+            _sweep(smoother, b, x, False, False)
 
 
 @kernel

@@ -67,7 +67,7 @@ class _Descent:
         self, rows: Rows, modes: Array | None, scheme: Scheme, choices: Choices, team: Team, budget: Budget
     ) -> None:
         self._scheme, self._choices, self._team, self._budget = scheme, choices, team, budget
-        matrix = in_blocks(rows, choices.numbering, Crew(team.size, budget))
+        matrix = in_blocks(rows, choices.numbering, modes, Crew(team.size, budget))
         self.grid = Grid(matrix, diagonal_of(matrix), modes)
         self.levels: list[Level] = []
         self._finest, self._entries, self._repeats = len(matrix.values), 0, 1

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from precondor.compiled.jit import Array, inner_kernel, kernel, unsigned
+from precondor.compiled.jit import Array, kernel, unsigned
 from precondor.compiled.operator import Operator, apply, bind
 from precondor.compiled.team import Team, share, span
 from precondor.cost import work
@@ -34,14 +34,14 @@ def entered(inner: Operator, numbering: Numbering, scale: Array, team: Team) -> 
     return Operator(_bind, state, inner.dtype, inner.work + work.permuting_there_and_back(len(scale)))
 
 
-@inner_kernel
+@kernel
 def _move_part(move: _Move, x: Array, y: Array, part: int, parts: int) -> None:
     mine = span(len(y), part, parts)
     for i in range(unsigned(mine.start), unsigned(mine.stop)):
         y[i] = move.scale[i] * x[move.sources[i]]
 
 
-@inner_kernel
+@kernel
 def _apply(state: _Entrance, b: Array, x: Array) -> None:
     share(state.board, _move_part, (state.inward, b, state.b))
     apply(state.inner, state.b, state.x)

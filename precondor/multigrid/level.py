@@ -110,7 +110,7 @@ def _accounted(tasks: Sequence[Callable[[], Blocks]], source: Blocks, crew: Crew
 def _packed(matrix: Blocks, order: Array, rank: Array, half: int, left: Array, right: Array) -> Blocks:
     dtype = np.complex64 if matrix.values.dtype.kind == "c" else np.float32
     capacity = len(matrix.columns) + (GROUP - 1) * matrix.nodes * (matrix.area == 1) + 1
-    result = room_for(matrix.nodes, capacity, matrix.span, len(matrix.tall), len(matrix.wide), dtype)
+    result = room_for(matrix.nodes, capacity, matrix.span, matrix.tall, matrix.wide, dtype)
     if not _pack(matrix, order, rank, half, left, right, result) < _LARGEST:
         raise Halt(Status.SETUP_FAILED, "a level of multigrid overflowed")
     return result.trimmed()

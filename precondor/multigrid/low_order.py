@@ -10,7 +10,7 @@ from precondor.compiled.hints import opaque
 from precondor.compiled.jit import Array, kernel, signed, unsigned
 from precondor.cost import work
 from precondor.cost.budget import SLICE_WORK, Budget
-from precondor.multigrid.blocks import Blocks, side
+from precondor.multigrid.blocks import Blocks
 from precondor.multigrid.coarsening import Grid, Transfer
 
 _MOST_VERTICES = 8  # around one node
@@ -50,7 +50,7 @@ def low_order(grid: Grid, budget: Budget) -> Transfer | None:
     _average(matrix, is_vertex, around, counts, np.abs(over_all) < _BALANCED, starts, columns, weights)
     vertices, numbers = np.flatnonzero(is_vertex), np.cumsum(is_vertex, dtype=np.uint32) - np.uint32(1)
     values = np.outer(weights[: starts[-1]], np.eye(size, dtype=matrix.values.dtype)).ravel()
-    prolong = Blocks(starts, numbers[columns[: starts[-1]]], values, len(vertices), side(size), side(size))
+    prolong = Blocks(starts, numbers[columns[: starts[-1]]], values, len(vertices), matrix.tall, matrix.tall)
     return at_vertices(grid, prolong, vertices)
 
 

@@ -10,7 +10,7 @@ from precondor.compiled.jit import Array, kernel, signed, unsigned
 from precondor.compiled.sparse import Rows
 from precondor.cost import work
 from precondor.cost.budget import Budget
-from precondor.multigrid.blocks import Blocks, room_for, scalar_blocks
+from precondor.multigrid.blocks import Blocks, node_side, room_for
 from precondor.multigrid.components import Components
 from precondor.multigrid.crew import Crew
 
@@ -58,16 +58,17 @@ def _is_local(rows: Rows, node_of: Array, nodes: int) -> bool:
     return not sample.size or bool(np.abs(ends - node_of[sample]).max(axis=0).mean() <= _NEAR * nodes ** (2 / 3))
 
 
-def in_blocks(rows: Rows, numbering: Numbering, crew: Crew) -> Blocks:
+def in_blocks(rows: Rows, numbering: Numbering, modes: Array | None, crew: Crew) -> Blocks:
     n, size = len(numbering.slots), numbering.size
+    side = node_side(size, size if modes is None else modes.shape[1], rows.values.dtype)
     if numbering.unchanged:
-        return scalar_blocks(rows, n)
+        return Blocks(*rows, n, side, side)
     nodes = len(numbering.unknowns) // size
 
     def filler() -> Any:
         return functools.partial(_gather, rows, numbering, np.full(nodes * (size > 1), -1, np.int64))
 
-    shape, expected = room_for(0, 0, nodes, size, size, rows.values.dtype), len(rows.values) // size**2
+    shape, expected = room_for(0, 0, nodes, side, side, rows.values.dtype), len(rows.values) // size**2
     return crew.build(filler, shape, int(1.15 * expected), np.arange(nodes + 1))
 
 

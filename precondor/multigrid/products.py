@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from precondor.compiled.hints import opaque
-from precondor.compiled.jit import Array, inner_kernel, kernel, signed, sparse_kernel, unsigned
+from precondor.compiled.jit import Array, kernel, signed, sparse_kernel, unsigned
 from precondor.compiled.small import on_stack
 from precondor.cost.budget import SLICE_WORK
 from precondor.cost.work import PRODUCT_MULTIPLICATION, PRODUCT_ROW, PRODUCT_TERM
@@ -23,7 +23,7 @@ class _Row(NamedTuple):
 
 
 def product(left: Blocks, right: Blocks, crew: Crew) -> Blocks:
-    shape = room_for(0, 0, right.span, len(left.tall), len(right.wide), left.values.dtype)
+    shape = room_for(0, 0, right.span, left.tall, right.wide, left.values.dtype)
 
     def filler() -> Any:
         return functools.partial(_multiply, left, right, _row(left, right))
@@ -33,7 +33,7 @@ def product(left: Blocks, right: Blocks, crew: Crew) -> Blocks:
 
 def galerkin(restrict: Blocks, matrix: Blocks, prolong: Blocks, crew: Crew) -> Blocks:
     """R·A·P. Of R·A there is never more than one row."""
-    shape = room_for(0, 0, prolong.span, len(restrict.tall), len(prolong.wide), matrix.values.dtype)
+    shape = room_for(0, 0, prolong.span, restrict.tall, prolong.wide, matrix.values.dtype)
     expected = min(len(matrix.values) // shape.area, prolong.span**2)
 
     def filler() -> Any:
@@ -74,7 +74,7 @@ def _add_row(factors: Array, place: Any, height: Any, right: Blocks, j: Any, row
     return count
 
 
-@inner_kernel
+@kernel
 def _add_up(left: Blocks, i: int, right: Blocks, row: _Row) -> tuple[Any, int]:
     """Row i of the product. Returns its number of columns, and of terms."""
     count, terms = unsigned(0), 0

@@ -12,9 +12,10 @@ import scipy.linalg
 
 from precondor.compiled.jit import Array, kernel, signed, unsigned
 from precondor.compiled.operator import Operator
+from precondor.compiled.small import side
 from precondor.cost import work
 from precondor.cost.budget import Budget
-from precondor.multigrid.blocks import Blocks, side
+from precondor.multigrid.blocks import Blocks
 from precondor.multigrid.coarsening import Grid
 
 _STEPS = 8

@@ -46,6 +46,7 @@ def _select(
 ) -> tuple[int, float]:
     starts, columns, values = matrix.starts, matrix.columns, matrix.values
     size, area, one, end = unsigned(len(out.tall)), unsigned(len(out.tall) ** 2), unsigned(1), unsigned(0)
+    lumped = on_stack(values, out.tall)
     for i in range(unsigned(first), unsigned(stop)):
         begin, last, largest = unsigned(starts[i]), unsigned(starts[i + one]), 0.0
         if end + last - begin >= len(out.columns):
@@ -58,7 +59,6 @@ def _select(
             sizes[k - begin] = own = own * (j != i)
             largest, k = max(largest, own), opaque(k + one)
         k, least, rest = begin, threshold * largest, end + last - begin
-        lumped = on_stack(values, out.tall)
         for at in range(area):
             out.values[rest * area + at] = 0
         lumped[0] = 0

@@ -1,7 +1,4 @@
-"""ILU(0) on small dense blocks, with pivoting inside the diagonal ones.
-
-The block size reaches a kernel as the length of a tuple, so each size is compiled with its loops unrolled.
-"""
+"""ILU(0) on small dense blocks, with pivoting inside the diagonal ones."""
 
 from typing import NamedTuple
 
@@ -9,12 +6,14 @@ import numpy as np
 
 from precondor.compiled.jit import Array, kernel, signed, sparse_kernel, unsigned
 from precondor.compiled.operator import Operator, bind
-from precondor.compiled.small import invert
+from precondor.compiled.small import Side, invert, side
 from precondor.cost.budget import SLICE_WORK
 from precondor.cost.work import block_substitution, gathering_blocks
 from precondor.factor.adjoint import TwoWay
 from precondor.krylov.method import Preconditioned
 from precondor.preconditioners.base import Setup, failure
+
+_UNROLLED = range(2, 7)
 
 
 class _Blocks(NamedTuple):
@@ -25,7 +24,7 @@ class _Blocks(NamedTuple):
     values: Array
     diagonal_at: Array
     scratch: Array
-    size: tuple[int, ...]
+    size: Side
 
 
 def set_up(setup: Setup) -> Preconditioned:
@@ -44,7 +43,7 @@ def set_up(setup: Setup) -> Preconditioned:
         values=bsr.data.ravel(),
         diagonal_at=np.empty(count, np.uint32),
         scratch=np.empty(2 * size * size, matrix.dtype),
-        size=(0,) * size,
+        size=side(size, unrolled=size in _UNROLLED and matrix.dtype.kind != "c"),
     )
     row = 0
     while row < count:

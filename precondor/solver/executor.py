@@ -9,8 +9,9 @@ from typing import Any
 from precondor.compiled.jit import Array
 from precondor.compiled.operator import chain
 from precondor.compiled.sparse import product_operator, work_of
-from precondor.compiled.team import SOLO, Team, allowed_threads
+from precondor.compiled.team import SOLO, Team
 from precondor.cost.budget import Budget
+from precondor.cost.machine import allowed_threads
 from precondor.errors import Halt, InputError, Status
 from precondor.factor.analysis import Analysis
 from precondor.krylov.method import Method, Plan, Preconditioned

@@ -1,8 +1,6 @@
 """The solver's options, checked once."""
 
 import copy
-import functools
-import math
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -11,6 +9,7 @@ from typing import Any
 from precondor.advisor.model import ModelName
 from precondor.advisor.recommend import Advisor
 from precondor.checks import amount, whole_number
+from precondor.cost import machine
 from precondor.errors import InputError
 from precondor.krylov.method import DEFAULT_RESTART, Plan
 from precondor.preconditioners.candidates import XABCLIB, candidate, candidate_names
@@ -101,18 +100,10 @@ class Options:
 
     @property
     def memory(self) -> float:
-        return min(_available_memory() / 2 if self.memory_limit is None else self.memory_limit, _UNLIMITED)
+        return min(machine.memory() / 2 if self.memory_limit is None else self.memory_limit, _UNLIMITED)
 
 
 def checked_options(options: dict[str, Any]) -> Options:
     if unknown := options.keys() - Options.__dataclass_fields__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     return Options(**options)
-
-
-@functools.cache
-def _available_memory() -> float:
-    try:
-        return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    except (AttributeError, ValueError):  # Windows has no sysconf
-        return math.inf

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 from scipy.optimize import Bounds, minimize
-from threadpoolctl import threadpool_limits
 
 from precondor.checks import amount, whole_number
+from precondor.compiled.blas import serial_blas
 from precondor.compiled.jit import Array
 from precondor.errors import InputError
 from precondor_stencil.adjoint import Misfit
@@ -86,7 +86,7 @@ def assimilate(
     bounds = Bounds(np.append(np.full(shape, _INSIDE), -reach), np.append(np.full(shape, 1 - _INSIDE), reach))
     x = np.append(start, checked_m(m) / unit).clip(bounds.lb, bounds.ub)
     options = {"maxiter": whole_number("max_iterations", max_iterations, 1)}
-    with threadpool_limits(1):  # idle BLAS threads would spin on the sweeps' cores
+    with serial_blas():  # idle BLAS threads would spin on the sweeps' cores
         result = minimize(
             objective, x, jac=True, method="L-BFGS-B", bounds=bounds, callback=on_iteration, options=options
         )

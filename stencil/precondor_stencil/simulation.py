@@ -8,7 +8,8 @@ from scipy.special import expit
 
 from precondor.checks import whole_number
 from precondor.compiled.jit import Array
-from precondor.compiled.team import Team, allowed_threads
+from precondor.compiled.team import Team
+from precondor.cost.machine import allowed_threads
 from precondor.errors import InputError
 from precondor_stencil.equation import PhaseField, checked_initial, checked_m, schedule
 from precondor_stencil.sweeps import NAIVE, Blocking, Stepper, empty_planes

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from precondor.compiled.team import Team, allowed_threads
+from precondor.compiled.team import Team
 from precondor.compiled.triad import triad_seconds
+from precondor.cost.machine import allowed_threads
 from precondor.krylov.parameter import Parameter
 from precondor_stencil.equation import PhaseField
 from precondor_stencil.sweeps import NAIVE, Blocking, Stepper, empty_planes

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from precondor.compiled.blas import CONJUGATED, LOWER, PLAIN, RIGHT, TRANSPOSED, UNIT, Blas, fortran
 from precondor.compiled.hints import prefetch
-from precondor.compiled.jit import Array, inner_kernel, kernel, signed
+from precondor.compiled.jit import Array, kernel, signed
 from precondor.compiled.lanes import as_entry, at, lane_count
 from precondor.compiled.sparse import Rows
 from precondor.compiled.squares import (
@@ -65,7 +65,7 @@ class Scratch(NamedTuple):
     product: Array
 
 
-@inner_kernel
+@kernel
 def _assemble(side: Side, first: int, width: int, least: int, conjugate: bool, local: Any, target: Columns) -> None:
     """B's entries from row `least` down."""
     starts, columns, values = at(side.entries.starts, 0), at(side.entries.columns, 0), at(side.entries.values, 0)
@@ -85,7 +85,7 @@ def _assemble(side: Side, first: int, width: int, least: int, conjugate: bool, l
                 column[signed(local[place[j]])] = mirrored(values[k] * (own * other[place[j]]), conjugate)
 
 
-@inner_kernel
+@kernel
 def _times_pivots(rows: Columns, count: int, width: int, d: Any, e: Any, hermitian: bool, out: Any) -> None:
     """(D·U)ᵀ, for `count` columns of U."""
     for t in range(width):
@@ -98,7 +98,7 @@ def _times_pivots(rows: Columns, count: int, width: int, d: Any, e: Any, hermiti
                 out[t * count + j] += e[t - 1] * mirrored(column[j - rows.stride], hermitian)
 
 
-@inner_kernel
+@kernel
 def _take_updates(job: Job, scratch: Scratch, p: int, half: int, target: Columns) -> None:
     """Subtracts L·D·U of the sources. The square belongs to the first half."""
     f, gemm = job.factor, job.blas.gemm
@@ -131,7 +131,7 @@ def _take_updates(job: Job, scratch: Scratch, p: int, half: int, target: Columns
             scatter(Columns(product, strip), at(places, top), count, places, width, target)
 
 
-@inner_kernel
+@kernel
 def _solve_below(own: Any, other: Any, width: int, height: int, hermitian: bool, trsm: int, spare: Any) -> None:
     """What lies below the square becomes L·D, by substitution with U's part of the square."""
     below = at(own, width)
@@ -142,7 +142,7 @@ def _solve_below(own: Any, other: Any, width: int, height: int, hermitian: bool,
         solve_from_right(Columns(below, height), height - width, Columns(other, height), width, spare)
 
 
-@inner_kernel
+@kernel
 def _norm(x: Any, first: int, end: int) -> float:
     total = as_entry(x, 0).real
     for i in range(first, end):
@@ -150,7 +150,7 @@ def _norm(x: Any, first: int, end: int) -> float:
     return math.sqrt(total)
 
 
-@inner_kernel
+@kernel
 def _settle_pivots(panel: Panel, halves: int, hermitian: bool, inverse: Columns, limits: Limits, doubtful: Any) -> bool:
     """Raises the pivots that are too small, inverts them, and divides what lies below the square. False on failure."""
     lower, upper, width, height, _, _, d, e = panel

@@ -3,18 +3,18 @@
 from typing import Any
 
 from precondor.compiled.blas import LOWER, PLAIN, RIGHT, TRANSPOSED, UNIT, Blas, fortran
-from precondor.compiled.jit import Array, inner_kernel, kernel, signed
+from precondor.compiled.jit import Array, kernel, signed
 from precondor.compiled.lanes import at
 from precondor.factor.supernodal.factor import INVERSE_BELOW, INVERSE_DIAGONAL, Factor
 
 
-@inner_kernel
+@kernel
 def _copy(source: Any, target: Any, count: int) -> None:
     for k in range(count):
         target[k] = source[k]
 
 
-@inner_kernel
+@kernel
 def _forward(f: Factor, half: int, x: Any, count: int, front: Any, blas: Blas) -> None:
     for p in range(len(f.panels) - 1):
         first, width, height = signed(f.panels[p].first), signed(f.panels[p].width), signed(f.panels[p].height)
@@ -34,7 +34,7 @@ def _forward(f: Factor, half: int, x: Any, count: int, front: Any, blas: Blas) -
                 own[k] -= change[k]
 
 
-@inner_kernel
+@kernel
 def _backward(f: Factor, half: int, x: Any, count: int, front: Any, blas: Blas) -> None:
     for p in range(len(f.panels) - 2, -1, -1):
         first, width, height = signed(f.panels[p].first), signed(f.panels[p].width), signed(f.panels[p].height)

@@ -6,7 +6,7 @@ import numpy as np
 
 from precondor.compiled.blas import blas_for, serial_blas
 from precondor.compiled.hints import prefetch
-from precondor.compiled.jit import Array, inner_kernel, kernel, signed
+from precondor.compiled.jit import Array, kernel, signed
 from precondor.compiled.lanes import at, lane_count, lane_sum, load, minus_product, store, zero_lanes
 from precondor.compiled.operator import Operator, bind
 from precondor.cost import work
@@ -44,7 +44,7 @@ def inverse_of(factor: Factor, dtype: Any) -> TwoWay:
     return TwoWay(operator(False), lambda: operator(True), solve_block, rounded, bool(factor.doubtful.any()))
 
 
-@inner_kernel
+@kernel
 def _forward(f: Factor, half: int, x: Any, front: Any) -> None:
     """Four columns at a time. What a last vector takes from beyond a column's end lands beyond the front's."""
     lanes = lane_count(front)
@@ -82,7 +82,7 @@ def _forward(f: Factor, half: int, x: Any, front: Any) -> None:
             x[signed(rows[i])] += front[i]
 
 
-@inner_kernel
+@kernel
 def _backward(f: Factor, half: int, x: Any, front: Any) -> None:
     """Zeros beyond the front's end cancel what a last vector takes from beyond a column's."""
     lanes = lane_count(front)
@@ -120,13 +120,13 @@ def _backward(f: Factor, half: int, x: Any, front: Any) -> None:
             x[signed(moved[t])] = front[t]
 
 
-@inner_kernel
+@kernel
 def _conjugate(x: Array, wanted: bool) -> None:
     for i in range(len(x) if wanted else 0):
         x[i] = x[i].conjugate()
 
 
-@inner_kernel
+@kernel
 def _apply(state: _Sweeps, b: Array, x: Array) -> None:
     """B⁻ᴴb is the conjugate of B⁻ᵀ·conj(b), and Bᵀ has the two halves exchanged."""
     f = state.factor

@@ -1,0 +1,121 @@
+"""Numba's compiler, trimmed for kernels. This file and `cache.py` hold what we assume of numba's private classes.
+
+Numba optimises every callee, turns it into machine code, and then does both again within each caller. Here a callee
+stays unoptimised until it is linked into a kernel that Python calls, which halves the time.
+
+Where the compiler may reorder or fuse arithmetic, two compilations of one function can round differently. So
+the code that a kernel runs must depend on the sources alone, not on what the process compiled or loaded before.
+"""
+
+import contextlib
+import functools
+import gc
+from collections.abc import Callable, Iterator
+from types import SimpleNamespace
+from typing import Any, ClassVar
+
+from llvmlite.binding import Linkage
+from numba import types
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import CPUDispatcher
+
+from precondor.compiled import notice
+from precondor.compiled.cache import KernelCache
+from precondor.cost import clock
+
+# An option that is left out is inherited from whichever kernel calls this one first.
+_OPTIONS = {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+
+
+class _Library(JITCodeLibrary):  # type: ignore[misc]
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+
+class _CalleeLibrary(_Library):
+    codegen = SimpleNamespace(set_env=lambda *_: None)  # there is no machine code to point at an environment
+
+    def _optimize_final_module(self) -> None:
+        """Left to the caller."""
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        self._ensure_finalized()
+        return 0
+
+
+class _EntryLibrary(_Library):
+    def add_ir_module(self, module: Any) -> None:
+        if module.name == "wrapper":  # it unpacks the arguments: much code, which runs once a call
+            for function in module.functions:
+                for attribute in () if function.is_declaration else ("noinline", "optnone"):
+                    function.attributes.add(attribute)
+        super().add_ir_module(module)
+
+    def _optimize_final_module(self) -> None:
+        passes, builder = self._codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
+        # Under a weak symbol, the first copy of a callee to be loaded would serve all kernels. It becomes private
+        # only now, because LLVM would inline a private function into its only caller.
+        for function in self._final_module.functions:
+            if function.linkage == Linkage.linkonce_odr:
+                function.linkage = Linkage.internal
+
+
+class _Compiler(Compiler):  # type: ignore[misc]
+    _helpers: ClassVar[dict[frozenset[str], dict[Any, Any]]] = {}
+
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        state = self.state
+        kind = _CalleeLibrary if state.flags.no_cpython_wrapper else _EntryLibrary
+        state.library = kind(state.targetctx.codegen(), function.__qualname__)
+        state.library.enable_object_caching()
+        # Numba compiles a helper such as complex division once, with the fastmath flags of whoever needs it first.
+        state.targetctx.cached_internal_func = self._helpers.setdefault(frozenset(state.flags.fastmath.flags), {})
+        if kind is _EntryLibrary:
+            notice.compiling(function)
+        return super().compile_extra(function)
+
+
+class _Callee(CPUDispatcher):  # type: ignore[misc]
+    def get_call_template(self, arguments: Any, keywords: Any) -> Any:
+        """Numba would compile it anew for each constant that is passed, or that a variable starts from."""
+        return super().get_call_template(tuple(map(types.unliteral, arguments)), keywords)
+
+
+class Kernel(CPUDispatcher):  # type: ignore[misc]
+    """Python calls this. Other kernels see its `_Callee`, which is never stored, since they hold their own copies."""
+
+    def __init__(self, function: Callable[..., Any], fastmath: set[str], inline: bool) -> None:
+        options = _OPTIONS | {"fastmath": fastmath, "forceinline": False, "no_cpython_wrapper": False}
+        super().__init__(function, targetoptions=options, pipeline_class=_Compiler)
+        self._cache, self._inline = KernelCache(function), inline
+
+    @functools.cached_property
+    def _callee(self) -> _Callee:
+        options = self.targetoptions | {"forceinline": self._inline, "no_cpython_wrapper": True}
+        return _Callee(self.py_func, targetoptions=options, pipeline_class=_Compiler)
+
+    @property
+    def _numba_type_(self) -> Any:
+        return types.Dispatcher(self._callee)
+
+    def compile(self, signature: Any) -> Any:
+        with global_compiler_lock, clock.stopped(), _without_collecting():
+            return super().compile(signature)
+
+
+@contextlib.contextmanager
+def _without_collecting() -> Iterator[None]:
+    """The compiler makes millions of objects, and the collector would walk the caller's again and again."""
+    was_enabled = gc.isenabled()
+    try:
+        gc.disable()
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
