@@ -8,10 +8,12 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from precondor.errors import InputError, PrecondorWarning, Status
+from precondor.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from precondor.advisor.recommend import recommend
     from precondor.advisor.recommendation import Recommendation
+    from precondor.least_squares.lstsq import lstsq
     from precondor.matrix.files import read_matrix, read_system
     from precondor.solver.linear_operator import preconditioner
     from precondor.solver.scipy_direct import factorized, splu, spsolve
@@ -21,8 +23,8 @@ if TYPE_CHECKING:
     from precondor.solver.solve import solve
     from precondor.solver.solver import Solver
     from precondor.tuning.tune import tune
+    from precondor.warming.warm import warm
 
-__version__ = "0.1.0"
 __all__ = [
     "Attempt",
     "InputError",
@@ -37,6 +39,7 @@ __all__ = [
     "cg",
     "factorized",
     "gmres",
+    "lstsq",
     "preconditioner",
     "read_matrix",
     "read_system",
@@ -45,10 +48,12 @@ __all__ = [
     "splu",
     "spsolve",
     "tune",
+    "warm",
 ]
 _HOMES = {
     "advisor.recommend": ("recommend",),
     "advisor.recommendation": ("Recommendation",),
+    "least_squares.lstsq": ("lstsq",),
     "matrix.files": ("read_matrix", "read_system"),
     "solver.linear_operator": ("preconditioner",),
     "solver.scipy_direct": ("factorized", "splu", "spsolve"),
@@ -58,6 +63,7 @@ _HOMES = {
     "solver.solve": ("solve",),
     "solver.solver": ("Solver",),
     "tuning.tune": ("tune",),
+    "warming.warm": ("warm",),
 }
 
 

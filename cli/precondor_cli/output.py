@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
@@ -47,6 +48,16 @@ def note(text: str) -> None:
 
 def show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
     note(f"warning: {message}")
+
+
+def show_log() -> None:
+    class Notes(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            note(record.getMessage())
+
+    logger = logging.getLogger("precondor")
+    logger.addHandler(Notes())
+    logger.setLevel(logging.INFO)
 
 
 def progress_display() -> Any:

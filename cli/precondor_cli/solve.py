@@ -10,7 +10,7 @@ import precondor
 from precondor_cli import systems
 from precondor_cli.arguments import BlockSize, Candidates, Files, Json, Model, Rhs, Rtol, Service, Threads, Token
 from precondor_cli.batch import run_batch
-from precondor_cli.output import DONE, UNSOLVED, say, say_json
+from precondor_cli.output import DONE, UNSOLVED, say, say_json, show_log
 
 
 def solve(
@@ -39,6 +39,7 @@ def solve(
     service: Service = None,
     token: Token = None,
     as_json: Json = False,
+    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Tell each decision and its reason.")] = False,
 ) -> None:
     """Solve Ax = b for each matrix. b is --rhs, else the file's own, else A times a vector of ones."""
     options: dict[str, Any] = {name: value for name, value in locals().items() if name not in _OWN_ARGUMENTS}
@@ -46,6 +47,8 @@ def solve(
     from precondor.solver.wire import SolutionMessage
     from precondor_training.collection import find_files
 
+    if verbose:
+        show_log()
     Options(**options)  # a wrong option is reported once, before any file is read
     targets = _targets(find_files(files), output, rhs) if output else {}
 
@@ -62,7 +65,7 @@ def solve(
     run_batch(files, as_json, handle)
 
 
-_OWN_ARGUMENTS = ("files", "rhs", "output", "as_json")
+_OWN_ARGUMENTS = ("files", "rhs", "output", "as_json", "verbose")
 
 
 def _targets(files: list[Any], output: Path, rhs: Path | None) -> dict[Path, Path]:

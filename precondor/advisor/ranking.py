@@ -1,16 +1,24 @@
 """From a descriptor to a recommendation."""
 
+import functools
 from collections.abc import Iterable
 
 from precondor.advisor.descriptor import STATISTICS, Descriptor
-from precondor.advisor.forecast import Forecast, brought_up_to_date, prior
+from precondor.advisor.forecast import Forecast, brought_up_to_date, prior, prior_in, product_seconds_of
 from precondor.advisor.model import CLASSIFIER, Model
 from precondor.advisor.recommendation import Recommendation, rule_out
+from precondor.display import duration
 from precondor.matrix.traits import Traits
 from precondor.preconditioners.candidates import candidate
+from precondor.preconditioners.objections import no_objection
 from precondor.preconditioners.table import PRECONDITIONERS
 
 _DOMINANT, _SIZES = STATISTICS.index("dominant rows"), STATISTICS.index("row size, quantile 0")
+_FOR_ANY_MATRIX = sorted(
+    (name for name, row in PRECONDITIONERS.items() if row.objection is no_objection),
+    key=lambda name: sum(PRECONDITIONERS[name].prior),
+)
+_SMALL = "The system is so small that a factorisation takes no longer than asking the network."
 _UNFAMILIAR = "This matrix is unlike those that the model learnt from, so trust its ranking less."
 
 
@@ -44,8 +52,18 @@ def rank_without_network(traits: Traits, candidates: tuple[str, ...], solves: in
     ordered = _ordered(forecasts, solves)[0]
     first = for_small_systems(ordered)
     ranking = first + [name for name in ordered if name not in first]
-    reason = "The system is so small that a factorisation takes no longer than asking the network."
-    return Recommendation(ranking, [reason, *against], "none", forecasts, traits.block_size)
+    return Recommendation(ranking, [_SMALL, *against], "none", forecasts, traits.block_size)
+
+
+def rank_unseen(first: str, n: int, nnz: int) -> Recommendation:
+    """For a small matrix whose traits were not sought. The rest are the candidates that apply to any."""
+    forecasts = _unseen_forecasts(first, product_seconds_of(n, nnz))
+    return Recommendation([*forecasts], [_SMALL], "none", forecasts.copy())
+
+
+@functools.lru_cache(maxsize=16)
+def _unseen_forecasts(first: str, product: float) -> dict[str, Forecast]:
+    return {name: prior_in(product, name) for name in (first, *_FOR_ANY_MATRIX)}
 
 
 def _rank_by_chances(
@@ -72,21 +90,10 @@ def _ordered(forecasts: dict[str, Forecast], solves: int) -> tuple[list[str], li
 def _outlook(ranking: list[str], costs: list[float], first: Forecast) -> str:
     text = (
         f"{ranking[0]} ({candidate(ranking[0]).preconditioner.summary}) should take about "
-        f"{_duration(first.setup_seconds)} to set up and {_duration(first.iteration_seconds)} to solve, "
+        f"{duration(first.setup_seconds)} to set up and {duration(first.iteration_seconds)} to solve, "
         f"with a {first.failure:.0%} chance of failing."
     )
     return f"{text} Next is {ranking[1]}, at {costs[1] / costs[0]:.1f} times the cost." if ranking[1:] else text
-
-
-def _duration(seconds: float) -> str:
-    rounded = float(f"{seconds:.2g}")
-    return (
-        f"{rounded:,g} s"
-        if rounded >= 1
-        else f"{1000 * rounded:.2g} ms"
-        if rounded < 0.01
-        else f"{1000 * rounded:.0f} ms"
-    )
 
 
 def _observations(described: Descriptor) -> list[str]:

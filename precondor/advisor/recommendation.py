@@ -1,14 +1,17 @@
 """The advice that comes back, and how it follows from forecasts."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from precondor.advisor.forecast import Forecast
+from precondor.display import duration, html_table
 from precondor.matrix.traits import Traits
 from precondor.preconditioners.candidates import candidate
 
+_SHOWN = 3
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, repr=False)
 class Recommendation:
     """`ranking` lists the candidates that apply, best first, and `forecasts` what each is expected to cost.
 
@@ -20,8 +23,8 @@ class Recommendation:
     ranking: list[str]
     reasons: list[str]
     model: str
-    forecasts: dict[str, Forecast] = field(repr=False)
-    block_size: int = field(default=1, repr=False)
+    forecasts: dict[str, Forecast]
+    block_size: int = 1
     confidence: float | None = None
     unfamiliar: bool = False
     source: str = "local"
@@ -38,6 +41,21 @@ class Recommendation:
     def petsc_options(self) -> str:
         """The first candidate as PETSc options. A closing comment says where the translation is inexact."""
         return petsc_options(self.ranking[0], self.block_size)
+
+    def __repr__(self) -> str:
+        sure = "" if self.confidence is None else f", confidence {self.confidence:.0%}"
+        ranking = ", ".join(self.ranking[:_SHOWN] + ["..."] * (len(self.ranking) > _SHOWN))
+        return f"<Recommendation: {ranking}; model {self.model}{sure}{', unfamiliar' * self.unfamiliar}>"
+
+    def __str__(self) -> str:
+        return "\n  ".join([repr(self)[1:-1], *self.reasons])
+
+    def _repr_html_(self) -> str:
+        rows = [("candidate", "set-up", "each solve", "chance of failing")]
+        for name in filter(self.forecasts.__contains__, self.ranking):
+            setup, iteration, failure = self.forecasts[name]
+            rows.append((name, duration(setup), duration(iteration), f"{failure:.0%}"))
+        return html_table(" ".join(self.reasons), rows)
 
 
 def petsc_options(name: str, block_size: int) -> str:

@@ -3,9 +3,10 @@
 import contextlib
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from precondor.cost import clock
+from precondor.cost.logbook import Logbook
 from precondor.errors import Halt, Status
 
 # A kernel returns to Python after about this much work, so that Ctrl-C and the clock are noticed.
@@ -23,6 +24,7 @@ class Budget:
     rival: float = math.inf  # the work that the next candidate is expected to need
     work_limit: float = math.inf
     work: float = 0.0
+    logbook: Logbook = field(default_factory=Logbook)
 
     @classmethod
     def starting_now(cls, time_limit: float | None, memory: float = math.inf) -> "Budget":

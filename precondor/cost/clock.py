@@ -26,6 +26,10 @@ def lost() -> float:
     return _setting.lost
 
 
+def is_stopped() -> bool:
+    return _setting.stopped_at is not None
+
+
 @contextlib.contextmanager
 def stopped() -> Iterator[None]:
     """For one thread at a time: the one that holds the compiler's lock."""

@@ -113,12 +113,13 @@ def undone(arrangement: Arrangement, inverse: TwoWay) -> TwoWay:
     def solve_block(B: Array, transposed: bool) -> Array:
         assert solve_in_place
         how, X = arrangement.transposed() if transposed else arrangement, np.empty(B.shape, forward.dtype)
+        B = np.require(B, X.dtype, ["C", "W"])  # each other layout would compile anew
         strips = np.array_split(np.arange(B.shape[1]), -(-B.shape[1] // _STRIP))
         space = np.empty(len(B) * len(strips[0]), X.dtype)
         for strip in strips:
-            own, Y = slice(strip[0], strip[-1] + 1), space[: len(B) * len(strip)].reshape(len(B), -1)
-            _gather(how.rows, how.row_scale, B[:, own], Y)
-            _spread(how.columns, how.column_scale, solve_in_place(Y, transposed), X[:, own])
+            Y = space[: len(B) * len(strip)].reshape(len(B), -1)
+            _gather(how.rows, how.row_scale, B, strip[0], Y)
+            _spread(how.columns, how.column_scale, solve_in_place(Y, transposed), strip[0], X)
         return X
 
     return inverse._replace(
@@ -174,17 +175,19 @@ def _arrange(rows: Rows, how: Arrangement, place: Array, result: Rows) -> None:
 
 
 @kernel
-def _gather(order: Array, scale: Array, B: Array, Y: Array) -> None:
+def _gather(order: Array, scale: Array, B: Array, first: int, Y: Array) -> None:
     for p, i in enumerate(order):
+        row = B[i, first:]
         for k in range(Y.shape[1]):
-            Y[p, k] = scale[i] * B[i, k]
+            Y[p, k] = scale[i] * row[k]
 
 
 @kernel
-def _spread(order: Array, scale: Array, Y: Array, X: Array) -> None:
+def _spread(order: Array, scale: Array, Y: Array, first: int, X: Array) -> None:
     for q, j in enumerate(order):
+        row = X[j, first:]
         for k in range(Y.shape[1]):
-            X[j, k] = scale[j] * Y[q, k]
+            row[k] = scale[j] * Y[q, k]
 
 
 @kernel

@@ -11,6 +11,7 @@ import numpy as np
 from precondor.compiled.jit import Array
 from precondor.cost import work
 from precondor.cost.budget import Budget
+from precondor.cost.logbook import LOGGER
 from precondor.factor.dissection import Dissection
 from precondor.factor.graph import Compressed, Graph, compressed
 from precondor.factor.ordering import MinimumDegree
@@ -106,6 +107,8 @@ class OrderSearch:
 
     def _finish(self, tree: Tree, estimate: Estimate) -> None:
         self.result, self.estimate, self.finished = Ordered(self._compressed, tree), estimate, True
+        way = "minimum fill" if tree is self._by_fill else "nested dissection"
+        LOGGER.info("Ordered by %s, for factors of %.2g entries and %.2g multiplications.", way, *estimate)
         self._dissection = self._by_fill = None
 
 

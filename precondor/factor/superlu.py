@@ -4,6 +4,7 @@ import numpy as np
 
 from precondor.compiled.blas import serial_blas
 from precondor.compiled.callback import python_operator
+from precondor.compiled.jit import Array
 from precondor.compiled.sparse import Rows, bytes_of, csr_of
 from precondor.cost import work
 from precondor.cost.budget import Budget
@@ -11,7 +12,13 @@ from precondor.errors import Halt, Status
 from precondor.factor.adjoint import TwoWay
 from precondor.factor.tree import Estimate
 
-_JITTER = 1 + 4e-15 * np.sin(np.arange(1009.0) ** 2)
+_JITTER = 4e-15
+_PERIOD = 1009
+
+
+def jitter(count: int, size: float = _JITTER) -> Array:
+    """Factors near 1. After a pivot of exactly zero SuperLU may print or crash, and such a change avoids one."""
+    return np.resize(1 + size * np.sin(np.arange(_PERIOD) ** 2), count)
 
 
 def factorise(rows: Rows, estimate: Estimate, threshold: float, symmetric: bool, budget: Budget) -> TwoWay:
@@ -23,8 +30,7 @@ def factorise(rows: Rows, estimate: Estimate, threshold: float, symmetric: bool,
         raise Halt(Status.MEMORY_LIMIT, "the factors would have more than 2³¹ entries")
     budget.reserve(1.5 * bytes_of(estimate.entries + 40 * n, n, dtype), "the factors")
     budget.commit(work.superlu(estimate.entries, estimate.multiplications, dtype.kind == "c"), "the factorisation")
-    # After a pivot of exactly zero SuperLU may write to the terminal. A change at rounding level avoids one.
-    np.multiply(rows.values, np.resize(_JITTER, len(rows.values)), out=rows.values)
+    np.multiply(rows.values, jitter(len(rows.values)), out=rows.values)
     matrix = csr_of(rows, n).T
     try:
         with serial_blas():

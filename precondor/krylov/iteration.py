@@ -231,6 +231,7 @@ class Iteration:
         if rules.on_iterate and taken and not method.monotone:
             rules.on_iterate(self.glimpse())
         if taken:
+            rules.budget.logbook.steps, rules.budget.logbook.residual = self.steps, history[-1]
             rules.report_step(history[-1])
         if outcome == GOING and self.steps % self._look_every == 0:
             self._look(rules)

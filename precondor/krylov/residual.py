@@ -7,7 +7,9 @@ import numpy as np
 from numba import types
 
 from precondor.compiled.jit import Array, intrinsic, strict_kernel, unsigned
+from precondor.compiled.operator import apply
 from precondor.compiled.sparse import Rows
+from precondor.compiled.vectors import norm, weighted_norm
 
 
 class Sizes(NamedTuple):
@@ -50,6 +52,16 @@ def plain_residual(rows: Rows, row_scale: Array, b: Array, x: Array, r: Array) -
     return Sizes(
         math.sqrt(plain), math.sqrt(scaled), math.sqrt(terms_plain), math.sqrt(terms_scaled), backward_error, largest_x
     )
+
+
+@strict_kernel
+def substitute_and_measure(
+    inverse: Array, starts: Array, columns: Array, values: Array, row_scale: Array, b: Array, x: Array, r: Array
+) -> tuple[float, ...]:
+    """x = inverse · b. Returns b's two norms and then the `Sizes`, flat, since records take a microsecond to pass."""
+    apply(inverse, b, x)
+    sizes = plain_residual(Rows(starts, columns, values), row_scale, b, x, r)
+    return (norm(b), weighted_norm(b, row_scale), *sizes[:])
 
 
 def exact_residual(rows: Rows, b: Array, x: Array) -> Array:

@@ -10,14 +10,17 @@ import scipy.sparse as sp
 
 from precondor.compiled.hints import opaque
 from precondor.compiled.jit import Array, signed, sparse_kernel, unsigned
-from precondor.compiled.sparse import Rows, csr_of, rows_of
+from precondor.compiled.sparse import Rows, csr_of, empty_rows, rows_of, trimmed
 from precondor.errors import InputError, TooLargeError
 from precondor.matrix.traits import NO_ENTRY, Traits, traits_of
 
 MAX_INDEX = 2**31 - 1
 # Inside 2^±40 no square of an entry comes near overflow, so such a matrix is used without a copy.
 _SAFE_EXPONENT = 40
+_WORKING_TYPES = np.dtype(np.float64), np.dtype(np.complex128)
 _TIDY, _UNSORTED, _CORRUPT = range(3)
+_CORRUPT_MESSAGE = "A's index arrays are corrupt: they point outside the matrix or its entries."
+_FEW_ENTRIES = 50_000
 
 
 class Matrix:
@@ -57,10 +60,19 @@ class Matrix:
     @cached_property
     def row_scale(self) -> Array:
         """An empty row counts like the largest. The floor keeps the squares of scaled entries finite."""
-        largest = float(self.row_max.max()) or 1.0
-        if self.row_max.min() > 1e-140 * largest:
+        largest = float(self.row_max[self.row_max.argmax()]) or 1.0
+        if self.row_max[self.row_max.argmin()] > 1e-140 * largest:
             return 1 / self.row_max
         return 1 / np.where(self.row_max > 0, np.maximum(self.row_max, 1e-140 * largest), largest)
+
+    def as_given(self) -> Any:
+        """In the caller's units."""
+        if self.given is not None:
+            return self.given
+        values = self.rows.values
+        return csr_of(
+            self.rows._replace(values=times_power_of_two(values, self.exponent) if self.exponent else values), self.n
+        )
 
     def as_complex(self) -> "Matrix":
         rows = self.rows._replace(values=self.rows.values.astype(np.complex128))
@@ -111,21 +123,27 @@ def as_matrix(A: Any, *, copy: bool = False, after: Matrix | None = None) -> Mat
 
 
 def _canonical(A: Any, copy: bool, after: Matrix | None = None) -> Matrix:
-    csr = _as_csr(A)
-    rows = rows_of(csr)
-    rows = rows._replace(values=rows.values.astype(working_dtype(csr.dtype, "A"), copy=False))
+    by_columns = _is_small_by_columns(A)
+    source = A if by_columns else as_csr(A)
+    rows, n = rows_of(source), source.shape[0]
+    if rows.values.dtype not in _WORKING_TYPES:
+        rows = rows._replace(values=rows.values.astype(working_dtype(rows.values.dtype, "A")))
+    if by_columns:
+        columns, rows = rows, empty_rows(n, len(rows.values), rows.values.dtype)
+        if len(columns.starts) != n + 1 or not _transpose(columns, rows):
+            raise InputError(_CORRUPT_MESSAGE)
     if after and all(map(np.array_equal, rows[:2], after.rows[:2])):
         rows = after.rows._replace(values=rows.values.copy() if copy else rows.values)
     elif copy:
         rows = Rows(*(part.copy() for part in rows))
-    n = csr.shape[0]
     diagonal_at, diagonal, row_max = np.empty(n, np.int32), np.empty(n, rows.values.dtype), np.empty(n)
     state = _survey(rows, diagonal_at, diagonal, row_max) if len(rows.starts) == n + 1 else _CORRUPT
     if state == _CORRUPT:
-        raise InputError("A's index arrays are corrupt: they point outside the matrix or its entries.")
-    rows = Rows(rows.starts, rows.columns[: rows.starts[n]], rows.values[: rows.starts[n]])
+        raise InputError(_CORRUPT_MESSAGE)
+    if not rows.starts[n] == len(rows.columns) == len(rows.values):
+        rows = trimmed(rows)
     size = rows.values.nbytes + rows.columns.nbytes
-    shared = csr is A and not copy and csr.dtype == rows.values.dtype and csr.indices.dtype == np.int32
+    shared = source is A and not (copy or by_columns) and A.dtype == rows.values.dtype and A.indices.dtype == np.int32
     matrix = Matrix(rows, diagonal_at, diagonal, row_max, 0, 0 if shared else size)
     if state == _UNSORTED:
         tidy = matrix.csr.copy()
@@ -134,7 +152,7 @@ def _canonical(A: Any, copy: bool, after: Matrix | None = None) -> Matrix:
         matrix.copied_bytes += size
         matrix.sorted_here = True
         return matrix
-    largest = float(row_max.max())
+    largest = float(row_max[row_max.argmax()])  # a third of the time of max(), at a small size
     if not math.isfinite(largest):
         row = int(np.argmin(np.isfinite(row_max)))
         entries = slice(rows.starts[row], rows.starts[row + 1])
@@ -148,6 +166,13 @@ def _canonical(A: Any, copy: bool, after: Matrix | None = None) -> Matrix:
         raise InputError(f"Row {lost.argmax()} of A is over 1e305 times smaller than the largest; scale the rows.")
     rows = rows._replace(values=times_power_of_two(rows.values, -exponent))
     return Matrix(rows, diagonal_at, times_power_of_two(diagonal, -exponent), scaled_max, exponent, size)
+
+
+def _is_small_by_columns(A: Any) -> bool:
+    """SciPy takes over 0.1 ms to check and convert any CSC matrix."""
+    if getattr(A, "format", "") != "csc" or A.indices.dtype != np.int32:
+        return False
+    return bool(0 < A.shape[0] == A.shape[1] and len(A.indices) == len(A.data) < _FEW_ENTRIES)
 
 
 def working_dtype(dtype: Any, name: str) -> Any:
@@ -167,17 +192,21 @@ def times_power_of_two(values: Array, exponent: int) -> Array:
 
 def as_array(values: Any, name: str) -> Array:
     """Dense float64 or complex128, with every entry finite."""
+    array = values if type(values) is np.ndarray and values.dtype in _WORKING_TYPES else _converted(values, name)
+    if np.count_nonzero(np.isfinite(array)) < array.size:
+        place = tuple(int(i) for i in np.argwhere(~np.isfinite(array))[0])
+        raise InputError(f"{name}[{', '.join(map(str, place))}] is {array[place]}; entries must be finite.")
+    return array
+
+
+def _converted(values: Any, name: str) -> Array:
     if np.ma.is_masked(values):
         raise InputError(f"{name} has masked entries; fill them first.")
     try:
         array = np.asarray(values.toarray() if sp.issparse(values) else values)
     except ValueError as error:
         raise InputError(f"{name} is not a rectangular array: {error}") from error
-    array = array.astype(working_dtype(array.dtype, name), copy=False)
-    if not np.isfinite(array).all():
-        place = tuple(int(i) for i in np.argwhere(~np.isfinite(array))[0])
-        raise InputError(f"{name}[{', '.join(map(str, place))}] is {array[place]}; entries must be finite.")
-    return array
+    return array.astype(working_dtype(array.dtype, name), copy=False)
 
 
 def as_columns(values: Any, name: str, n: int) -> Array:
@@ -188,16 +217,22 @@ def as_columns(values: Any, name: str, n: int) -> Array:
     return array
 
 
-def _as_csr(A: Any) -> Any:
-    if not sp.issparse(A):
+def as_csr(A: Any, square: bool = True) -> Any:
+    """It may be A itself, and then its indices are not yet checked."""
+    if not (is_sparse := sp.issparse(A)):
         if hasattr(A, "matvec"):
             raise InputError("A is an operator, but a preconditioner is built from the entries of a matrix.")
         A = as_array(A, "A")
-    if A.ndim != 2 or A.shape[0] != A.shape[1] or A.shape[0] == 0:
-        raise InputError(f"A must be a square matrix with at least one row, but its shape is {A.shape}.")
-    if not sp.issparse(A):
+    shape = A.shape
+    is_matrix = len(shape) == 2 and 0 not in shape
+    if not is_matrix or (square and shape[0] != shape[1]):
+        hint = " For a least-squares solution, use precondor.lstsq." * is_matrix
+        raise InputError(
+            f"A must be a {'square ' * square}matrix with at least one row, but its shape is {A.shape}.{hint}"
+        )
+    if not is_sparse:
         return sp.csr_array(A)
-    if max(A.shape[0], A.size) > MAX_INDEX:
+    if max(*shape, A.size) > MAX_INDEX:
         raise TooLargeError(f"A has more than {MAX_INDEX:,} rows or stored entries.")
     try:
         if A.format == "coo":
@@ -209,6 +244,29 @@ def _as_csr(A: Any) -> Any:
     except ValueError as error:
         raise InputError(f"A's arrays are corrupt: {error}") from error
     return A.tocsr()
+
+
+@sparse_kernel
+def _transpose(given: Rows, made: Rows) -> bool:
+    """False if the indices are corrupt. `made` starts empty."""
+    n = len(made.starts) - 1
+    for j in range(n):
+        if not given.starts[0] == 0 <= given.starts[j] <= given.starts[j + 1] <= len(given.columns):
+            return False
+    for k in range(given.starts[n]):
+        if given.columns[k] >= n:
+            return False
+        made.starts[given.columns[k]] += 1
+    for i in range(n):
+        made.starts[i + 1] += made.starts[i]
+    j = n - 1
+    for k in range(signed(given.starts[n]) - 1, -1, -1):
+        while given.starts[j] > k:
+            j -= 1
+        made.starts[given.columns[k]] -= 1
+        at = made.starts[given.columns[k]]
+        made.columns[at], made.values[at] = j, given.values[k]
+    return True
 
 
 @sparse_kernel

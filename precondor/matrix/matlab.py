@@ -1,5 +1,6 @@
 """MATLAB's version 5 to 7 files: a SuiteSparse `Problem`, variables named A and b, or a single matrix."""
 
+import inspect
 import io
 import struct
 import zlib
@@ -24,7 +25,9 @@ def read_matlab(content: bytes, limits: FileLimits) -> tuple[Any, Any]:
         raise InputError("this is a version 7.3 file, which is HDF5. In MATLAB, save it again with -v7.")
     try:
         plain = _Checker(content, limits).plain_file()
-        variables = loadmat(io.BytesIO(plain), spmatrix=False)
+        # SciPy takes this argument from 1.15 on, and is to warn where it is left out.
+        as_arrays = {"spmatrix": False} if "spmatrix" in inspect.signature(loadmat).parameters else {}
+        variables = loadmat(io.BytesIO(plain), **as_arrays)
     except (InputError, MemoryError):
         raise
     except Exception as error:  # SciPy's reader raises many kinds on a damaged file

@@ -9,7 +9,7 @@ from precondor.compiled.small import Side, invert, side
 from precondor.compiled.sparse import Rows
 
 # Unknowns at a node, and modes: scalars, vectors, and solids and shells with their rigid-body modes.
-_UNROLLED = {(size, size) for size in range(1, 7)} | {(2, 3), (3, 6)}
+UNROLLED = {(size, size) for size in range(1, 7)} | {(2, 3), (3, 6)}
 
 
 class Blocks(NamedTuple):
@@ -55,7 +55,7 @@ class Diagonal(NamedTuple):
 
 def node_side(size: int, modes: int, dtype: Any) -> Side:
     """For a finest level with `size` unknowns at a node, whose coarse levels will have `modes`."""
-    return side(size, unrolled=(size, modes) in _UNROLLED and (size == 1 or dtype.kind != "c"))
+    return side(size, unrolled=(size, modes) in UNROLLED and (size == 1 or dtype.kind != "c"))
 
 
 def scalar_blocks(rows: Rows, width: int) -> Blocks:

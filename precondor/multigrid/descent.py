@@ -11,6 +11,7 @@ from precondor.compiled.sparse import Rows
 from precondor.compiled.team import SOLO, Team
 from precondor.cost import work
 from precondor.cost.budget import Budget
+from precondor.cost.logbook import LOGGER
 from precondor.errors import Halt, Status
 from precondor.multigrid import rotations
 from precondor.multigrid.advection import keep_upwind
@@ -82,6 +83,7 @@ class _Descent:
         entries, crew = len(matrix.values), Crew(self._team.size, budget).suited_to(matrix)
         is_callers = not self.levels and self._choices.numbering.unchanged
         self._entries += entries
+        LOGGER.debug("Multigrid level %d: %d unknowns and %d entries.", len(self.levels), len(self.scale), entries)
         budget.reserve(_CYCLE_VECTORS * vector, _PURPOSE)
         budget.spend(work.multigrid_level(len(matrix.columns), len(self.scale)))
         with budget.holding((not is_callers) * matrix.bytes + _GRID_VECTORS * vector, _PURPOSE):
@@ -141,5 +143,5 @@ def _dense_inverse(grid: Grid) -> Array:
     dense = scale[:, None] * sp.bsr_array(parts, shape=(len(scale),) * 2).toarray() * scale
     if not np.isfinite(dense).all():
         raise Halt(Status.SETUP_FAILED, "a level of multigrid overflowed")
-    inverse: Array = np.linalg.pinv(dense, rtol=1e-11)
+    inverse: Array = np.linalg.pinv(dense, 1e-11)
     return inverse

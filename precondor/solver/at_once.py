@@ -11,25 +11,21 @@ import numpy as np
 from precondor.compiled.jit import Array
 from precondor.compiled.vectors import EPSILON
 from precondor.cost.budget import Budget
-from precondor.errors import Status
-from precondor.krylov.equations import MatrixEquations, Norms
+from precondor.cost.logbook import Stage
 from precondor.krylov.residual import exact_residual
 from precondor.matrix.canonical import Matrix, times_power_of_two
-from precondor.solver.accuracy.check import foreseen_error, is_calibrated
+from precondor.solver.accuracy.check import foreseen_error
 from precondor.solver.accuracy.refinement import CONTRACTION, wanted_error
 from precondor.solver.block_residual import Measured, by_rows, measure_columns
-from precondor.solver.column import task_of
 from precondor.solver.driver import Driver
 from precondor.solver.executor import Prepared
-from precondor.solver.report import report
-from precondor.solver.solution import Attempt, Solution
-from precondor.solver.story import Story
-from precondor.solver.verdict import Answer, Knowledge
+from precondor.solver.report import Settled, settled
+from precondor.solver.solution import Solution
+from precondor.solver.verdict import SAFE_SIZE, Answer, Knowledge, is_clean
 
 _NARROWEST, _WIDEST = 4, 256  # columns
 _CHUNK_BYTES = 2**26  # of one array: a block that is wider than this allows gains little, and delays Ctrl-C
 _ARRAYS = 7  # that a chunk may need together, the substitution's own included
-_SAFE_SIZE = 2.0**100  # a b within this factor of 1 needs no scaling
 _WORTH_A_PASS = 0.125  # of the columns: fewer than these are cheaper alone
 _MOST_REFINEMENTS, _USEFUL_GAIN = 3, 0.1
 _MOST_MEASUREMENTS = 6
@@ -43,12 +39,8 @@ def chunk_width(matrix: Matrix, room: float = math.inf) -> int:
 
 def width_at_once(driver: Driver, remaining: int) -> int:
     """How many of the remaining columns can go through `solve_at_once` now; often none."""
-    prepared, options, executor = driver.prepared, driver.options, driver.executor
-    if not (prepared and prepared.is_exact and prepared.system.solve_block):
-        return 0
-    if options.callback or driver.null_space or driver.empty_lines or executor.singular:
-        return 0
-    if not (is_calibrated(prepared) if options.automatic else options.policy != "accuracy"):
+    prepared, executor = driver.routine, driver.executor
+    if not (prepared and prepared.system.solve_block):
         return 0
     widest = chunk_width(driver.matrix, executor.memory - prepared.memory - prepared.method.memory)
     return math.ceil(remaining / math.ceil(remaining / widest)) if min(widest, remaining) >= _NARROWEST else 0
@@ -57,19 +49,14 @@ def width_at_once(driver: Driver, remaining: int) -> int:
 def solve_at_once(driver: Driver, b: Array, x: Array, budget: Budget) -> list[Solution | None]:
     """Writes to x, of which each Solution holds a view. None stands for a column that is still to be solved."""
     assert driver.prepared
+    budget.logbook.enter(Stage.ITERATION, driver.first.name)
     chunk = _Chunk(driver, driver.prepared, by_rows(b), budget)
     chunk.refine()
     if driver.options.automatic:
+        budget.logbook.enter(Stage.CHECK, driver.first.name)
         chunk.estimate_errors()
     x[:] = times_power_of_two(chunk.x, -driver.matrix.exponent) if driver.matrix.exponent else chunk.x
     return [chunk.solution(k, x[:, k]) for k in range(b.shape[1])]
-
-
-class _Known(MatrixEquations):
-    """For a b whose size has been measured already."""
-
-    def __init__(self, matrix: Matrix, b: Array, size: Norms) -> None:
-        self.matrix, self.b, self.row_scale, self.size = matrix, b, matrix.row_scale, size
 
 
 class _Chunk:
@@ -78,27 +65,29 @@ class _Chunk:
         matrix, atol = driver.matrix, driver.options.atol
         self.x = self._substitute(b)
         measured = self._measure()
-        in_range = abs(matrix.exponent) < math.log2(_SAFE_SIZE)
+        in_range = abs(matrix.exponent) < math.log2(SAFE_SIZE)
+        self._sizes = [size for size, _ in measured]
         # These hold only the columns that are still in hand.
-        self._tasks = {
-            k: task_of(driver, _Known(matrix, b[:, k], size), atol)
-            for k, (size, _) in enumerate(measured)
-            if in_range and max(atol, 1 / _SAFE_SIZE) < size.plain < _SAFE_SIZE
+        self._demands = {
+            k: driver.options.demands(size, atol)
+            for k, size in enumerate(self._sizes)
+            if in_range and max(atol, 1 / SAFE_SIZE) < size.plain < SAFE_SIZE
         }
         self._answers: dict[int, Answer] = {}
-        self._histories: dict[int, list[float]] = {k: [] for k in self._tasks}
+        self._histories: dict[int, list[float]] = {k: [] for k in self._demands}
         self._arrived: set[int] = set()
-        self._take_stock(measured, self._tasks)
+        self._take_stock(measured, self._demands)
 
     def refine(self) -> None:
         """For factors that are only approximate: as `substitute` does, until the tolerance is met."""
-        earlier = dict.fromkeys(self._tasks, 1 / EPSILON)
+        earlier = dict.fromkeys(self._demands, 1 / EPSILON)
         for _ in range(_MOST_REFINEMENTS):
             short = {k: self._answers[k].found for k in earlier if k not in self._arrived}
             earlier = {
                 k: found.above_floor
                 for k, found in short.items()
-                if found.above_floor < _USEFUL_GAIN * earlier[k] and not found.at_floor(self._tasks[k].equations.target)
+                if found.above_floor < _USEFUL_GAIN * earlier[k]
+                and not found.at_floor(self._demands[k].stopping_target)
             }
             if not self._is_worth_a_pass(len(earlier)):
                 return
@@ -111,7 +100,7 @@ class _Chunk:
         earlier = {}
         for k in sorted(self._arrived):
             found = self._answers[k].found
-            if (error := foreseen_error(self._prepared, found, self._tasks[k].demands)) is None:
+            if (error := foreseen_error(self._prepared, found, self._demands[k])) is None:
                 earlier[k] = math.inf
             else:
                 self._answers[k] = Answer(found, Knowledge.ESTIMATED, error)
@@ -123,7 +112,7 @@ class _Chunk:
             for k, before in earlier.items():
                 found = self._answers[k].found
                 error = sizes[k] / found.largest if found.largest else math.inf
-                if wanted_error(self._tasks[k].demands) < error < CONTRACTION * before:
+                if wanted_error(self._demands[k]) < error < CONTRACTION * before:
                     wanting[k] = error
                 elif error < math.inf:
                     self._answers[k] = Answer(found, Knowledge.ESTIMATED, max(error, EPSILON))
@@ -133,23 +122,16 @@ class _Chunk:
     def solution(self, k: int, x: Array) -> Solution | None:
         if k not in self._arrived:
             return None
-        task, answer, history = self._tasks[k], self._answers[k], self._histories[k]
-        options, chosen = self._driver.options, self._prepared.candidate
-        if options.automatic and not (
-            answer.knowledge == Knowledge.ESTIMATED and answer.error <= task.demands.error_aim
-        ):
+        answer, size, history = self._answers[k], self._sizes[k], self._histories[k]
+        most_steps = self._driver.options.max_iterations
+        if not is_clean(answer, self._demands[k], size) or (most_steps is not None and len(history) > most_steps):
             return None
-        if task.verdict(answer) != Status.CONVERGED:
-            return None
-        if options.max_iterations is not None and len(history) > options.max_iterations:
-            return None
-        attempt = Attempt(chosen.name, Status.CONVERGED, len(history), history[-1], f"in a block of {self._b.shape[1]}")
-        story = Story(task, answer, self._budget, chosen, attempts=[attempt], history=history)
-        return report(self._driver, story, x, task.equations.size.plain)
+        detail = f"in a block of {self._b.shape[1]}"
+        return settled(Settled(answer, size, [1.0, *history]), x, self._prepared.candidate, self._driver.advice, detail)
 
     def _take_stock(self, measured: list[Measured], columns: Iterable[int]) -> None:
         for k in columns:
-            (size, found), target = measured[k], self._tasks[k].equations.target
+            (size, found), target = measured[k], self._demands[k].stopping_target
             self._answers[k] = Answer(found)
             self._histories[k].append(found.norms.plain / size.plain)
             # A residual below its own rounding error proves nothing.

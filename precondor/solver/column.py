@@ -17,7 +17,7 @@ from precondor.solver.report import report, unworked
 from precondor.solver.singular import known_obstacle
 from precondor.solver.solution import Solution
 from precondor.solver.story import Story
-from precondor.solver.verdict import Answer, demands_for
+from precondor.solver.verdict import Answer
 
 _WORST_GUESS = 1e4  # times b: the rounding errors of a guess that leaves more would swamp the answer
 _NOTHING_LEFT = 1e-14  # of b
@@ -30,14 +30,9 @@ def solve_column(
     return Column(driver, b, x0, budget, on_iterate).solve()
 
 
-def task_for(driver: Driver, b: Array, atol: float) -> Task:
-    return task_of(driver, MatrixEquations(driver.matrix, b), atol)
-
-
-def task_of(driver: Driver, equations: MatrixEquations, atol: float) -> Task:
-    options = driver.options
-    demands = demands_for(equations.size, options.rtol, atol, options.automatic, options.error_limit)
-    demands = demands._replace(thorough=options.policy == "accuracy")
+def _task_for(driver: Driver, b: Array, atol: float) -> Task:
+    equations = MatrixEquations(driver.matrix, b)
+    demands = driver.options.demands(equations.size, atol)
     equations.target = demands.stopping_target
     return Task(equations, demands, bool(driver.null_space or driver.empty_lines), driver.null_space)
 
@@ -56,7 +51,7 @@ class Column:
         exponent = math.frexp(largest)[1]
         self._shift = shift = exponent - driver.matrix.exponent
         atol = float(times_power_of_two(np.array([options.atol]), -exponent)[0]) if options.atol else 0.0
-        task = task_for(driver, times_power_of_two(b, -exponent), atol)
+        task = _task_for(driver, times_power_of_two(b, -exponent), atol)
         guess = None if x0 is None else task.equations.measure(times_power_of_two(x0, -shift))
         if guess is None or not guess.norms.plain < _WORST_GUESS * task.equations.size.plain:
             guess = task.equations.at_zero()

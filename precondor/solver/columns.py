@@ -14,9 +14,8 @@ from precondor.solver.at_once import solve_at_once, width_at_once
 from precondor.solver.block import WIDEST_BLOCK, run_together
 from precondor.solver.column import Column, solve_column
 from precondor.solver.driver import Driver
-from precondor.solver.options import Options
 from precondor.solver.report import unworked
-from precondor.solver.solution import Solution, SolveError
+from precondor.solver.solution import Solution
 
 _RECORD_BYTES = 2000  # for each column's Solution
 _MOST_LEFT_OVER = 0.9  # of a chunk
@@ -26,7 +25,7 @@ def checked_vectors(b: Any, x0: Any, matrix: Matrix) -> tuple[Array, Array | Non
     """b and x0, in the type that they and A need together."""
     b = as_columns(b, "b", matrix.n)
     if x0 is None:
-        return b.astype(np.result_type(b, matrix.dtype), copy=False), None
+        return (b if b.dtype == matrix.dtype else b.astype(np.complex128, copy=False)), None
     x0 = as_columns(x0, "x0", matrix.n)
     if x0.size != b.size:
         raise InputError(f"x0 has shape {x0.shape}, but b has shape {b.shape}.")
@@ -40,12 +39,6 @@ def solve_columns(driver: Driver, b: Array, x0: Array | None, budget: Budget) ->
     return _solve_many(driver, b, x0, budget)
 
 
-def delivered(solution: Solution, options: Options) -> Solution:
-    if options.raise_on_failure and not solution.solved:
-        raise SolveError(solution)
-    return solution
-
-
 def _solve_many(driver: Driver, b: Array, x0: Array | None, budget: Budget) -> Solution:
     """Each column's x is a view of the whole, which counts against the memory limit."""
     executor, count = driver.executor, b.shape[1]
@@ -53,7 +46,7 @@ def _solve_many(driver: Driver, b: Array, x0: Array | None, budget: Budget) -> S
     if needed > max(executor.memory, 0):
         zeros = np.broadcast_to(np.zeros((), b.dtype), b.shape)
         why = f"x alone would need about {needed / 2**20:,.2f} MiB"
-        return _together(zeros, [_given_up(driver, b, zeros, k, Status.MEMORY_LIMIT, why) for k in range(count)])
+        return together(zeros, [_given_up(driver, b, zeros, k, Status.MEMORY_LIMIT, why) for k in range(count)])
     x, columns = np.zeros(b.shape, b.dtype), dict[int, Solution]()
     executor.memory -= needed
     try:
@@ -79,7 +72,7 @@ def _solve_many(driver: Driver, b: Array, x0: Array | None, budget: Budget) -> S
         executor.memory += needed
     x[:, left_over] = 0
     why = "the time limit passed"
-    return _together(x, [columns.get(k) or _given_up(driver, b, x, k, Status.TIME_LIMIT, why) for k in range(count)])
+    return together(x, [columns.get(k) or _given_up(driver, b, x, k, Status.TIME_LIMIT, why) for k in range(count)])
 
 
 def _solve_block(
@@ -98,7 +91,7 @@ def _given_up(driver: Driver, b: Array, zeros: Array, k: int, status: Status, wh
     return unworked(driver, zeros[:, k], Status.CONVERGED, "b is zero.")
 
 
-def _together(x: Array, columns: list[Solution]) -> Solution:
+def together(x: Array, columns: list[Solution]) -> Solution:
     k = max(range(len(columns)), key=lambda k: _badness(columns[k]))
     errors = [column.error_estimate for column in columns if column.error_estimate is not None]
     return dataclasses.replace(
@@ -108,6 +101,7 @@ def _together(x: Array, columns: list[Solution]) -> Solution:
         iterations=sum(column.iterations for column in columns),
         message=f"Column {k}: {columns[k].message}" if len(columns) > 1 else columns[k].message,
         columns=columns,
+        seconds={},
         backward_error=max(column.backward_error for column in columns),
         error_estimate=max(errors) if len(errors) == len(columns) else None,
     )

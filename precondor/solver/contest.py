@@ -1,7 +1,6 @@
 """Carries out the scheduler's actions for one right-hand side, and tells it how each went."""
 
 import dataclasses
-import logging
 import math
 from collections import Counter
 from collections.abc import Sequence
@@ -10,6 +9,7 @@ import numpy as np
 
 from precondor.compiled.vectors import norm
 from precondor.cost.budget import DEFAULT_STEPS, WORK_SECONDS, Budget
+from precondor.cost.logbook import LOGGER, Stage
 from precondor.cost.scaling import team_speed
 from precondor.errors import Halt, Status
 from precondor.krylov.equations import FLOOR
@@ -32,7 +32,6 @@ _HOPELESS_AFTER, _HOPELESS_STEPS = 1000, 30 * DEFAULT_STEPS
 _MOST_REFINING_STEPS = 100
 _LONG_WAIT = 20 / WORK_SECONDS
 SINGULAR = "a complete factorisation gave no correct digit, so A is singular to working precision"
-_LOGGER = logging.getLogger("precondor")
 
 
 def rules_for(story: Story, executor: Executor, watch: Watch | None = None, taken: int = 0) -> Rules:
@@ -105,6 +104,7 @@ class Contest:
     def _take(self, chosen: Candidate, action: Action) -> Outcome:
         budget, name = self._story.budget, action.name
         began, resumed = budget.work, name in self._waiting
+        LOGGER.info("%s %s: %s.", "Resuming" if resumed else "Trying", name, self._why(name))
         try:
             budget.spend(0)
             course = self._resume(name) if resumed else self._begin(chosen, action)
@@ -122,6 +122,15 @@ class Contest:
         if not failed:
             self._set_aside(name, course)
         return outcome._replace(detail="; ".join(filter(None, ("resumed" * resumed, outcome.detail))))
+
+    def _why(self, name: str) -> str:
+        if self._executor.careful:
+            return "as a last resort, with pivots chosen for accuracy"
+        if self.turns:
+            return "by the forecasts and the work so far, it is now the cheapest"
+        if self.prepared and self.prepared.candidate.name == name:
+            return "it is set up already"
+        return "it is the first choice" if self._executor.options.automatic else "it was named"
 
     def _resume(self, name: str) -> Course:
         course, story = self._waiting.pop(name), self._story
@@ -192,7 +201,7 @@ class Contest:
             if not self._announced and min(budget.work, self._needs) > _LONG_WAIT:
                 self._announced = True
                 message = "Precondor is still solving a hard system: at its rate, %s needs %s. time_limit bounds that."
-                _LOGGER.warning(message, action.name, outlook)
+                LOGGER.warning(message, action.name, outlook)
 
         return watch
 
@@ -221,6 +230,8 @@ class Contest:
         self._searched, ceiling = True, scheduler.singular_ceiling(self.turns)
         self._situation, self.prepared = dataclasses.replace(situation, ceiling=ceiling), None
         self._waiting.clear()
+        LOGGER.info("A seems singular, so b is searched for a part that lies outside its range.")
+        story.budget.logbook.enter(Stage.CHECK)
         budget = Budget(story.budget.deadline, self._executor.memory, _LEAST_SQUARES_CEILINGS * ceiling.work)
         return self._blocks(least_squares(self._executor.matrix, task.equations.b, budget))
 

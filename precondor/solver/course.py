@@ -4,6 +4,7 @@ import dataclasses
 from typing import NamedTuple
 
 from precondor.compiled.jit import Array
+from precondor.cost.logbook import LOGGER, Stage
 from precondor.errors import Halt, Status
 from precondor.krylov.equations import Iterate, MatrixEquations, Norms
 from precondor.krylov.iteration import STOPPED_DETAIL, Iteration, Rules, Run
@@ -86,8 +87,11 @@ class Course:
 
     def advance(self, rules: Rules) -> Outcome:
         task, history = self._task, list[float]()
+        logbook, name = rules.budget.logbook, self.prepared.candidate.name
         if self._check is None:
+            logbook.enter(Stage.ITERATION, name)
             run = self._iterate(rules)
+            logbook.enter(Stage.CHECK, name)
             history = run.history
             if not run.arrived:
                 return Outcome(Answer(run.best), run.status, run.detail, history)
@@ -98,9 +102,12 @@ class Course:
                 return self._judged(answer, history)
             if run.stopped and not self.prepared.is_exact:
                 return Outcome(answer, Status.STOPPED, STOPPED_DETAIL, history)
+            if not self.prepared.is_exact:
+                LOGGER.info("Measuring the error, since with this A a small residual could hide a large one.")
             self._unchecked = answer
             inherited = bool(self._start.largest) and not run.best.norms.plain < _OWN_GAIN * self._start.norms.plain
             self._check = Check(self.prepared, task.equations, task.demands, answer, steps, inherited)
+        logbook.enter(Stage.CHECK, name)
         try:
             self._check.run(rules, history)
         except Halt as halt:

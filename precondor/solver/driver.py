@@ -1,15 +1,18 @@
 """What lasts from one right-hand side to the next: the advice, the candidate that won, and its set-up."""
 
+import logging
 import math
 from functools import cached_property
 
 from precondor.advisor.recommendation import Recommendation
 from precondor.cost.budget import Budget
+from precondor.cost.logbook import LOGGER, Stage
 from precondor.errors import Halt, Status
 from precondor.krylov.equations import Norms
 from precondor.matrix.canonical import Matrix
 from precondor.preconditioners.candidates import candidate
 from precondor.solver import scheduler
+from precondor.solver.accuracy.check import is_calibrated
 from precondor.solver.contest import Contest, rules_for
 from precondor.solver.course import Course, first_look
 from precondor.solver.executor import Executor, Prepared
@@ -21,6 +24,7 @@ from precondor.solver.singular import NullSpace, empty_lines
 from precondor.solver.story import Story
 
 _FEWEST_DIGITS, _MOST_DIGITS = 0.5, 9
+_LOGGED_RANKS = 3
 _STALE_STEPS = 12  # what an earlier matrix's factors seldom beat, with the probe of their error
 
 
@@ -49,6 +53,7 @@ class Driver:
         if self.advice is None:
             advise = options.advisor.advise
             self.advice = advise(self.matrix, options.names, self.solves, options.block_size, hurry=True)
+            _log_advice(self.advice, self.matrix)
         outlooks = outlooks_of(self.advice, self.matrix.traits, options.rtol, self.executor.team.size)
         return favouring_small(outlooks, self.matrix.traits, self.solves) if options.policy == "memory" else outlooks
 
@@ -61,9 +66,19 @@ class Driver:
         """Whether the next solve is by a factorisation of this very matrix, which gains nothing from a guess."""
         return self.prepared.is_exact if self.prepared else self.first.preconditioner.exact
 
-    def in_complex(self) -> "Driver":
-        """For a complex b with a real A."""
-        return Driver(self.matrix.as_complex(), self.options, self.solves, self.advice)
+    @property
+    def routine(self) -> Prepared | None:
+        """A factorisation whose answers can be judged by their residuals, without a contest."""
+        prepared, options = self.prepared, self.options
+        if not (prepared and prepared.is_exact) or options.callback:
+            return None
+        if self.null_space or self.empty_lines or self.executor.singular:
+            return None
+        return prepared if (is_calibrated(prepared) if options.automatic else options.policy != "accuracy") else None
+
+    def in_complex(self, matrix: Matrix | None = None) -> "Driver":
+        """For a complex b with a real A. `matrix` is its complex copy, if there is one already."""
+        return Driver(matrix or self.matrix.as_complex(), self.options, self.solves, self.advice)
 
     def prepare_first(self, budget: Budget) -> None:
         """Sets the first candidate up ahead of any right-hand side. If that fails, the first solve says why."""
@@ -88,11 +103,15 @@ class Driver:
             # The order, which may have been most of the first set-up, is not sought again.
             prepared.setup_work = min(prepared.setup_work, analysis.renewal)
             if analysis.renewal < _STALE_STEPS * prepared.method.step_work:
+                LOGGER.info("Factorising anew in the same order, which costs less than iterating with old factors.")
                 prepared = None
         if prepared:
             prepared.sample = sample_of(earlier.matrix.rows.values) if prepared.sample is None else prepared.sample
             self._drift = drift_between(prepared.sample, sample_of(self.matrix.rows.values))
-            self.prepared = None if experience.is_stale_resting(self._drift) else self.executor.adopt(prepared)
+            if experience.is_stale_resting(self._drift):
+                LOGGER.info("Setting up anew, since an old preconditioner lately did not pay.")
+            else:
+                self.prepared = self.executor.adopt(prepared)
 
     @property
     def has_old_advice(self) -> bool:
@@ -104,8 +123,11 @@ class Driver:
         began = story.budget.work
         self._reconsider()
         self._pursue(story)
+        self.count_solve(story.budget.work - began)
+
+    def count_solve(self, work: float) -> None:
         self._solved += 1
-        self.experience.spend(story.budget.work - began)
+        self.experience.spend(work)
 
     @property
     def _learns(self) -> bool:
@@ -130,6 +152,8 @@ class Driver:
         elif prepared:  # lent by the other side
             return
         if name := challenger(outlooks, self.first.name, cost, solves, experience):
+            why = "measured to be cheaper" if name in experience.seen else "forecast to be close, or cheaper"
+            LOGGER.info("Changing from %s to %s, which was %s.", self.first.name, name, why)
             experience.trials += name not in experience.seen
             self.first, self.prepared, experience.since_trial = candidate(name), None, 0.0
 
@@ -141,6 +165,8 @@ class Driver:
         if not story.is_over:
             self._contest(story)
         if self.executor.settings and not story.is_over and not story.obstacle:
+            LOGGER.info("The tuned settings have failed, so the automatic solver takes over.")
+            story.budget.logbook.enter(Stage.ADVICE)
             self.executor.settings = self.prepared = None
             self._outlooks = self._consult()
             self.first = candidate(self._outlooks[0].name)
@@ -186,6 +212,7 @@ class Driver:
             if scheduler.should_leave(situation, action, progress):
                 raise Halt(Status.ABANDONED, "a new set-up was cheaper")
 
+        LOGGER.info("Trying the last matrix's %s, while that costs less than a new set-up.", prepared.candidate.name)
         course = Course(self.executor, prepared, story.task, start)
         outcome = course.advance(rules_for(story, self.executor, watch))
         spent, life = budget.work - began, prepared.life or Life(prepared.setup_work, usual, 1)
@@ -198,6 +225,12 @@ class Driver:
             self.prepared = None
         detail = "; ".join(filter(None, ("reused from an earlier matrix", outcome.detail)))
         story.record(prepared.candidate, outcome._replace(detail=detail))
+
+
+def _log_advice(advice: Recommendation, matrix: Matrix) -> None:
+    if LOGGER.isEnabledFor(logging.INFO):
+        ranking, reasons = ", ".join(advice.ranking[:_LOGGED_RANKS]), " ".join(advice.reasons)
+        LOGGER.info("For %d rows and %d entries, the ranking begins %s. %s", matrix.n, matrix.nnz, ranking, reasons)
 
 
 def _digits(start: Norms, end: Norms) -> float:

@@ -11,6 +11,7 @@ from precondor.compiled.operator import chain
 from precondor.compiled.sparse import product_operator, work_of
 from precondor.compiled.team import SOLO, Team
 from precondor.cost.budget import Budget
+from precondor.cost.logbook import LOGGER, Stage
 from precondor.cost.machine import allowed_threads
 from precondor.errors import Halt, InputError, Status
 from precondor.factor.analysis import Analysis
@@ -89,14 +90,17 @@ class Executor:
         For a few `solves` that will be refined, a factorisation may be in single precision.
         """
         began = budget.work
+        budget.logbook.enter(Stage.SETUP, candidate.name)
         if self.options.max_iterations is not None or self.careful or self.singular or self._needs_double:
             solves = math.inf
         prepared = self._built(candidate, budget, limit, held, solves)
         if prepared.system.rounded:
+            LOGGER.info("The factors are in single precision, since refining them should cost less than double.")
             prepared.sensitivity = probe_rounded(
                 self.matrix, prepared.system, prepared.method, prepared.setup_work, budget
             )
             if prepared.sensitivity is None:
+                LOGGER.info("Factorising again in double precision, since refinement converged too slowly.")
                 self._needs_double = True
                 del prepared
                 prepared = self._built(candidate, budget, math.inf, held, math.inf)

@@ -11,9 +11,11 @@ from precondor.advisor.recommend import Advisor
 from precondor.checks import amount, whole_number
 from precondor.cost import machine
 from precondor.errors import InputError
+from precondor.krylov.equations import Norms
 from precondor.krylov.method import DEFAULT_RESTART, Plan
 from precondor.preconditioners.candidates import XABCLIB, candidate, candidate_names
 from precondor.solver.settings import Settings
+from precondor.solver.verdict import Demands, demands_for
 
 _UNLIMITED = 2.0**52  # bytes: what a set-up holds is found by subtraction, which infinity would spoil
 _PLANS = {
@@ -47,20 +49,24 @@ class Options:
     callback: Callable[[int, float], object] | None = None
     raise_on_failure: bool = True
     error_limit: float | None = None
+    progress: bool = False
 
     def __post_init__(self) -> None:
         self.rtol, self.atol = amount("rtol", self.rtol), amount("atol", self.atol)
+        given = vars(self)
         for name, least in (("restart", 1), ("max_iterations", 0), ("threads", 1), ("block_size", 1)):
-            if getattr(self, name) is not None:
-                setattr(self, name, whole_number(name, getattr(self, name), least))
+            if given[name] is not None:
+                given[name] = whole_number(name, given[name], least)
         for name in ("time_limit", "memory_limit", "error_limit"):
-            if getattr(self, name) is not None:
-                setattr(self, name, amount(name, getattr(self, name), infinite=True))
+            if given[name] is not None:
+                given[name] = amount(name, given[name], infinite=True)
         for name in ("preconditioner", "method", "policy"):
-            if not isinstance(getattr(self, name), str):
-                raise InputError(f"{name} must be a name, not {type(getattr(self, name)).__name__}.")
+            if not isinstance(given[name], str):
+                raise InputError(f"{name} must be a name, not {type(given[name]).__name__}.")
         if self.policy not in _PLANS:
             raise InputError(f"Unknown policy {self.policy!r}. Choose from: {', '.join(_PLANS)}.")
+        if self.progress not in (True, False):
+            raise InputError(f"progress must be True or False, not {self.progress!r}.")
         if not (self.callback is None or callable(self.callback)):
             raise InputError("callback must be a function of the step number and the relative residual.")
         self.automatic = self.preconditioner == "auto"
@@ -69,6 +75,7 @@ class Options:
             if "+" in self.preconditioner and self.method not in ("auto", candidate(self.preconditioner).method_name):
                 raise InputError(f"preconditioner={self.preconditioner!r} and method={self.method!r} disagree.")
             self.names = candidate_names([self.preconditioner], self.method)
+        self.candidates = self.names  # the caller's may be an iterator, which would not pickle
         self.advisor = Advisor(self.model, self.service, self.token)
         self.tuned = self._checked_settings()
 
@@ -89,6 +96,10 @@ class Options:
         options.rtol = self.rtol if rtol is None else amount("rtol", rtol)
         options.atol = self.atol if atol is None else amount("atol", atol)
         return options
+
+    def demands(self, size: Norms, atol: float) -> Demands:
+        """For a b of this size, with atol in its units."""
+        return demands_for(size, self.rtol, atol, self.automatic, self.error_limit, self.policy == "accuracy")
 
     @property
     def plan(self) -> Plan:

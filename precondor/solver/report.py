@@ -2,20 +2,29 @@
 
 import math
 import warnings
+from typing import NamedTuple
 
 import numpy as np
 
+from precondor.advisor.recommendation import Recommendation
 from precondor.compiled.jit import Array
 from precondor.errors import PrecondorWarning, Status
-from precondor.preconditioners.candidates import candidate
+from precondor.krylov.equations import Norms
+from precondor.preconditioners.candidates import Candidate, candidate
 from precondor.solver.contest import SINGULAR
 from precondor.solver.driver import Driver
-from precondor.solver.solution import Solution
+from precondor.solver.solution import Attempt, Solution
 from precondor.solver.story import Story
-from precondor.solver.verdict import VERDICTS, Knowledge
+from precondor.solver.verdict import VERDICTS, Answer, Knowledge
 
 _SINGULAR_REMEDY = "Look for a missing boundary condition or ground, or for equations that repeat others."
 _CALLER = 6  # frames from the warning to the call of `solve`
+
+
+class Settled(NamedTuple):
+    answer: Answer
+    size: Norms  # of b
+    history: list[float]  # from before the first step
 
 
 def report(driver: Driver, story: Story, x: Array, first_residual: float) -> Solution:
@@ -49,6 +58,28 @@ def report(driver: Driver, story: Story, x: Array, first_residual: float) -> Sol
     )
 
 
+def settled(clean: Settled, x: Array, chosen: Candidate, advice: Recommendation | None, detail: str = "") -> Solution:
+    """For an answer that `is_clean`, from one attempt."""
+    (found, knowledge, error), size, history = clean
+    steps, residual, estimated = len(history) - 1, history[-1], knowledge is Knowledge.ESTIMATED
+    return Solution(
+        x=x,
+        converged=True,
+        status=Status.CONVERGED,
+        iterations=steps,
+        residual=residual,
+        scaled_residual=found.norms.scaled / size.scaled,
+        preconditioner=chosen.preconditioner_name,
+        method=chosen.method_name,
+        history=np.array(history),
+        attempts=[Attempt(chosen.name, Status.CONVERGED, steps, residual, detail)],
+        recommendation=advice,
+        message=_converged(chosen.name, steps, residual, trusted_digits(error) if estimated else ""),
+        backward_error=found.backward_error,
+        error_estimate=error if estimated else None,
+    )
+
+
 def unworked(driver: Driver, zeros: Array, status: Status, message: str) -> Solution:
     """x = 0: the answer if b is zero, and otherwise a column that was never begun."""
     converged = status == Status.CONVERGED
@@ -74,9 +105,9 @@ def unworked(driver: Driver, zeros: Array, status: Status, message: str) -> Solu
 def _account(story: Story, status: Status) -> str:
     (found, knowledge, error), equations, demands = story.best, story.task.equations, story.task.demands
     residual, how = found.norms.plain / equations.size.plain, f"{story.winner.name} in {len(story.history):,} steps"
-    digits = _digits(error) if knowledge == Knowledge.ESTIMATED else ""
+    digits = trusted_digits(error) if knowledge == Knowledge.ESTIMATED else ""
     if status == Status.CONVERGED:
-        return f"Converged with {how}, to a residual of {residual:.1e}. {digits}".rstrip()
+        return _converged(story.winner.name, len(story.history), residual, digits)
     if status == Status.ROUNDING_LIMIT:
         limit = f"The residual, {residual:.1e}, is as small as double precision allows."
         return f"Solved with {how}. {limit} {digits}".rstrip()
@@ -96,7 +127,11 @@ def _account(story: Story, status: Status) -> str:
     return account
 
 
-def _digits(error: float) -> str:
+def _converged(name: str, steps: int, residual: float, digits: str) -> str:
+    return f"Converged with {name} in {steps:,} steps, to a residual of {residual:.1e}. {digits}".rstrip()
+
+
+def trusted_digits(error: float) -> str:
     digits = math.floor(-math.log10(error)) if 0 < error < 1 else 0
     if digits < 1:
         return "No digit of x can be trusted."

@@ -11,9 +11,10 @@ import scipy.sparse.linalg as spla
 
 from precondor.compiled.jit import Array
 from precondor.errors import InputError
-from precondor.matrix.canonical import Matrix, as_matrix, times_power_of_two
+from precondor.matrix.canonical import Matrix, as_matrix
 from precondor.solver.at_once import chunk_width
 from precondor.solver.direct import Direct, ExactlySingular
+from precondor.solver.small import solve_small_directly
 
 _ORDERS = ("NATURAL", "MMD_ATA", "MMD_AT_PLUS_A", "COLAMD")
 _TOO_DEEP = "object too deep for desired array"  # here and below, callers may be matching SciPy's words
@@ -37,9 +38,13 @@ def spsolve(A: Any, b: Any, permc_spec: str | None = None, use_umfpack: bool = T
         return kind(_solve_sparse(Direct(_matrix(A)), b, dtype) if 0 not in b.shape else b, dtype=dtype)
     if b.size == 0:
         return np.empty(b.shape, dtype)
+    matrix = _matrix(A)
+    alike = matrix.dtype.kind == dtype.kind
+    if alike and (x := solve_small_directly(matrix, b.astype(matrix.dtype, copy=False))) is not None:
+        return _rounded(x, dtype)
     try:
         # Beside the factorisation, refining one column costs nothing.
-        return _solve(Direct(_matrix(A)), b, dtype, refine=b.ndim == 1)
+        return _solve(Direct(matrix), b, dtype, refine=b.ndim == 1)
     except ExactlySingular:
         warnings.warn("Matrix is exactly singular", spla.MatrixRankWarning, stacklevel=2)
         return np.full(b.shape, np.nan, dtype)
@@ -117,10 +122,7 @@ class Factorisation:
 
     @functools.cached_property
     def _scipys(self) -> Any:
-        A = sp.csc_array(self.shape)
-        if self._direct:
-            A = self._direct.matrix.csr.tocsc()
-            A.data = times_power_of_two(A.data, self._direct.matrix.exponent)
+        A = self._direct.matrix.as_given().tocsc() if self._direct else sp.csc_array(self.shape)
         return spla.splu(A.astype(self._dtype), *self._arguments)
 
 
@@ -154,6 +156,10 @@ def _solve(direct: Direct, b: Array, dtype: Any, adjoint: bool = False, refine: 
         x = np.ascontiguousarray(direct.solve(parts, adjoint, refine)).view(np.complex128).reshape(b.shape)
     else:
         x = direct.solve(b.astype(direct.matrix.dtype, copy=False), adjoint, refine)
+    return _rounded(x, dtype)
+
+
+def _rounded(x: Array, dtype: Any) -> Array:
     if x.dtype == dtype:
         return x
     with np.errstate(over="ignore"):

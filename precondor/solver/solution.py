@@ -6,6 +6,7 @@ from typing import Any
 
 from precondor.advisor.recommendation import Recommendation
 from precondor.compiled.jit import Array
+from precondor.display import durations, html_table
 from precondor.errors import Status
 
 
@@ -24,7 +25,7 @@ class Attempt:
         return f"{story} ({self.detail})" if self.detail else story
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Solution:
     """The best x that was found, and how.
 
@@ -38,9 +39,11 @@ class Solution:
 
     For b of shape (n, k), `columns` holds each column's own Solution; the other fields then describe the
     worst column, except that `iterations` is the total, and the two errors are the largest.
+
+    `seconds` splits the call's time by stage. `optimality` is for `lstsq`, which says what the other fields mean there.
     """
 
-    x: Array = field(repr=False)
+    x: Array
     converged: bool
     status: Status
     iterations: int
@@ -48,13 +51,15 @@ class Solution:
     scaled_residual: float
     preconditioner: str
     method: str
-    history: Array = field(repr=False)
-    attempts: list[Attempt] = field(repr=False)
-    recommendation: Recommendation | None = field(repr=False)
-    message: str = field(repr=False)
-    columns: list["Solution"] = field(repr=False, default_factory=list)
-    backward_error: float = field(repr=False, default=math.nan)
+    history: Array
+    attempts: list[Attempt]
+    recommendation: Recommendation | None
+    message: str
+    columns: list["Solution"] = field(default_factory=list)
+    backward_error: float = math.nan
     error_estimate: float | None = None
+    seconds: dict[str, float] = field(default_factory=dict)
+    optimality: float | None = None
 
     @property
     def solved(self) -> bool:
@@ -62,6 +67,26 @@ class Solution:
         if self.columns:
             return all(column.solved for column in self.columns)
         return self.converged or self.status == Status.ROUNDING_LIMIT
+
+    def __repr__(self) -> str:
+        error = "" if self.error_estimate is None else f", error about {self.error_estimate:.0e}"
+        return f"<Solution: {self.status} with {self._how}, residual {self.residual:.1e}{error}>"
+
+    def _repr_html_(self) -> str:
+        rows = {
+            "status": self.status,
+            "x": f"{' × '.join(f'{size:,}' for size in self.x.shape)} of {self.x.dtype}",
+            "by": self._how,
+            "residual": f"{self.residual:.1e}",
+            "error": "unknown" if self.error_estimate is None else f"about {self.error_estimate:.0e}",
+            "time": durations(self.seconds) if self.seconds else "",
+        }
+        attempts = (("attempt", attempt) for attempt in self.attempts if len(self.attempts) > 1)
+        return html_table(self.message, [*(row for row in rows.items() if row[1]), *attempts])
+
+    @property
+    def _how(self) -> str:
+        return f"{self.preconditioner} and {self.method} in {self.iterations:,} step{'s' * (self.iterations != 1)}"
 
 
 class SolveError(RuntimeError):
@@ -72,4 +97,4 @@ class SolveError(RuntimeError):
         self.solution = solution
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return SolveError, (self.solution,)
+        return SolveError, (self.solution,), vars(self)

@@ -1,17 +1,22 @@
 """The one-call solver."""
 
+import operator
 import os
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from precondor.advisor.model import ModelName
-from precondor.cost.budget import Budget
+from precondor.cost.logbook import Stage
 from precondor.matrix.canonical import as_matrix
-from precondor.solver.columns import checked_vectors, delivered, solve_columns
+from precondor.solver.call import begun, delivered
+from precondor.solver.columns import checked_vectors, solve_columns
 from precondor.solver.driver import Driver
 from precondor.solver.options import Options
 from precondor.solver.settings import Settings
+from precondor.solver.small import solve_small
 from precondor.solver.solution import Solution
+
+_OPTIONS_OF = operator.itemgetter(*Options.__dataclass_fields__)
 
 
 def solve(
@@ -40,6 +45,7 @@ def solve(
     callback: Callable[[int, float], object] | None = None,
     raise_on_failure: bool = True,
     error_limit: float | None = None,
+    progress: bool = False,
 ) -> Solution:
     """Solves Ax = b until ‖b - Ax‖₂ ≤ max(rtol·‖b‖₂, atol), recomputed from A and b, and x's error is small too.
 
@@ -65,12 +71,15 @@ def solve(
         callback: called with the step's number and relative residual. Returning True stops the solve.
         raise_on_failure: if False, an unsolved system's best `Solution` is returned.
         error_limit: the automatic solver goes on until `error_estimate` is below it; by default 1e5·rtol.
+        progress: shows the stage, the candidate and the residual on stderr.
     """
-    options = Options(**{name: value for name, value in locals().items() if name not in ("A", "b", "x0")})
-    budget = Budget.starting_now(options.time_limit)
-    matrix = as_matrix(A)
-    b, x0 = checked_vectors(b, x0, matrix)
-    driver = Driver(matrix, options, b.size // matrix.n)
-    if b.dtype != matrix.dtype:
-        driver = driver.in_complex()
-    return delivered(solve_columns(driver, b, x0, budget), options)
+    options = Options(*_OPTIONS_OF(locals()))
+    with begun(options) as budget:
+        matrix = as_matrix(A)
+        b, x0 = checked_vectors(b, x0, matrix)
+        alike = matrix if b.dtype == matrix.dtype else matrix.as_complex()
+        if not (solution := solve_small(alike, b, x0, options, budget.logbook)):
+            budget.logbook.enter(Stage.ADVICE)
+            driver = Driver(matrix, options, b.size // matrix.n)
+            solution = solve_columns(driver if alike is matrix else driver.in_complex(alike), b, x0, budget)
+    return delivered(solution, options, budget.logbook)

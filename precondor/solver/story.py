@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from precondor.compiled.jit import Array
 from precondor.cost.budget import Budget
+from precondor.cost.logbook import LOGGER
 from precondor.errors import Status
 from precondor.preconditioners.candidates import Candidate
 from precondor.solver.course import Outcome, Task
@@ -49,5 +50,6 @@ class Story:
         self.history += outcome.history
         residual = outcome.answer.found.norms.plain / equations.size.plain
         self.attempts.append(Attempt(tried.name, outcome.status, len(outcome.history), residual, outcome.detail))
+        LOGGER.info("%s.", self.attempts[-1])
         if better or self.status == Status.ABANDONED or self._is_ended_by(outcome.status) or self.is_cut_short:
             self.status, self.detail = outcome.status, outcome.detail

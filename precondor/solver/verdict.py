@@ -13,6 +13,7 @@ SCALED_SLACK = 100  # the scaled residual may be this multiple of the tolerance
 ERROR_SLACK = 1e5  # and the error this multiple, by default
 CORRECT_DIGIT = 0.1
 FULL_ACCURACY = 1e-14
+SAFE_SIZE = 2.0**100  # within this factor of 1, A and b can be measured without scaling
 _LOOSEST_CORRECTION = 0.01
 # A singular A has no error to measure, so at the floor its residual must be this small a part of b.
 _NULL_SPACE_RESIDUAL = 1e-6
@@ -45,13 +46,15 @@ class Demands(NamedTuple):
         return self.target if self.error_limit is not None else Norms(self.target.plain, math.inf)
 
 
-def demands_for(size: Norms, rtol: float, atol: float, automatic: bool, error_limit: float | None) -> Demands:
+def demands_for(
+    size: Norms, rtol: float, atol: float, automatic: bool, error_limit: float | None, thorough: bool = False
+) -> Demands:
     """For a b of this size."""
     # An atol that even x = 0 would meet says nothing about the accuracy wanted.
     relative = max(rtol, atol / size.plain) if atol < size.plain or rtol == 0 else rtol
     target = Norms(max(rtol * size.plain, atol), SCALED_SLACK * relative * size.scaled)
     limit = ERROR_SLACK * max(relative, EPSILON) if error_limit is None else max(error_limit, 2 * EPSILON)
-    return Demands(target, limit if automatic else None)
+    return Demands(target, limit if automatic else None, thorough)
 
 
 class Knowledge(Enum):
@@ -97,6 +100,16 @@ def is_final(answer: Answer, demands: Demands, size: Norms) -> bool:
     if demands.error_limit is None:
         return status is not None
     return status in (Status.CONVERGED, Status.ROUNDING_LIMIT) and _error_within(answer, demands.error_aim)
+
+
+def is_clean(answer: Answer, demands: Demands, size: Norms) -> bool:
+    """Whether it has converged, and leaves no doubt that a closer look could raise."""
+    found, knowledge, error = answer
+    return (
+        found.rounding.plain <= demands.target.plain  # a residual below its own rounding error proves nothing
+        and (demands.error_limit is None or (knowledge is Knowledge.ESTIMATED and error <= demands.error_aim))
+        and verdict(answer, demands, size) is Status.CONVERGED
+    )
 
 
 def is_better(answer: Answer, other: Answer, demands: Demands, size: Norms) -> bool:

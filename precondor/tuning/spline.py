@@ -20,7 +20,7 @@ def fit(count: int, measured: Mapping[int, float]) -> Array:
     """The f that minimises ‖y - Ef‖² + α²‖Df‖²."""
     identity = np.eye(count)
     equations = np.vstack([identity[list(measured)], _ALPHA * np.diff(identity, 2, axis=0)])
-    return np.linalg.lstsq(equations, np.r_[list(measured.values()), np.zeros(max(count - 2, 0))])[0]
+    return np.linalg.lstsq(equations, np.r_[list(measured.values()), np.zeros(max(count - 2, 0))], rcond=None)[0]
 
 
 class Line(NamedTuple):

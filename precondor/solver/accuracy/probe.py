@@ -7,7 +7,7 @@ residual falls to rounding level, what is left is a null vector.
 
 import dataclasses
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -81,7 +81,7 @@ def scaled_residual(found: Iterate) -> float:
 def probe_directly(matrix: Matrix, inverse: Operator, budget: Budget) -> Sensitivity | Singular:
     """By refinement with a factorisation. Unless the result is `direct`, it is only the start for a Probe."""
     equations, r = _homogeneous(matrix), np.empty(matrix.n, matrix.dtype)
-    left = equations.measure(_random(matrix), r)
+    left = equations.measure(random_start(matrix.n, matrix.dtype), r)
     size, amplification = math.inf, 0.0
     while True:
         budget.work += inverse.work
@@ -96,6 +96,11 @@ def probe_directly(matrix: Matrix, inverse: Operator, budget: Budget) -> Sensiti
             if left.at_floor(equations.target):
                 return Singular(left.largest)
             return Sensitivity(0.0, _SAFETY * amplification if amplification < math.inf else 0.0)
+
+
+def vanishes_directly(first: float, second: float) -> bool:
+    """From ‖e‖₂ after one step of refinement, and after two."""
+    return first <= _VANISHED_DIRECTLY or second <= min(_VANISHED_DIRECTLY, _CONTRACTION * first)
 
 
 def probe_rounded(
@@ -118,7 +123,7 @@ def probe_rounded(
 
 def has_every_pivot(matrix: Matrix, inverse: Operator) -> bool:
     """A factorisation that passed over a dependent row sets an unknown to zero, whatever it should be."""
-    return bool(inverse(_random(matrix)).all())
+    return bool(inverse(random_start(matrix.n, matrix.dtype)).all())
 
 
 def recovers(matrix: Matrix, inverse: Operator, x: Array) -> bool:
@@ -134,7 +139,7 @@ def recovers(matrix: Matrix, inverse: Operator, x: Array) -> bool:
 
 def hangs_on_rounding(equations: MatrixEquations, inverse: Operator, found: Iterate) -> bool:
     """Whether x is only the last bits of b, amplified, as when a singular A has a stray entry of 1e-20."""
-    noise = inverse(EPSILON * np.abs(equations.b) * _random(equations.matrix))
+    noise = inverse(EPSILON * np.abs(equations.b) * random_start(len(equations.b), equations.b.dtype))
     raise_pending()
     return not np.abs(noise).max() < _CONTRACTION * found.largest
 
@@ -148,7 +153,7 @@ class Probe:
     def __init__(self, matrix: Matrix, method: Method, expected_steps: int, worst: float = 0.0) -> None:
         self._expected_steps = expected_steps
         equations = _homogeneous(matrix)
-        start = equations.measure(_random(matrix))
+        start = equations.measure(random_start(matrix.n, matrix.dtype))
         equations.size = start.norms if start.norms.plain else Norms(1.0, 1.0)
         uneven = matrix.row_scale.max() > _UNEVEN_ROWS * matrix.row_scale.min()
         self._iteration = Iteration(equations, method, start, matrix.row_scale if uneven else None)
@@ -201,9 +206,9 @@ def _homogeneous(matrix: Matrix) -> MatrixEquations:
     return MatrixEquations(matrix, np.zeros(matrix.n, matrix.dtype))
 
 
-def _random(matrix: Matrix) -> Array:
+def random_start(n: int, dtype: Any) -> Array:
     """Of unit variance, and the same each time."""
-    return (_FIRST_DRAWS[: matrix.n] if matrix.n <= len(_FIRST_DRAWS) else _draws(matrix.n)).astype(matrix.dtype)
+    return (_FIRST_DRAWS[:n] if n <= len(_FIRST_DRAWS) else _draws(n)).astype(dtype)
 
 
 def _draws(n: int) -> Array:

@@ -1,0 +1,131 @@
+"""The short roads: a small system, and one more right-hand side. Both must say what the usual road would."""
+
+import subprocess
+import sys
+import warnings
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from scipy.sparse.csgraph import structural_rank
+
+import precondor
+from benchmarks.trust.reference import reference
+from precondor.matrix.canonical import as_matrix
+from precondor.solver import small
+from tests import systems
+from tests.systems import residual
+
+
+def took_short_road(solution):
+    return "SuperLU" in solution.attempts[0].detail
+
+
+def drawn(seed, n=60, dtype=float):
+    random = np.random.default_rng(seed)
+    dense = random.normal(size=(n, n)) * (random.random((n, n)) < 0.05) + 4 * np.eye(n)
+    dense = dense * np.exp(1j * random.normal(size=(n, n))) if dtype is complex else dense
+    return dense[random.permutation(n)] if seed % 2 else dense, random.normal(size=n)
+
+
+@pytest.mark.parametrize("dtype", [float, complex])
+@pytest.mark.parametrize("layout", [sp.csr_array, sp.csc_matrix, sp.coo_array, sp.lil_array, np.asarray])
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_small_system_reports_what_its_caller_would_find(seed, layout, dtype):
+    dense, b = drawn(seed, dtype=dtype)
+    A = layout(dense)
+    solution = precondor.solve(A, b)
+    assert took_short_road(solution) and solution.status == "converged"
+    assert solution.recommendation.ranking[0] == solution.preconditioner == ("lu" if seed else "lu_symmetric")
+    assert np.allclose(solution.x, np.linalg.solve(dense, b), rtol=0, atol=1e-14)
+    if sp.issparse(A) and dtype is float:
+        r = b - A @ solution.x
+        assert solution.residual == pytest.approx(np.linalg.norm(r) / np.linalg.norm(b), rel=1e-9)
+    assert 0 < solution.backward_error < 1e-15 and solution.error_estimate < 1e-14
+
+
+def test_columns_and_starts():
+    A, b = drawn(0)
+    B = np.column_stack([b, 1j * b[::-1], 1e9 * b])
+    solution = precondor.solve(A, B, np.ones((60, 3)))
+    assert all(map(took_short_road, solution.columns)) and np.allclose(solution.x, np.linalg.solve(A, B), rtol=1e-12)
+    assert solution.columns[0].history[0] == pytest.approx(residual(A, np.ones(60), b))
+    good = np.linalg.solve(A, b) * (1 + 1e-12)
+    assert precondor.solve(A, b, good).iterations == 0
+
+
+@pytest.mark.parametrize("decades", range(0, 17, 2))
+def test_the_estimate_follows_the_error_until_the_usual_road_takes_over(decades):
+    random = np.random.default_rng(decades)
+    U, V = (np.linalg.qr(random.normal(size=(30, 30)))[0] for _ in range(2))
+    A = sp.csr_array(U * np.logspace(0, -decades, 30) @ V)
+    b = A @ random.normal(size=30)
+    with warnings.catch_warnings(action="ignore"):
+        solution = precondor.solve(A, b, raise_on_failure=False)
+    assert took_short_road(solution) == (decades <= 10)
+    if took_short_road(solution):
+        true = reference(A, b).x
+        error = max(np.abs(solution.x - true).max() / np.abs(true).max(), 1e-16)
+        assert 0.03 < solution.error_estimate / error < 30
+
+
+def test_the_matching_agrees_with_scipys():
+    outcomes = set()
+    for seed in range(300):
+        random = np.random.default_rng(seed)
+        A = sp.csr_array(random.random((12, 12)) < 0.22, dtype=float)
+        matrix = as_matrix(A)
+        outcomes.add(found := small._can_be_matched(matrix.rows, matrix.diagonal, np.full((5, 12), -1)))
+        assert found == (structural_rank(A) == 12)
+    assert outcomes == {True, False}
+
+
+SINGULAR = """
+import sys
+import numpy as np
+from precondor.matrix.canonical import as_matrix
+from precondor.solver.small import solve_small_directly
+for seed in range(int(sys.argv[1])):
+    random = np.random.default_rng(seed)
+    n = int(random.integers(3, 80))
+    A = random.integers(-2, 3, (n, n)) * (random.random((n, n)) < random.uniform(1, 9) / n) + seed % 2 * np.eye(n)
+    for _ in range(random.integers(1, n // 2 + 1)):
+        first, second = random.choice(n, 2, replace=False)
+        A[first] = A[second]
+    assert solve_small_directly(as_matrix(A), A @ np.ones(n)) is None, seed
+"""
+
+
+def test_singular_matrices_neither_pass_nor_crash_nor_print():
+    done = subprocess.run([sys.executable, "-c", SINGULAR, "2000"], capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+
+
+@pytest.mark.parametrize("dtype", [float, complex])
+@pytest.mark.parametrize("layout", [sp.csr_array, sp.coo_array])
+@pytest.mark.parametrize("name", ["auto", "lu"])
+def test_one_more_right_hand_side_gets_the_usual_answer(name, layout, dtype):
+    A, random = layout(systems.convection(20).astype(dtype)), np.random.default_rng(0)
+    solver = precondor.Solver(A, preconditioner=name)
+    for _ in range(6):
+        b = random.normal(size=400).astype(dtype)
+        quick = solver.solve(b)
+    usual = solver.solve(list(b))
+    assert list(quick.seconds) == ["iteration"] != list(usual.seconds)
+    assert np.array_equal(quick.x, usual.x) and residual(A, quick.x, b) < 1e-14
+    for field in ("status", "message", "attempts", "iterations", "preconditioner", "error_estimate"):
+        assert str(getattr(quick, field)) == str(getattr(usual, field))
+    for field in ("residual", "scaled_residual", "backward_error", "history"):
+        assert getattr(quick, field) == pytest.approx(getattr(usual, field), rel=1e-9, abs=0)
+
+
+def test_an_unusual_right_hand_side_takes_the_usual_road():
+    A, b = systems.convection(20), np.ones(400)
+    solver = precondor.Solver(A)
+    for _ in range(5):
+        x = solver.solve(b).x
+    for size in (1e-300, 1e300, 0.0):
+        assert np.allclose(solver.solve(size * b).x, size * x, rtol=1e-12, atol=0)
+    assert solver.solve(b, rtol=1e-20).status == "rounding_limit"
+    with pytest.raises(precondor.InputError, match=r"b\[3\] is nan"):
+        solver.solve(np.where(np.arange(400) == 3, np.nan, b))
