@@ -1,0 +1,1 @@
+"""Rectangular and rank-deficient systems."""

@@ -1,0 +1,103 @@
+"""One right-hand side: corrects x until the verdict is final, and calls for a stronger preconditioner if it is not."""
+
+import numpy as np
+
+from precondor.compiled.jit import Array
+from precondor.compiled.vectors import EPSILON
+from precondor.cost.logbook import LOGGER, Stage
+from precondor.errors import Halt, Status
+from precondor.krylov.equations import Norms
+from precondor.least_squares.problem import Problem
+from precondor.least_squares.pseudo_inverse import PseudoInverse
+from precondor.least_squares.side import Effort, Stronger
+from precondor.solver.accuracy.refinement import wanted_error
+from precondor.solver.solution import Attempt
+from precondor.solver.verdict import Answer, Knowledge, demands_for, is_better, is_final, verdict
+
+METHOD = "lsmr"
+_MARGIN, _LEAST_REDUCTION = 0.3, 1e-13  # a round aims this far past what is needed, and no further than this
+_USEFUL_GAIN, _MOST_ROUNDS = 0.5, 40
+
+
+class Pursuit:
+    """`halt` says why the best answer is no better. It counts only if the verdict leaves it to."""
+
+    def __init__(self, problem: Problem, b: Array, atol: float, effort: Effort) -> None:
+        self._problem, self._b, self._effort, options = problem, b, effort, effort.options
+        found, self.misfit = problem.measure(b, np.zeros(problem.A.shape[1], b.dtype))
+        self.best = self._at_zero = Answer(found)
+        self.size = found.norms
+        self.is_orthogonal = found.at_floor(Norms(0.0, 0.0))  # b, to A's range
+        size = self.size if self.size.plain else Norms(1.0, 1.0)
+        self.demands = demands_for(size, options.rtol, atol, True, options.error_limit)
+        self.attempts: list[Attempt] = []
+        self.halt, self.winner = Halt(Status.STAGNATION, "no correction gained anything"), "none"
+        self.history = effort.history = list[float]()
+
+    @property
+    def verdict(self) -> Status | None:
+        return verdict(self.best, self.demands, self.size)
+
+    def run(self, inverse: PseudoInverse, examined: bool) -> None:
+        """`examined` says that an earlier column has done that."""
+        while True:
+            name, steps = inverse.small_side.name, len(self.history)
+            try:
+                if not examined:
+                    inverse.examine()
+                if inverse.doubt and inverse.strengthen(inverse.doubt.detail):
+                    raise Stronger(inverse.doubt.detail)
+                self._correct(inverse)
+                if is_final(self.best, self.demands, self.size):
+                    return self._record(name, steps, self.verdict or Status.CONVERGED, "")
+                if self._limit_reached() or not inverse.strengthen(self.halt.detail):
+                    return self._record(name, steps, self.halt.status, self.halt.detail)
+                self._record(name, steps, self.halt.status, self.halt.detail)
+            except Stronger as why:
+                self._record(name, steps, Status.ABANDONED, str(why))
+            examined = False
+
+    def _correct(self, inverse: PseudoInverse) -> None:
+        """From zero, since only a sum of this inverse's own corrections is the shortest solution."""
+        problem, demands, size = self._problem, self.demands, self.size
+        r = b = problem.padded(self._b)
+        x, last = np.zeros(problem.stacked.shape[1], b.dtype), self._at_zero
+        aim = wanted_error(demands) if inverse.is_factorised else demands.correction_aim
+        for _ in range(_MOST_ROUNDS):
+            reduction = 0.0 if inverse.is_factorised else _reduction(last, demands.target, aim)
+            with np.errstate(all="ignore"):
+                change = inverse.apply(r, reduction, last.found.norms.plain / size.plain)
+                self._effort.budget.logbook.enter(Stage.CHECK)
+                x = x + change
+                r = b - problem.stacked @ x
+                found, misfit = problem.measure(self._b, x[: problem.A.shape[1]])
+            answer = Answer(found, Knowledge.UNFINISHED, 1.0)
+            if not inverse.doubt and found.largest:
+                error = max(inverse.error(r, change), problem.hidden_error(x)) / found.largest
+                answer = Answer(found, Knowledge.ESTIMATED, max(error, EPSILON))
+            if is_better(answer, self.best, demands, size):
+                self.best, self.misfit, self.winner = answer, misfit, inverse.small_side.name
+            gains = (
+                found.norms.plain < _USEFUL_GAIN * last.found.norms.plain or answer.error < _USEFUL_GAIN * last.error
+            )
+            cause = self._limit_reached() or inverse.doubt
+            self.halt = cause or Halt(Status.STAGNATION, "corrections no longer gained, since A is too ill-conditioned")
+            settled = is_final(answer, demands, size) and (answer.error <= aim or not inverse.is_factorised)
+            if settled or not gains or (cause and (cause is not inverse.doubt or found.meets(demands.target))):
+                return
+            last = answer
+
+    def _limit_reached(self) -> Halt | None:
+        return self._effort.limit_reached(len(self.history))
+
+    def _record(self, name: str, earlier_steps: int, status: Status, detail: str) -> None:
+        steps, optimality = len(self.history) - earlier_steps, self.best.found.norms.plain / self.size.plain
+        self.attempts.append(Attempt(f"{name}+{METHOD}", status, steps, optimality, detail))
+        LOGGER.info("%s.", self.attempts[-1])
+
+
+def _reduction(last: Answer, target: Norms, error_aim: float) -> float:
+    ratios = [wanted / has for wanted, has in zip(target, last.found.norms, strict=True) if has]
+    if last.knowledge == Knowledge.ESTIMATED:
+        ratios.append(error_aim / last.error)
+    return max(_MARGIN * min(1.0, *ratios), _LEAST_REDUCTION)
