@@ -4,7 +4,7 @@ COPY . .
 ENV NUMBA_CACHE_DIR=/var/cache/precondor
 RUN python -m pip install --no-cache-dir --constraint constraints.txt '.[service]'
 WORKDIR /
-RUN python -m precondor_service.precompile
+RUN precondor warm
 # Kernels are compiled for the processor that builds the image. On another kind they compile again at first use.
 RUN chown -R 10001 "$NUMBA_CACHE_DIR"
 USER 10001

@@ -21,6 +21,7 @@ from precondor_cli import (
     stencil,
     train,
     tune,
+    warm,
 )
 from precondor_cli.output import BAD_INPUT, note, show_warning
 
@@ -31,6 +32,7 @@ for command in (
     compare.compare,
     tune.tune,
     image.image,
+    warm.warm,
     serve.serve,
     download.download,
     generate.generate,
