@@ -2,9 +2,10 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PETSC := .petsc
+OLDEST := .oldest
 INSTALL = $(BIN)/uv pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test test-all lint petsc applications applications-environment
+.PHONY: demo test test-oldest test-all lint petsc applications applications-environment
 
 demo: $(VENV)/.library
 	$(BIN)/precondor solve data/examples/convection.mtx
@@ -12,8 +13,12 @@ demo: $(VENV)/.library
 test: $(VENV)/.dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
+# The library beside NumPy 1.26 and SciPy 1.13, without its extras, and the recipes inside their packages.
+test-oldest: $(OLDEST)/.ready
+	$(OLDEST)/bin/pytest --numprocesses 2 --dist loadfile --library -m 'not browser and not petsc'
+
 # Needs chromium and micromamba on the PATH.
-test-all: test petsc
+test-all: test test-oldest petsc
 	$(BIN)/pytest -m browser
 	$(PETSC)/bin/python -m pytest -m petsc tests/test_petsc.py
 
@@ -43,6 +48,12 @@ $(VENV)/.library: pyproject.toml constraints.txt | $(BIN)/uv
 
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) --python $(BIN)/python --compile-bytecode --editable '.[dev]'
+	touch $@
+
+$(OLDEST)/.ready: pyproject.toml constraints-oldest.txt | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(OLDEST)
+	$(BIN)/uv pip install --quiet --python $(OLDEST)/bin/python --constraint constraints-oldest.txt --compile-bytecode \
+		--editable . fipy hypothesis ngsolve pandapower pyamg pymetis pytest pytest-timeout pytest-xdist scikit-fem
 	touch $@
 
 $(PETSC)/.ready: pyproject.toml constraints.txt | $(BIN)/uv

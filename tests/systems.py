@@ -36,7 +36,7 @@ def blocks(m, block=((0, 1), (1e-6, 0))):
 
 def scattered(n, seed, density=0.05, dtype=float):
     random = np.random.default_rng(seed)
-    A = sp.random_array((n, n), density=density, rng=random, dtype=dtype, format="csr")
+    A = sp.random_array((n, n), density=density, random_state=random, dtype=dtype, format="csr")
     return sp.csr_array(A + sp.diags_array(random.uniform(1, 2, n) * (1 + density * n)))
 
 

@@ -46,7 +46,7 @@ def test_every_system_has_a_builder_and_one_side_of_the_split():
 
 @pytest.mark.parametrize("upper", [False, True])
 def test_a_stored_diagonal_adds_zeros_and_changes_no_value(upper):
-    A = sp.random_array((40, 40), density=0.05, format="csr", dtype=complex, rng=0)
+    A = sp.random_array((40, 40), density=0.05, format="csr", dtype=complex, random_state=0)
     stored = peers.stored_diagonal(A, upper)
     assert np.array_equal(stored.toarray(), np.triu(A.toarray()) if upper else A.toarray())
     assert np.count_nonzero(np.equal(*stored.tocoo().coords)) == 40

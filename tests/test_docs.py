@@ -11,6 +11,8 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+RECIPES = ROOT / "docs/recipes.md"
+EXAMPLES = [page for page in PAGES if page != RECIPES]  # which needs other packages
 
 
 def blocks(page, language):
@@ -18,7 +20,7 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page, "python") or blocks(page, "console")], ids=lambda page: page.name
+    "page", [page for page in EXAMPLES if blocks(page, "python") or blocks(page, "console")], ids=lambda page: page.name
 )
 def test_examples_run(page, tmp_path):
     """Python blocks share one program. A console block's commands run; a sh block is only shown."""

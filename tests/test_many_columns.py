@@ -25,7 +25,7 @@ def in_blocks(solution):
 
 
 def check_columns(A, B, solution):
-    sizes, scale = abs(sp.csr_array(A)), 1 / abs(sp.csr_array(A)).max(axis=1).toarray()
+    sizes, scale = abs(sp.csr_array(A)), 1 / abs(sp.csr_array(A)).max(axis=1).toarray().ravel()
     for b, x, column in zip(B.T, solution.x.T, solution.columns, strict=True):
         r = b - A @ x
         assert column.status == "converged" and np.shares_memory(column.x, x)

@@ -59,7 +59,7 @@ def test_products_agree_with_dense_ones_in_any_number_of_pieces(size, modes, dty
     random, crew = np.random.default_rng(0), Crew(threads, Budget())
     for nodes, coarse, density in ((40, 9, 0.1), (25, 25, 0.6), (7, 1, 0.02)):
         A, P = (
-            sp.random_array((nodes * size, width), density=density / size, rng=random, dtype=dtype)
+            sp.random_array((nodes * size, width), density=density / size, random_state=random, dtype=dtype)
             for width in (nodes * size, coarse * modes)
         )
         matrix, prolong = blocks_of(A, size, size), blocks_of(P, size, modes)
@@ -285,7 +285,7 @@ def test_random_patterns_give_a_linear_operator_with_an_adjoint(name, monkeypatc
     for seed in range(25):
         random = np.random.default_rng(seed)
         n = int(random.integers(1, 90))
-        A = sp.random_array((n, n), density=random.uniform(0, 0.2), rng=random, format="csr")
+        A = sp.random_array((n, n), density=random.uniform(0, 0.2), random_state=random, format="csr")
         A = -(A + A.T) if seed % 2 else -A
         A = sp.csr_array(A + sp.diags_array(np.abs(A).sum(axis=1) + 0.01))
         assert_adjoint(candidate(name).build(Setup(as_matrix(A), Budget())))

@@ -89,7 +89,7 @@ def random_pattern(seed, most=500):
     """Some have a dense border, and some have twins."""
     random = np.random.default_rng(seed)
     n = int(random.integers(1, most))
-    A = sp.random_array((n, n), density=10 ** random.uniform(-3, -0.5), rng=random).tolil()
+    A = sp.random_array((n, n), density=10 ** random.uniform(-3, -0.5), random_state=random).tolil()
     if seed % 2:
         A[0, :] = A[:, -1] = 1
     if seed % 3 == 0:

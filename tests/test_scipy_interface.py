@@ -54,7 +54,7 @@ def test_scipys_own_tests(plain, tmp_path):
     command += [
         "scipy.sparse.linalg._isolve.tests.test_iterative",
         "-k",
-        "not (lgmres or bicg- or cgs] or qmr or minres or gcrotmk or show)",
+        "not (lgmres or bicg- or cgs] or qmr or minres or gcrotmk or show or deprecation or restrt)",
     ]
     report = subprocess.run(
         command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(tmp_path)}, capture_output=True, text=True

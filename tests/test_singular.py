@@ -66,7 +66,7 @@ def test_an_empty_row_is_named_even_when_the_system_can_be_solved():
 def test_a_random_pattern_is_solved_when_consistent_and_never_falsely(seed):
     random = np.random.default_rng(seed)
     n = int(random.integers(2, 120))
-    A = sp.random_array((n, n), density=min(1, random.uniform(1, 4) / n), rng=random, format="csr").ceil()
+    A = sp.random_array((n, n), density=min(1, random.uniform(1, 4) / n), random_state=random, format="csr").ceil()
     assert_solves(A, precondor.solve(A, rhs(A)), rhs(A))
     b = random.normal(size=n)
     solution = precondor.solve(A, b, raise_on_failure=False)

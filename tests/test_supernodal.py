@@ -49,7 +49,7 @@ def name_for(form):
 def random_matrix(random, form, dtype, n, density, zeros=0.0):
     """A share `zeros` of its diagonal is missing. A cycle through all unknowns keeps it connected."""
     A = (
-        sp.random_array((n, n), density=density, rng=random, dtype=dtype)
+        sp.random_array((n, n), density=density, random_state=random, dtype=dtype)
         + sp.eye_array(n, k=1)
         + sp.eye_array(n, k=1 - n)
     )
@@ -144,7 +144,7 @@ def test_a_singular_block_is_solved_if_consistent_and_named_if_not(seed, form, d
         assert systems.residual(A, precondor.solve(A, b, candidates=names).x, b) < 1e-8
     b += random.normal(size=len(b))
     solution = precondor.solve(A, b, candidates=names, raise_on_failure=False)
-    least = np.linalg.lstsq(A.toarray(), b)[0]
+    least = np.linalg.lstsq(A.toarray(), b, rcond=None)[0]
     assert solution.status == "inconsistent"
     assert systems.residual(A, solution.x, b) == pytest.approx(systems.residual(A, least, b), rel=1e-5)
 

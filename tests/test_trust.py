@@ -204,7 +204,7 @@ def test_info_speaks_of_the_rounded_x(M):
 def test_an_unsolved_x_is_finite(name):
     for seed in range(25):
         random = np.random.default_rng(seed)
-        A = sp.random_array((12, 12), density=0.2, rng=random, format="csr")
+        A = sp.random_array((12, 12), density=0.2, random_state=random, format="csr")
         A.data = 10 ** random.uniform(-100, 100, A.nnz)
         with np.errstate(all="ignore"), pytest.MonkeyPatch.context() as patch:
             patch.setattr("warnings.warn", lambda *_, **__: None)
@@ -281,7 +281,7 @@ def test_a_factorisation_that_would_pass_the_time_limit_leaves_the_time_to_other
 @pytest.mark.filterwarnings("ignore:.*A is singular")
 def test_the_last_bits_of_b_amplified_are_no_solution():
     A = sp.block_diag([systems.poisson(5), systems.neumann(2)], "lil")
-    A[25, :] = A[3, :]
+    A[[25]] = A[[3]]
     A[25, 25] = 1e-30
     b = rhs(A := A.tocsr())
     b[25] = np.nextafter(b[3], np.inf)

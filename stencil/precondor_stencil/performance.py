@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from scipy.optimize import nnls
+from scipy.optimize import lsq_linear
 
 from precondor.compiled.jit import Array
 from precondor.tuning.spline import Point, Search
@@ -58,7 +58,7 @@ class RefinedModel:
         settings = dict.fromkeys(bench.setting(*blocking, count) for blocking in _CALIBRATION for count in threads)
         self.calibration = {setting: bench.seconds(setting, repeats=3) for setting in settings}
         relative = np.array([self._terms(setting) / seconds for setting, seconds in self.calibration.items()])
-        self._weights = nnls(relative, np.ones(len(relative)))[0]
+        self._weights = lsq_linear(relative, np.ones(len(relative)), (0, np.inf), "bvls").x
 
     def seconds(self, setting: Setting) -> float:
         return float(self._terms(setting) @ self._weights)
