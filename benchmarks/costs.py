@@ -1,8 +1,6 @@
-"""Smaller measurements: python -m benchmarks.costs [threads] [growth] [sequence] [advice] [reading] [start]."""
+"""Smaller measurements: python -m benchmarks.costs [threads] [growth] [sequence] [advice] [reading]."""
 
 import functools
-import os
-import subprocess
 import sys
 import tempfile
 import time
@@ -126,24 +124,7 @@ def reading() -> None:
     print(f"\n{A.nnz:,} entries read in {mine:.2f} s, {mine / theirs:.1f} times mmread; {peak / A.nnz:.0f} bytes each")
 
 
-def start() -> None:
-    def seconds(*command: str, **variables: str) -> float:
-        run = functools.partial(subprocess.run, command, check=True, capture_output=True, env=os.environ | variables)
-        return _best(run, rounds=1 if variables else 3)[0]
-
-    program = "import numpy, precondor; precondor.solve(numpy.eye(50) + numpy.eye(50, k=1), numpy.ones(50))"
-    command = str(Path(sys.executable).with_name("precondor"))
-    print_header("start", "s")
-    print_row("import and a first small solve, cache warm", seconds(sys.executable, "-c", program))
-    print_row("`precondor --help`", seconds(command, "--help"))
-    with tempfile.TemporaryDirectory() as empty:
-        print_row(
-            "first `precondor solve` ever",
-            seconds(command, "solve", "data/examples/convection.mtx", NUMBA_CACHE_DIR=empty),
-        )
-
-
 if __name__ == "__main__":
-    for measurement in (threads, growth, sequence, advice, reading, start):
+    for measurement in (threads, growth, sequence, advice, reading):
         if measurement.__name__ in sys.argv[1:] or not sys.argv[1:]:
             measurement()
