@@ -5,7 +5,6 @@ Each real family of twelve matrices or more is split at random. One half adapts 
 """
 
 import argparse
-import tempfile
 from collections import Counter
 from pathlib import Path
 
@@ -15,16 +14,14 @@ from benchmarks.harness import geometric_mean, print_header, print_row
 from precondor.advisor.model import Model, load_model
 from precondor_training.collection import find_files
 from precondor_training.dataset import ALL, Dataset, load_dataset
-from precondor_training.evaluation.pickers import finished
-from precondor_training.evaluation.scores import score
-from precondor_training.networks import export, forecaster
+from precondor_training.networks import adapting, export, forecaster
 
 _LEAST_FAMILY = 12
 
 
 def slowdown(model: Model, test: Dataset) -> float:
-    picks = finished(model)(test, test).costs[ALL].argmin(axis=1)
-    return score(test.seconds(ALL), picks, np.ones(len(test))).slowdown
+    outputs = model.run([example.descriptor for example in test.examples])
+    return geometric_mean(adapting.picked_slowdowns(outputs, model.candidates, test))
 
 
 def main() -> None:
@@ -36,17 +33,20 @@ def main() -> None:
     data = load_dataset([arguments.labels], find_files([arguments.matrices]))
     data, models = data.subset(data.solved(ALL)), [load_model(folder) for folder in arguments.models.iterdir()]
     random, schedule, pairs = np.random.default_rng(0), forecaster.ADAPTING, []
-    print_header("family", "matrices", "slowdown before", "after")
+    print_header("family", "matrices", "slowdown before", "after", "had it always adapted")
     for family, size in Counter(data.families).most_common():
         if size < _LEAST_FAMILY:
             break
         members, learns = data.subset(np.array(data.families) == family), random.permutation(size) < size // 2
         training, test = members.subset(learns), members.subset(~learns)
         parent = next(model for model in models if family not in model.settings["training"]["families"])
-        with tempfile.TemporaryDirectory() as folder:
-            network = forecaster.train(training, schedule, export.weights_of(parent))
-            export.export_forecaster(network, training, schedule, Path(folder), parent)
-            pairs.append((slowdown(parent, test), slowdown(load_model(folder), test)))
+        network, _, trial = adapting.adapt(training, schedule, parent)
+        unguarded = network if trial.shows_gain else forecaster.train(training, schedule, export.weights_of(parent))
+        after = (
+            adapting.picked_slowdowns(forecaster.predict(each, test), each.body.candidates, test)
+            for each in (network, unguarded)
+        )
+        pairs.append((slowdown(parent, test), *map(geometric_mean, after)))
         print_row(family, size, *pairs[-1])
     print_row("geometric mean", "", *map(geometric_mean, zip(*pairs, strict=True)))
 

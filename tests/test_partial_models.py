@@ -53,7 +53,15 @@ def test_a_model_forecasts_only_what_it_had_labels_for(narrow):
 
 
 def test_adapting_keeps_the_old_forecasts_and_starts_new_candidates_at_their_priors(narrow, tmp_path):
-    A, wide = systems.poisson(12), trained(tmp_path / "wide", LABELS, "--from", narrow)
+    from precondor_training.networks import export, forecaster
+
+    data, parent, still = (
+        load_dataset([LABELS], find_files([SYSTEMS])),
+        load_model(narrow),
+        forecaster.Schedule(steps=1),
+    )
+    A, wide = systems.poisson(12), tmp_path / "wide"
+    export.export_forecaster(forecaster.train(data, still, export.weights_of(parent)), data, still, wide, parent)
     assert candidates_of(wide) == set(RELEASED)
     before, after = (precondor.recommend(A, model=model).forecasts for model in (narrow, wide))
     for name in candidates_of(narrow) & before.keys():

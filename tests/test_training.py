@@ -1,12 +1,16 @@
 """Generate, label, train, adapt, evaluate and serve, at a small scale."""
 
 import json
+from dataclasses import replace
 
+import numpy as np
 import pytest
 
 import precondor
+from precondor.advisor.model import load_model
+from precondor.advisor.ranking import rank
 from precondor_training.collection import find_files
-from precondor_training.dataset import SIX, load_dataset
+from precondor_training.dataset import SIX, Dataset, load_dataset
 from precondor_training.evaluation import protocols
 from precondor_training.evaluation.scores import score
 from tests import systems
@@ -58,9 +62,42 @@ def test_no_family_is_on_both_sides_of_a_split(sources):
 
 
 def test_scores_by_hand():
-    import numpy as np
-
     seconds = np.array([[1, 1.2], [4, 1], [1, np.inf]])
     found = score(seconds, np.array([1, 0, 1]), np.array([1, 1, 2.0]))
     assert (found.right, found.within_quarter, found.converges) == (0, 0.25, 0.5)
     assert found.slowdown == pytest.approx((1.2 * 4 * 25**2) ** 0.25)
+
+
+def with_winners(data, winners):
+    """Each matrix's winner takes a thirtieth of the others' time."""
+
+    def race(example, winner):
+        seconds = {name: 1e-4 if name == winner else 3e-3 for name in ("none", "jacobi", "ilut")}
+        changes = {"status": "converged", "lower_bound": False, "setup_seconds": 1e-6}
+        return {
+            name: example.race[name].model_copy(update=changes | {"iteration_seconds": each, "verified_seconds": each})
+            for name, each in seconds.items()
+        }
+
+    return Dataset(
+        [replace(each, race=race(each, winner)) for each, winner in zip(data.examples, winners, strict=True)]
+    )
+
+
+def test_adapting_takes_effect_only_where_held_out_labels_show_a_gain(sources):
+    from precondor_training.networks import adapting, forecaster
+
+    data, parent = load_dataset([sources[0]], find_files([sources[1]])), load_model("default")
+    data, schedule = data.subset(data.raced[:, 2]), forecaster.Schedule(steps=60, learning_rate=1e-3)
+    old = parent.run([example.descriptor for example in data.examples])
+
+    surprising = with_winners(data, ["none"] * len(data))
+    learnt = adapting.adapt(surprising, schedule, parent)
+    picked = adapting.picked_slowdowns(forecaster.predict(learnt.network, data), parent.candidates, surprising)
+    assert learnt.trial.shows_gain and learnt.trial.before.mean() > 10 and picked.max() == 1
+
+    names = ["none", "jacobi", "ilut"]
+    foreseen = [rank(each.descriptor, names, 1, parent).ranking[0] for each in data.examples]
+    kept = adapting.adapt(with_winners(data, foreseen), schedule, parent)
+    assert "old model's answers are kept" in str(kept.trial)
+    np.testing.assert_allclose(forecaster.predict(kept.network, data), old, rtol=1e-3, atol=1e-4)

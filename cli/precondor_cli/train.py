@@ -37,7 +37,7 @@ def train(
         raise typer.BadParameter("--from adapts the default kind of network, so it does not go with --paper.")
     parent, data = load_model(start) if start else None, load_sources(sources)
     with needing_extra("train"):
-        from precondor_training.networks import export, forecaster, paper
+        from precondor_training.networks import adapting, export, forecaster, paper
 
     output.mkdir(parents=True, exist_ok=True)
     note(f"Training on {len(data):,} matrices")
@@ -47,6 +47,10 @@ def train(
     else:
         usual = forecaster.ADAPTING if parent else forecaster.Schedule()
         schedule = dataclasses.replace(usual, seed=seed, steps=steps or usual.steps)
-        network = forecaster.train(data, schedule, export.weights_of(parent) if parent else None)
+        if parent:
+            network, schedule, trial = adapting.adapt(data, schedule, parent)
+            say(str(trial))
+        else:
+            network = forecaster.train(data, schedule)
         difference = export.export_forecaster(network, data, schedule, output, parent)
     say(f"{output}: trained on {len(data):,} matrices; ONNX Runtime agrees with Keras to {difference:.0e}")

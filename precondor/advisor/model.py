@@ -20,6 +20,7 @@ from precondor.advisor.forecast import Forecast, product_seconds
 from precondor.compiled.jit import Array
 from precondor.errors import InputError
 from precondor.matrix.canonical import as_matrix
+from precondor.matrix.traits import Traits
 
 FORMAT_VERSION = 1
 WEIGHTS, SETTINGS, CARD = "model.onnx", "settings.json", "MODEL_CARD.md"
@@ -87,16 +88,21 @@ class Model:
 
     def forecasts(self, described: Descriptor) -> tuple[dict[str, Forecast], bool]:
         """Also says whether the matrix is unlike the training set."""
-        outputs, count = self.run([described])[0].astype(float), len(self.candidates)
-        seconds = (np.exp(outputs[: 2 * count].clip(-20, 20)) * product_seconds(described.traits)).tolist()
-        forecasts = map(Forecast, seconds[:count], seconds[count:], outputs[2 * count : -1].clip(0, 1).tolist())
-        return dict(zip(self.candidates, forecasts, strict=True)), bool(outputs[-1] > 1)
+        outputs = self.run([described])[0]
+        return forecasts_from(outputs, self.candidates, described.traits), bool(outputs[-1] > 1)
 
     def confidence(self, costs: list[float], failure: float) -> float:
         """The chance that the first of these ascending expected costs is within 25% of the fastest."""
         weights = self.settings["confidence"]
         score = sum(w * x for w, x in zip(weights, confidence_features(costs, failure), strict=True))
         return 1 / (1 + math.exp(-score))
+
+
+def forecasts_from(outputs: Array, candidates: tuple[str, ...], traits: Traits) -> dict[str, Forecast]:
+    outputs, count = outputs.astype(float), len(candidates)
+    seconds = (np.exp(outputs[: 2 * count].clip(-20, 20)) * product_seconds(traits)).tolist()
+    forecasts = map(Forecast, seconds[:count], seconds[count:], outputs[2 * count : -1].clip(0, 1).tolist())
+    return dict(zip(candidates, forecasts, strict=True))
 
 
 def confidence_features(costs: list[float], failure: float) -> list[float]:

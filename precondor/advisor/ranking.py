@@ -28,17 +28,20 @@ def rank(described: Descriptor, candidates: tuple[str, ...], solves: int, model:
     if model.kind == CLASSIFIER:
         return _rank_by_chances(described, usable, against, solves, model)
     known, unfamiliar = model.forecasts(described)
-    known = brought_up_to_date(known, traits)
-    # A pairing that the model never saw borrows the forecast of its preconditioner under GMRES.
-    forecasts = {
-        name: known.get(name) or known.get(candidate(name).preconditioner_name) or prior(name, traits)
-        for name in usable
-    }
+    forecasts = completed(known, usable, traits)
     ranking, costs = _ordered(forecasts, solves)
     confidence = model.confidence(costs, forecasts[ranking[0]].failure)
     reasons = [_outlook(ranking, costs, forecasts[ranking[0]]), *_observations(described), *against]
     reasons += [_UNFAMILIAR] * unfamiliar
     return Recommendation(ranking, reasons, model.name, forecasts, traits.block_size, confidence, unfamiliar)
+
+
+def completed(known: dict[str, Forecast], names: list[str], traits: Traits) -> dict[str, Forecast]:
+    """A pairing that the model never saw borrows the forecast of its preconditioner under GMRES."""
+    known = brought_up_to_date(known, traits)
+    return {
+        name: known.get(name) or known.get(candidate(name).preconditioner_name) or prior(name, traits) for name in names
+    }
 
 
 def for_small_systems(names: Iterable[str]) -> list[str]:

@@ -3,7 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -63,6 +63,11 @@ class Dataset:
 
     def subset(self, chosen: Array) -> "Dataset":
         return Dataset([example for example, keep in zip(self.examples, chosen, strict=True) if keep])
+
+    def among(self, names: tuple[str, ...]) -> "Dataset":
+        """Without the labels of other candidates."""
+        races = ({name: label for name, label in each.race.items() if name in names} for each in self.examples)
+        return Dataset([replace(each, race=race) for each, race in zip(self.examples, races, strict=True)])
 
     def table(self, cell: Callable[[Label], float], absent: float = math.nan) -> Array:
         """One row for each matrix, and one column for each of CANDIDATES."""

@@ -24,7 +24,7 @@ _CARD = """\
 
 ## Method
 {method}
-It ran {steps:,} steps from seed {seed}{origin}. The exported network agrees with Keras to {difference:.0e}.
+It ran {steps:,} steps from seed {seed}{origin}.{kept} The exported network agrees with Keras to {difference:.0e}.
 
 ## Data
 {real:,} real and {generated:,} generated matrices, in {families} families.
@@ -57,6 +57,7 @@ def card(settings: dict[str, Any], data: Dataset, difference: float) -> str:
         steps=training["steps"],
         seed=training["seed"],
         origin=f", starting from the model `{training['adapted_from']}`" if "adapted_from" in training else "",
+        kept="" if training["learning_rate"] else " Held-out labels showed no gain, so that model's weights were kept.",
         difference=difference,
         real=int((~data.generated).sum()),
         generated=int(data.generated.sum()),
