@@ -35,6 +35,7 @@ def solve(
     threads: Threads = None,
     block_size: BlockSize = None,
     settings: Annotated[Path | None, typer.Option(help="A file from `precondor tune`.")] = None,
+    remember: Annotated[Path | None, typer.Option(help="Note here what won, and start there next time.")] = None,
     model: Model = None,
     service: Service = None,
     token: Token = None,

@@ -17,6 +17,7 @@ from precondor.solver.contest import Contest, rules_for
 from precondor.solver.course import Course, first_look
 from precondor.solver.executor import Executor, Prepared
 from precondor.solver.experience import MARGIN, Experience, Life, challenger, drift_between, revised, sample_of, seen_in
+from precondor.solver.memory import Memory
 from precondor.solver.options import Options
 from precondor.solver.outlooks import favouring_small, outlooks_of
 from precondor.solver.scheduler import Outlook, Situation, Turn
@@ -37,6 +38,7 @@ class Driver:
         self.experience = Experience()
         self._solved = 0  # right-hand sides, with this matrix
         self._drift = 0.0  # since a stale preconditioner was built
+        self._memory: Memory | None = None  # until a solve has been noted in it
         tuned = options.tuned
         # Advice is sought only once the settings have failed.
         if tuned and tuned.candidate != "auto" and advice is None:
@@ -51,8 +53,11 @@ class Driver:
         if not options.automatic:
             return [Outlook(options.names[0], 0.0, 1.0)]
         if self.advice is None:
+            if options.remember:
+                self._memory = Memory(self.matrix, options, self.solves, self.executor.threads)
+                self.advice = self._memory.advice()
             advise = options.advisor.advise
-            self.advice = advise(self.matrix, options.names, self.solves, options.block_size, hurry=True)
+            self.advice = self.advice or advise(self.matrix, options.names, self.solves, options.block_size, hurry=True)
             _log_advice(self.advice, self.matrix)
         outlooks = outlooks_of(self.advice, self.matrix.traits, options.rtol, self.executor.team.size)
         return favouring_small(outlooks, self.matrix.traits, self.solves) if options.policy == "memory" else outlooks
@@ -78,7 +83,9 @@ class Driver:
 
     def in_complex(self, matrix: Matrix | None = None) -> "Driver":
         """For a complex b with a real A. `matrix` is its complex copy, if there is one already."""
-        return Driver(matrix or self.matrix.as_complex(), self.options, self.solves, self.advice)
+        driver = Driver(matrix or self.matrix.as_complex(), self.options, self.solves, self.advice)
+        driver._memory = self._memory
+        return driver
 
     def prepare_first(self, budget: Budget) -> None:
         """Sets the first candidate up ahead of any right-hand side. If that fails, the first solve says why."""
@@ -91,6 +98,7 @@ class Driver:
     def inherit(self, earlier: "Driver") -> None:
         """Takes over what was learnt on a matrix of the same kind."""
         self.first, self.executor.analyses = earlier.first, earlier.executor.analyses
+        self._memory = earlier._memory  # later matrices have their analysis for free, so their costs would mislead
         self.experience = experience = earlier.experience
         experience.solves_a_matrix = earlier._solved or experience.solves_a_matrix
         if self.advice is not earlier.advice:
@@ -182,6 +190,7 @@ class Driver:
         self.prepared = None  # so that the contest can free it
         contest.run()
         self.prepared = prepared = contest.prepared
+        self._remember(story, contest)
         if not (prepared and story.task.is_final(story.best)):
             return
         self.first, spent = prepared.candidate, contest.last_iteration_work
@@ -193,6 +202,20 @@ class Driver:
             won = outlook.name == self.first.name
             if seen := seen_in(contest.turns, outlook, won):
                 self.experience.seen[outlook.name] = seen._replace(setup=renewal) if won else seen
+
+    def _remember(self, story: Story, contest: Contest) -> None:
+        """A limit on time or steps, or a b that has no solution, says nothing against a choice."""
+        if not (self._memory and self.advice) or story.obstacle:
+            return
+        if story.task.verdict(story.best) and (story.task.is_final(story.best) or not story.is_cut_short):
+            winner = story.attempts[-1].candidate if story.task.is_final(story.best) else story.winner.name
+            shown = {each.name: seen_in(contest.turns, each, each.name == winner) for each in self._outlooks}
+            self._memory.note(winner, self.advice, self._outlooks, shown)
+        elif story.is_cut_short:
+            return
+        else:
+            self._memory.forget()
+        self._memory = None
 
     def _reuse(self, story: Story, prepared: Prepared) -> None:
         """Tries the earlier matrix's preconditioner, for as long as that is cheaper than building anew."""

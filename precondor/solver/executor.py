@@ -67,8 +67,8 @@ class Executor:
         if options.near_null is not None:
             self._near_null = as_columns(options.near_null, "near_null", matrix.n).reshape(matrix.n, -1)
         threads, tuned = allowed_threads(options.threads), options.tuned
-        self._threads = min(threads, int(tuned.parameters.get(THREADS, threads))) if tuned else threads
-        threads = useful_threads(matrix, self._threads)
+        self.threads = min(threads, int(tuned.parameters.get(THREADS, threads))) if tuned else threads
+        threads = useful_threads(matrix, self.threads)
         self.team = Team(threads) if threads > 1 else SOLO
         self.settings: Settings | None = None  # tuned parameters, while they are in force
         self.analyses: dict[str, Analysis] = {}  # of the pattern; they outlive an attempt, and the matrix too
@@ -115,7 +115,7 @@ class Executor:
             self.analyses = {name: analysis for name, analysis in self.analyses.items() if name == own}
         choices = self.settings.parameters if self.settings else {}
         setup = Setup(self.matrix, budget, self.team, self.options.block_size, self._near_null, choices, self.analyses)
-        setup.careful, setup.threads, setup.rounded_for = self.careful, self._threads, solves
+        setup.careful, setup.threads, setup.rounded_for = self.careful, self.threads, solves
         try:
             budget.spend(0)
             budget.require(0, "the solver's own vectors")

@@ -50,6 +50,7 @@ class Options:
     raise_on_failure: bool = True
     error_limit: float | None = None
     progress: bool = False
+    remember: str | os.PathLike[str] | None = None
 
     def __post_init__(self) -> None:
         self.rtol, self.atol = amount("rtol", self.rtol), amount("atol", self.atol)
@@ -69,6 +70,8 @@ class Options:
             raise InputError(f"progress must be True or False, not {self.progress!r}.")
         if not (self.callback is None or callable(self.callback)):
             raise InputError("callback must be a function of the step number and the relative residual.")
+        if not (self.remember is None or (self.remember and isinstance(self.remember, str | os.PathLike))):
+            raise InputError(f"remember must be a file's path, not {self.remember!r}.")
         self.automatic = self.preconditioner == "auto"
         self.names = candidate_names(self.candidates, self.method)
         if not self.automatic:

@@ -46,6 +46,7 @@ def solve(
     raise_on_failure: bool = True,
     error_limit: float | None = None,
     progress: bool = False,
+    remember: str | os.PathLike[str] | None = None,
 ) -> Solution:
     """Solves Ax = b until ‖b - Ax‖₂ ≤ max(rtol·‖b‖₂, atol), recomputed from A and b, and x's error is small too.
 
@@ -72,6 +73,7 @@ def solve(
         raise_on_failure: if False, an unsolved system's best `Solution` is returned.
         error_limit: the automatic solver goes on until `error_estimate` is below it; by default 1e5·rtol.
         progress: shows the stage, the candidate and the residual on stderr.
+        remember: a file in which to note what won, so that the next solve of a like system starts there.
     """
     options = Options(*_OPTIONS_OF(locals()))
     with begun(options) as budget:
