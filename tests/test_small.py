@@ -1,5 +1,7 @@
 """The short roads: a small system, and one more right-hand side. Both must say what the usual road would."""
 
+import dataclasses
+import pickle
 import subprocess
 import sys
 import warnings
@@ -42,6 +44,16 @@ def test_a_small_system_reports_what_its_caller_would_find(seed, layout, dtype):
         r = b - A @ solution.x
         assert solution.residual == pytest.approx(np.linalg.norm(r) / np.linalg.norm(b), rel=1e-9)
     assert 0 < solution.backward_error < 1e-15 and solution.error_estimate < 1e-14
+
+
+def test_the_advice_ranks_all_that_applied_to_the_matrix_that_was_solved():
+    A = systems.poisson(8)
+    expected, solution = precondor.recommend(A), precondor.solve(A, np.ones((64, 2)))
+    A.data[:] = np.arange(A.nnz)
+    for each in (pickle.loads(pickle.dumps(solution)), solution, solution.columns[1]):
+        assert took_short_road(each) and sorted(each.recommendation.ranking) == sorted(expected.ranking)
+        assert each.recommendation is each.recommendation
+    assert dataclasses.asdict(solution)["recommendation"]["model"] == "none"
 
 
 def test_columns_and_starts():

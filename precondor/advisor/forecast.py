@@ -37,22 +37,14 @@ class Forecast(NamedTuple):
 
 def product_seconds(traits: Traits) -> float:
     """The unit in which models give costs: about one product with A."""
-    return product_seconds_of(traits.n, traits.nnz)
-
-
-def product_seconds_of(n: int, nnz: int) -> float:
-    return (nnz + 2 * n + _OVERHEAD) * WORK_SECONDS
+    return (traits.nnz + 2 * traits.n + _OVERHEAD) * WORK_SECONDS
 
 
 def prior(name: str, traits: Traits) -> Forecast:
     """The fixed order that places a candidate when no model does."""
-    return prior_in(product_seconds(traits), name)
-
-
-def prior_in(product: float, name: str) -> Forecast:
-    """Where a product with A takes so many seconds."""
     chosen = candidate(name)
     setup, iteration = chosen.preconditioner.prior
+    product = product_seconds(traits)
     iteration *= _METHOD_PRIORS.get(chosen.method_name, _SYMMETRIC_METHOD_PRIOR)
     return Forecast(setup * product, iteration * product, 0.0)
 

@@ -1,23 +1,17 @@
 """From a descriptor to a recommendation."""
 
-import functools
 from collections.abc import Iterable
 
 from precondor.advisor.descriptor import STATISTICS, Descriptor
-from precondor.advisor.forecast import Forecast, brought_up_to_date, prior, prior_in, product_seconds_of
+from precondor.advisor.forecast import Forecast, brought_up_to_date, prior
 from precondor.advisor.model import CLASSIFIER, Model
 from precondor.advisor.recommendation import Recommendation, rule_out
 from precondor.display import duration
 from precondor.matrix.traits import Traits
 from precondor.preconditioners.candidates import candidate
-from precondor.preconditioners.objections import no_objection
 from precondor.preconditioners.table import PRECONDITIONERS
 
 _DOMINANT, _SIZES = STATISTICS.index("dominant rows"), STATISTICS.index("row size, quantile 0")
-_FOR_ANY_MATRIX = sorted(
-    (name for name, row in PRECONDITIONERS.items() if row.objection is no_objection),
-    key=lambda name: sum(PRECONDITIONERS[name].prior),
-)
 _SMALL = "The system is so small that a factorisation takes no longer than asking the network."
 _UNFAMILIAR = "This matrix is unlike those that the model learnt from, so trust its ranking less."
 
@@ -49,24 +43,13 @@ def for_small_systems(names: Iterable[str]) -> list[str]:
     return [name for name in names if name in PRECONDITIONERS and PRECONDITIONERS[name].for_small_systems]
 
 
-def rank_without_network(traits: Traits, candidates: tuple[str, ...], solves: int) -> Recommendation:
+def rank_without_network(traits: Traits, candidates: tuple[str, ...], solves: int, taken: str = "") -> Recommendation:
+    """`taken` is a factorisation that has been chosen already."""
     usable, against = rule_out(candidates, traits)
     forecasts = {name: prior(name, traits) for name in usable}
     ordered = _ordered(forecasts, solves)[0]
-    first = for_small_systems(ordered)
-    ranking = first + [name for name in ordered if name not in first]
+    ranking = list(dict.fromkeys(filter(None, [taken, *for_small_systems(ordered), *ordered])))
     return Recommendation(ranking, [_SMALL, *against], "none", forecasts, traits.block_size)
-
-
-def rank_unseen(first: str, n: int, nnz: int) -> Recommendation:
-    """For a small matrix whose traits were not sought. The rest are the candidates that apply to any."""
-    forecasts = _unseen_forecasts(first, product_seconds_of(n, nnz))
-    return Recommendation([*forecasts], [_SMALL], "none", forecasts.copy())
-
-
-@functools.lru_cache(maxsize=16)
-def _unseen_forecasts(first: str, product: float) -> dict[str, Forecast]:
-    return {name: prior_in(product, name) for name in (first, *_FOR_ANY_MATRIX)}
 
 
 def _rank_by_chances(

@@ -1,6 +1,5 @@
 """Any number of right-hand sides, within one time limit and one memory limit."""
 
-import dataclasses
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -15,7 +14,7 @@ from precondor.solver.block import WIDEST_BLOCK, run_together
 from precondor.solver.column import Column, solve_column
 from precondor.solver.driver import Driver
 from precondor.solver.report import unworked
-from precondor.solver.solution import Solution
+from precondor.solver.solution import Solution, changed
 
 _RECORD_BYTES = 2000  # for each column's Solution
 _MOST_LEFT_OVER = 0.9  # of a chunk
@@ -67,7 +66,7 @@ def _solve_many(driver: Driver, b: Array, x0: Array | None, budget: Budget) -> S
             fresh = max(fresh, chosen[-1] + 1)
             for k, solution in zip(chosen, _solve_block(driver, b, x0, chosen, budget), strict=True):
                 x[:, k] = solution.x
-                columns[k] = dataclasses.replace(solution, x=x[:, k])
+                columns[k] = changed(solution, x=x[:, k])
     finally:
         executor.memory += needed
     x[:, left_over] = 0
@@ -94,7 +93,7 @@ def _given_up(driver: Driver, b: Array, zeros: Array, k: int, status: Status, wh
 def together(x: Array, columns: list[Solution]) -> Solution:
     k = max(range(len(columns)), key=lambda k: _badness(columns[k]))
     errors = [column.error_estimate for column in columns if column.error_estimate is not None]
-    return dataclasses.replace(
+    return changed(
         columns[k],
         x=x,
         converged=all(column.converged for column in columns),

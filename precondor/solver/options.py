@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from precondor.advisor.model import ModelName
 from precondor.advisor.recommend import Advisor
 from precondor.checks import amount, whole_number
@@ -66,7 +68,7 @@ class Options:
                 raise InputError(f"{name} must be a name, not {type(given[name]).__name__}.")
         if self.policy not in _PLANS:
             raise InputError(f"Unknown policy {self.policy!r}. Choose from: {', '.join(_PLANS)}.")
-        if self.progress not in (True, False):
+        if not isinstance(self.progress, bool | np.bool_):
             raise InputError(f"progress must be True or False, not {self.progress!r}.")
         if not (self.callback is None or callable(self.callback)):
             raise InputError("callback must be a function of the step number and the relative residual.")

@@ -2,7 +2,8 @@
 
 import math
 import warnings
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from precondor.solver.verdict import VERDICTS, Answer, Knowledge
 
 _SINGULAR_REMEDY = "Look for a missing boundary condition or ground, or for equations that repeat others."
 _CALLER = 6  # frames from the warning to the call of `solve`
+Advice = Recommendation | Callable[[], Recommendation] | None
 
 
 class Settled(NamedTuple):
@@ -58,7 +60,7 @@ def report(driver: Driver, story: Story, x: Array, first_residual: float) -> Sol
     )
 
 
-def settled(clean: Settled, x: Array, chosen: Candidate, advice: Recommendation | None, detail: str = "") -> Solution:
+def settled(clean: Settled, x: Array, chosen: Candidate, advice: Advice, detail: str = "") -> Solution:
     """For an answer that `is_clean`, from one attempt."""
     (found, knowledge, error), size, history = clean
     steps, residual, estimated = len(history) - 1, history[-1], knowledge is Knowledge.ESTIMATED
@@ -73,7 +75,7 @@ def settled(clean: Settled, x: Array, chosen: Candidate, advice: Recommendation 
         method=chosen.method_name,
         history=np.array(history),
         attempts=[Attempt(chosen.name, Status.CONVERGED, steps, residual, detail)],
-        recommendation=advice,
+        recommendation=cast(Recommendation, advice),
         message=_converged(chosen.name, steps, residual, trusted_digits(error) if estimated else ""),
         backward_error=found.backward_error,
         error_estimate=error if estimated else None,

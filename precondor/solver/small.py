@@ -6,7 +6,6 @@ An exactly zero pivot can crash SuperLU, so it factorises a matrix with slightly
 refinement takes that out again, and its size shows how far such noise, and so rounding, moves x.
 """
 
-import dataclasses
 import functools
 import math
 from typing import Any, NamedTuple
@@ -15,22 +14,23 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.linalg import splu
 
-from precondor.advisor.ranking import rank_unseen
+from precondor.advisor.ranking import rank_without_network
 from precondor.advisor.recommend import SMALL_ENTRIES
+from precondor.advisor.recommendation import Recommendation
 from precondor.compiled.jit import Array, strict_kernel
-from precondor.compiled.sparse import Rows
+from precondor.compiled.sparse import Rows, csr_of
 from precondor.compiled.vectors import EPSILON, norm
 from precondor.cost.logbook import LOGGER, Logbook, Stage
 from precondor.factor.superlu import jitter
 from precondor.krylov.equations import MatrixEquations, Norms
-from precondor.matrix.canonical import Matrix
+from precondor.matrix.canonical import Matrix, as_matrix
 from precondor.preconditioners.candidates import CANDIDATES, candidate
 from precondor.solver.accuracy.probe import random_start, vanishes_directly
 from precondor.solver.accuracy.refinement import wanted_error
 from precondor.solver.columns import together
 from precondor.solver.options import Options
 from precondor.solver.report import Settled, settled
-from precondor.solver.solution import Solution
+from precondor.solver.solution import Solution, changed
 from precondor.solver.verdict import SAFE_SIZE, Answer, Knowledge, is_clean
 
 _MOST_ROWS, _MOST_COLUMNS = 1500, 8  # with more, our own factorisations are faster
@@ -69,7 +69,8 @@ def solve_small(matrix: Matrix, b: Array, x0: Array | None, options: Options, lo
     if not (factors and (refined := _refined(matrix, factors, b))):
         return None
     logbook.enter(Stage.CHECK)
-    advice, solutions = rank_unseen(factors.name, matrix.n, matrix.nnz), []
+    own = map(np.ndarray.copy, matrix.rows)  # the caller may change A before looking at the advice
+    advice, solutions = functools.partial(_advice, factors.name, len(refined.moved), *own), []
     for k, moved in enumerate(refined.moved):
         equations = MatrixEquations(matrix, refined.b[k])
         size = equations.size
@@ -90,7 +91,7 @@ def solve_small(matrix: Matrix, b: Array, x0: Array | None, options: Options, lo
     if b.ndim == 1:
         return solutions[0]
     x = refined.x.T.copy()
-    return together(x, [dataclasses.replace(each, x=x[:, k]) for k, each in enumerate(solutions)])
+    return together(x, [changed(each, x=x[:, k]) for k, each in enumerate(solutions)])
 
 
 def solve_small_directly(matrix: Matrix, b: Array) -> Array | None:
@@ -102,6 +103,11 @@ def solve_small_directly(matrix: Matrix, b: Array) -> Array | None:
         if not (1 / SAFE_SIZE < equations.size.plain < SAFE_SIZE and _answer(equations, x, moved).error < 1):
             return None
     return refined.x.T.reshape(b.shape)
+
+
+def _advice(taken: str, solves: int, *rows: Array) -> Recommendation:
+    traits = as_matrix(csr_of(Rows(*rows), len(rows[0]) - 1)).traits
+    return rank_without_network(traits, CANDIDATES, solves, taken)
 
 
 def _is_small(matrix: Matrix, b: Array) -> bool:

@@ -1,5 +1,6 @@
 """What a solve returns."""
 
+import copy
 import math
 from dataclasses import dataclass, field
 from typing import Any
@@ -87,6 +88,31 @@ class Solution:
     @property
     def _how(self) -> str:
         return f"{self.preconditioner} and {self.method} in {self.iterations:,} step{'s' * (self.iterations != 1)}"
+
+
+class _Deferrable:
+    """A field that may be given a function instead, which is called when the field is first read."""
+
+    def __get__(self, solution: Solution | None, owner: type) -> Any:
+        if solution is None:
+            return self
+        if callable(given := vars(solution)["recommendation"]):
+            given = vars(solution)["recommendation"] = given()
+        return given
+
+    def __set__(self, solution: Solution, given: Any) -> None:
+        vars(solution)["recommendation"] = given
+
+
+# Ranking the candidates would add a third to a small solve, and few callers look.
+Solution.recommendation = _Deferrable()  # type: ignore[assignment]
+
+
+def changed(solution: Solution, **fields: Any) -> Solution:
+    """As `dataclasses.replace`, but it leaves a deferred field so."""
+    new = copy.copy(solution)
+    vars(new).update(fields)
+    return new
 
 
 class SolveError(RuntimeError):
