@@ -33,7 +33,7 @@ from precondor.solver.report import Settled, settled
 from precondor.solver.solution import Solution, changed
 from precondor.solver.verdict import SAFE_SIZE, Answer, Knowledge, is_clean
 
-_MOST_ROWS, _MOST_COLUMNS = 1500, 8  # with more, our own factorisations are faster
+_MOST_ROWS, _MOST_COLUMNS = 1000, 8  # with more, it saves less than an attempt in vain would cost
 _LEAST_TIME_LIMIT = 1.0  # seconds: SuperLU cannot be interrupted
 _ARGUMENTS: dict[str, dict[str, Any]] = {
     "lu_symmetric": {"permc_spec": "MMD_AT_PLUS_A", "diag_pivot_thresh": 0.01, "options": {"SymmetricMode": True}},
