@@ -148,3 +148,9 @@ def test_a_place_that_cannot_be_written_costs_only_a_warning(path):
     path.with_name("wins.json.part").mkdir()
     with pytest.warns(precondor.PrecondorWarning, match="Nothing could be remembered"):
         assert_solves(A, precondor.solve(A, B, remember=path), B)
+
+
+def test_a_file_of_version_1_opens(path):
+    entry = '{"model": "default", "candidates": [["ilu0+cg", 0.001, 0.002, 0.0], ["gone", 0, 1, 1]]}'
+    path.write_text(f'{{"kind": "precondor wins", "format_version": 1, "wins": {{"key": {entry}}}}}\n')
+    assert wins.find(path, "key") == Win("default", {"ilu0+cg": Forecast(0.001, 0.002, 0.0), "gone": Forecast(0, 1, 1)})
