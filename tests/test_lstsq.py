@@ -149,6 +149,7 @@ def test_tiny_cases(A, b, x):
     ("options", "status"),
     [
         ({"max_iterations": 5, "preconditioner": "jacobi"}, "iteration_limit"),
+        ({"max_iterations": 2}, "iteration_limit"),
         ({"time_limit": 0}, "time_limit"),
         ({"memory_limit": 1e4}, "memory_limit"),
         ({"memory_limit": 2.5e6, "preconditioner": "cholesky"}, "memory_limit"),

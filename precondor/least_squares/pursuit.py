@@ -45,12 +45,12 @@ class Pursuit:
             try:
                 if not examined:
                     inverse.examine()
-                if inverse.doubt and inverse.strengthen(inverse.doubt.detail):
+                if inverse.doubt and self._strengthen(inverse, inverse.doubt):
                     raise Stronger(inverse.doubt.detail)
                 self._correct(inverse)
                 if is_final(self.best, self.demands, self.size):
                     return self._record(name, steps, self.verdict or Status.CONVERGED, "")
-                if self._limit_reached() or not inverse.strengthen(self.halt.detail):
+                if not self._strengthen(inverse, self.halt):
                     return self._record(name, steps, self.halt.status, self.halt.detail)
                 self._record(name, steps, self.halt.status, self.halt.detail)
             except Stronger as why:
@@ -86,6 +86,11 @@ class Pursuit:
             if settled or not gains or (cause and (cause is not inverse.doubt or found.meets(demands.target))):
                 return
             last = answer
+
+    def _strengthen(self, inverse: PseudoInverse, cause: Halt) -> bool:
+        """Whatever it costs, unless the caller has set a limit on the effort and that was the cause."""
+        limited = cause.status == Status.ITERATION_LIMIT and self._effort.options.max_iterations is not None
+        return not (limited or self._limit_reached()) and inverse.strengthen(cause.detail)
 
     def _limit_reached(self) -> Halt | None:
         return self._effort.limit_reached(len(self.history))

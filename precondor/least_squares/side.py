@@ -115,10 +115,10 @@ class Side:
             except Halt as halt:
                 LOGGER.info("That was given up: %s.", halt.detail)
                 self.refusal, self._refused = halt, max(halt.needs, 2 * limit)
-                if halt.status != Status.SETUP_FAILED:  # the next form is dearer still
-                    self._untried *= halt.status == Status.ABANDONED
+                if halt.status == Status.ABANDONED:
                     return False
-                del self._untried[0]
+                # Past a limit, the next form would be dearer still.
+                self._untried = self._untried[1:] if halt.status == Status.SETUP_FAILED else []
             else:
                 effort.memory += (self.factors.memory if self.factors else 0) - factors.memory
                 self.factors, self._untried = factors, self._untried[1:]
