@@ -131,6 +131,17 @@ def test_one_more_right_hand_side_gets_the_usual_answer(name, layout, dtype):
         assert getattr(quick, field) == pytest.approx(getattr(usual, field), rel=1e-9, abs=0)
 
 
+def test_one_more_right_hand_side_is_corrected_where_the_matrix_calls_for_it():
+    A = sp.csr_array(systems.neumann(20) + 1e-11 * sp.eye_array(400))
+    solver, random = precondor.Solver(A), np.random.default_rng(0)
+    for _ in range(6):
+        b = A @ random.normal(size=400)
+        quick = solver.solve(b)
+    usual, true = solver.solve(list(b)), reference(A, b).x
+    assert list(quick.seconds) == ["iteration"] and quick.iterations == usual.iterations > 1
+    assert np.array_equal(quick.x, usual.x) and np.abs(quick.x - true).max() < 1e-7 * np.abs(true).max()
+
+
 def test_an_unusual_right_hand_side_takes_the_usual_road():
     A, b = systems.convection(20), np.ones(400)
     solver = precondor.Solver(A)

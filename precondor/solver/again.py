@@ -1,8 +1,9 @@
-"""One more right-hand side through a factorisation that has proved itself, in a single kernel.
+"""One more right-hand side through a factorisation that has proved itself, as a rule in a single kernel.
 
 Only a clean success is settled here. Any other b takes the usual road from the start.
 """
 
+import contextlib
 import math
 from typing import Any
 
@@ -11,15 +12,19 @@ import numpy as np
 from precondor.compiled.callback import raise_pending
 from precondor.compiled.vectors import EPSILON, norm, weighted_norm
 from precondor.cost import clock
+from precondor.cost.budget import DEFAULT_STEPS, Budget
 from precondor.cost.logbook import Stage
-from precondor.krylov.equations import Iterate, Norms
+from precondor.errors import Halt
+from precondor.krylov.equations import Iterate, MatrixEquations, Norms
+from precondor.krylov.iteration import Rules
 from precondor.krylov.residual import substitute_and_measure
-from precondor.solver.accuracy.check import foreseen_error
+from precondor.solver.accuracy.check import Check, foreseen_error
 from precondor.solver.driver import Driver
+from precondor.solver.executor import Prepared
 from precondor.solver.options import Options
 from precondor.solver.report import Settled, settled
 from precondor.solver.solution import Solution
-from precondor.solver.verdict import SAFE_SIZE, Answer, Knowledge, is_clean
+from precondor.solver.verdict import SAFE_SIZE, Answer, Demands, Knowledge, is_clean
 
 
 def solve_again(driver: Driver, b: Any, options: Options) -> Solution | None:
@@ -45,9 +50,25 @@ def solve_again(driver: Driver, b: Any, options: Options) -> Solution | None:
     )
     error = foreseen_error(prepared, found, demands) if options.automatic else None
     answer = Answer(found) if error is None else Answer(found, Knowledge.ESTIMATED, error)
-    if not is_clean(answer, demands, size):
+    history, work = [1.0, plain / plain_b], prepared.system.product.work
+    if options.automatic and error is None and rounding.plain <= demands.target.plain and found.meets(demands.target):
+        budget = Budget.starting_now(options.time_limit)
+        answer = _checked(prepared, MatrixEquations(matrix, b), demands, answer, Rules(DEFAULT_STEPS, budget), history)
+        work += budget.work
+    if not is_clean(answer, demands, size) or len(history) - 1 > (options.max_iterations or DEFAULT_STEPS):
         return None
-    driver.count_solve(prepared.system.product.work)
-    solution = settled(Settled(answer, size, [1.0, plain / plain_b]), x, prepared.candidate, driver.advice)
+    driver.count_solve(work)
+    solution = settled(Settled(answer, size, history), answer.found.x, prepared.candidate, driver.advice)
     solution.seconds[Stage.ITERATION] = clock.now() - began
     return solution
+
+
+def _checked(
+    prepared: Prepared, equations: MatrixEquations, demands: Demands, answer: Answer, rules: Rules, history: list[float]
+) -> Answer:
+    """Where the residual cannot foretell the error, that is measured and corrected as usual."""
+    check = Check(prepared, equations.aiming_at(demands.target), demands, answer, steps=0, inherited=False)
+    with contextlib.suppress(Halt):
+        check.run(rules, history)
+        return check.answer
+    return answer
