@@ -4,12 +4,11 @@ Each real family of twelve matrices or more is split at random. One half adapts 
 `precondor evaluate --keep`, and the other half scores it, among all candidates.
 """
 
-import argparse
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
 
+from benchmarks.folds import fold_parser, model_without
 from benchmarks.harness import geometric_mean, print_header, print_row
 from precondor.advisor.model import Model, load_model
 from precondor_training.collection import find_files
@@ -25,13 +24,9 @@ def slowdown(model: Model, test: Dataset) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("matrices", type=Path)
-    parser.add_argument("models", type=Path, help="holds one model folder for each fold")
-    parser.add_argument("--labels", type=Path, default=Path("data/suitesparse_labels.csv"))
-    arguments = parser.parse_args()
+    arguments = fold_parser(__doc__).parse_args()
     data = load_dataset([arguments.labels], find_files([arguments.matrices]))
-    data, models = data.subset(data.solved(ALL)), [load_model(folder) for folder in arguments.models.iterdir()]
+    data = data.subset(data.solved(ALL))
     random, schedule, pairs = np.random.default_rng(0), forecaster.ADAPTING, []
     print_header("family", "matrices", "slowdown before", "after", "had it always adapted")
     for family, size in Counter(data.families).most_common():
@@ -39,7 +34,7 @@ def main() -> None:
             break
         members, learns = data.subset(np.array(data.families) == family), random.permutation(size) < size // 2
         training, test = members.subset(learns), members.subset(~learns)
-        parent = next(model for model in models if family not in model.settings["training"]["families"])
+        parent = load_model(model_without(family, arguments.models))
         network, _, trial = adapting.adapt(training, schedule, parent)
         unguarded = network if trial.shows_gain else forecaster.train(training, schedule, export.weights_of(parent))
         after = (

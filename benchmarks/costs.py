@@ -4,7 +4,6 @@ import functools
 import sys
 import tempfile
 import time
-import timeit
 import tracemalloc
 from collections.abc import Callable
 from pathlib import Path
@@ -18,13 +17,8 @@ from threadpoolctl import threadpool_limits
 import precondor
 from benchmarks import large_systems
 from benchmarks.bandwidth import triad
-from benchmarks.harness import ours, print_header, print_row, race, residual_of
+from benchmarks.harness import best_times, ours, print_header, print_row, race, residual_of
 from precondor_training.labelling.timing import standard_rhs
-
-
-def _best(*works: Callable[[], object], rounds: int = 3) -> list[float]:
-    times = [[timeit.timeit(work, number=1) for work in works] for _ in range(rounds)]
-    return [min(column) for column in zip(*times, strict=True)]
 
 
 def _peak(work: Callable[[], object]) -> int:
@@ -88,7 +82,7 @@ def sequence() -> None:
             ("drifting", [1 + np.sin(9 * x + 0.02 * k) for k in range(100)]),
             ("unrelated", [random.normal(size=10_000) for _ in range(100)]),
         ):
-            fresh, updated = _best(
+            fresh, updated = best_times(
                 *(functools.partial(_steps, matrices, sides, keep) for keep in (False, True)), rounds=2
             )
             print_row(f"c = {c}", kind, fresh, updated, fresh / updated)
@@ -107,7 +101,7 @@ def advice() -> None:
     print_header("matrix", "recommend, ms", "0.5 ms plus 20 of SciPy's products")
     systems = {f"{m}² Laplacian": large_systems.laplacian(m, 2) for m in (32, 100, 316)}
     for name, A in (systems | {name: large_systems.load(name) for name in ("poisson3d", "cantilever3d")}).items():
-        asking, product = _best(
+        asking, product = best_times(
             functools.partial(precondor.recommend, A), functools.partial(A.dot, np.ones(A.shape[0])), rounds=8
         )
         print_row(name, 1e3 * asking, 0.5 + 2e4 * product)
@@ -119,7 +113,7 @@ def reading() -> None:
         A.data *= np.random.default_rng(0).uniform(1, 2, A.nnz)
         scipy.io.mmwrite(path, A)
         with threadpool_limits(1):
-            mine, theirs = _best(lambda: precondor.read_matrix(path), lambda: scipy.io.mmread(path))
+            mine, theirs = best_times(lambda: precondor.read_matrix(path), lambda: scipy.io.mmread(path))
         peak = _peak(lambda: precondor.read_matrix(path))
     print(f"\n{A.nnz:,} entries read in {mine:.2f} s, {mine / theirs:.1f} times mmread; {peak / A.nnz:.0f} bytes each")
 

@@ -19,10 +19,10 @@ import numpy as np
 import precondor
 from benchmarks import one_blas_thread, peers, real_systems
 from benchmarks.end_to_end_summary import RESULTS, SIDES, Case, read_cases, summarise
+from benchmarks.folds import fold_parser, model_without
 from benchmarks.harness import Result, race
 from benchmarks.real_systems import System
 from benchmarks.trust.reference import error_of
-from precondor.advisor.model import load_model
 from precondor.advisor.recommend import SMALL_ENTRIES
 from precondor.matrix.canonical import as_matrix
 from precondor.preconditioners.candidates import CANDIDATES
@@ -87,10 +87,7 @@ def oracle_seconds(system: System, labels: list[Label]) -> float:
 
 
 def _arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("matrices", type=Path)
-    parser.add_argument("models", type=Path, help="holds one model folder for each fold")
-    parser.add_argument("--labels", type=Path, default=Path("data/suitesparse_labels.csv"))
+    parser = fold_parser(__doc__)
     parser.add_argument("--output", type=Path, default=RESULTS)
     parser.add_argument("--rhs", nargs="+", choices=SIDES, default=list(SIDES), help="product is b = A·x")
     parser.add_argument("--only", nargs="+", metavar="PATTERN", help="names such as HB/sherman5 or 'Sandia/*'")
@@ -115,7 +112,6 @@ def main() -> None:
     labels: dict[str, list[Label]] = defaultdict(list)
     for label in read_labels(arguments.labels):
         labels[label.matrix].append(label)
-    seen = {folder: load_model(folder).settings["training"]["families"] for folder in arguments.models.iterdir()}
     if not arguments.untimed:
         for name in CANDIDATES:
             for dtype in (np.float64, np.complex128):
@@ -131,7 +127,7 @@ def main() -> None:
                 continue
             print(file.name, kind, end=" ", file=sys.stderr, flush=True)
             family = labels[file.name][0].family
-            model = next(folder for folder, families in seen.items() if family not in families)
+            model = model_without(family, arguments.models)
             measured = measure(system, model, arguments.time_limit, not arguments.untimed)
             if kind == "product" and not arguments.untimed:
                 measured["oracle_seconds"] = oracle_seconds(system, labels[file.name])

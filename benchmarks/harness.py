@@ -7,6 +7,7 @@ import pickle
 import signal
 import sys
 import time
+import timeit
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -80,6 +81,12 @@ def race(
         if time.perf_counter() - began > seconds and not compiled.buffer:
             break
     return best
+
+
+def best_times(*works: Callable[[], object], rounds: int = 3, number: int = 1) -> list[float]:
+    """Each one's least time for a call, when they run in turn."""
+    times = [[timeit.timeit(work, number=number) / number for work in works] for _ in range(rounds)]
+    return [min(column) for column in zip(*times, strict=True)]
 
 
 def limit_threads(threads: int) -> None:

@@ -6,9 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-import timeit
 import warnings
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +19,7 @@ from benchmarks import large_systems, one_blas_thread
 from benchmarks.harness import (
     RTOL,
     SPEED_COLUMNS,
+    best_times,
     collection,
     in_child,
     print_header,
@@ -41,7 +40,7 @@ _LARGE = {
     "advection, 60³": {"side": 60, "dimensions": 3, "drift": 0.3},
     "advection, 150²": {"side": 150, "dimensions": 2, "drift": 0.05},
 }
-_SMALL_ROWS = 1000
+_SMALL_ROWS, _ROUNDS = 1000, 7
 
 
 def start(_: Path) -> None:
@@ -73,11 +72,6 @@ def start(_: Path) -> None:
         print_row("`precondor --help`", "", seconds(cache, "-m", "precondor_cli", "--help"))
 
 
-def _best(works: list[Callable[[], object]], number: int = 1, rounds: int = 7) -> list[float]:
-    times = [[timeit.timeit(work, number=number) / number for work in works] for _ in range(rounds)]
-    return [min(column) for column in zip(*times, strict=True)]
-
-
 def _solvable(folder: Path, least: int, most: int) -> list[tuple[Any, Any]]:
     """Those that `spsolve` solves, with their own b or else ones. It may crash, so it is first tried in a child."""
     chosen = []
@@ -98,7 +92,7 @@ def small(folder: Path) -> None:
     ):
         for layout in ("csr", "csc"):
             pairs = ([functools.partial(each, A.asformat(layout), b) for each in (ours, spsolve)] for A, b in systems)
-            mine, theirs = np.array([_best(pair) for pair in pairs]).T
+            mine, theirs = np.array([best_times(*pair, rounds=_ROUNDS) for pair in pairs]).T
             behind = np.quantile(1e3 * (mine - theirs), [0.5, 0.9]).tolist()
             print_row(f"`{name}`, {layout.upper()}", *behind, *speed_summary((theirs / mine).tolist()))
 
@@ -106,7 +100,7 @@ def small(folder: Path) -> None:
 def again(folder: Path) -> None:
     def times(A: Any, b: Any) -> list[float]:
         solver, factors = precondor.Solver(A, solves=1000, raise_on_failure=False), splu(sp.csc_array(A))
-        return _best([lambda: solver.solve(b), lambda: factors.solve(b)], number=20)
+        return best_times(lambda: solver.solve(b), lambda: factors.solve(b), rounds=_ROUNDS, number=20)
 
     print_header("one more b", "`Solver.solve`, µs", "`splu(A).solve`, µs", "ratio")
     for side, dimensions in ((1000, 1), (32, 2), (10, 3)):

@@ -15,7 +15,7 @@ from scipy.sparse.linalg import lsmr, lsqr
 
 import precondor
 from benchmarks import one_blas_thread, rectangular
-from benchmarks.harness import RTOL, SPEED_COLUMNS, print_header, print_row, speed_over, speed_summary
+from benchmarks.harness import RTOL, SPEED_COLUMNS, best_times, print_header, print_row, speed_over, speed_summary
 from benchmarks.rectangular import Fit
 from precondor.compiled.jit import Array
 
@@ -54,7 +54,7 @@ def compare(name: str, fit: Fit) -> float:
     solution, peers = ours(), [_peer(fit, method) for method in (lsqr, lsmr)]
     needs = [fewest_steps(fit, peer) for peer in peers]
     works = [ours, *(lambda run=run, steps=steps: run(steps) for run, (steps, _) in zip(peers, needs, strict=True))]
-    mine, *theirs = np.min([[timeit.timeit(work, number=1) for work in works] for _ in range(2)], axis=0).tolist()
+    mine, *theirs = best_times(*works, rounds=2)
     k = int(np.argmin(theirs))
     speed = speed_over(theirs[k], mine, solution.status == "converged" and optimality(fit, solution.x) <= RTOL)
     peer = f"{('lsqr', 'lsmr')[k]}, {needs[k][0]:,} steps{'' if needs[k][1] else ', stopped'}"

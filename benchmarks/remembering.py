@@ -4,7 +4,6 @@ On the real matrices from 1,000 rows, with their own b or else ones, each advise
 The oracle is the fastest named candidate that solves it, with no advice and no check of the error.
 """
 
-import argparse
 import tempfile
 import time
 import warnings
@@ -15,8 +14,8 @@ import numpy as np
 
 import precondor
 from benchmarks import one_blas_thread
+from benchmarks.folds import fold_parser, model_without
 from benchmarks.harness import collection, geometric_mean, print_header, print_row
-from precondor.advisor.model import load_model
 from precondor.advisor.recommend import SMALL_ENTRIES
 from precondor_training.collection import read_families
 
@@ -47,18 +46,13 @@ def ratios(A: Any, b: Any, model: Path | None) -> tuple[float, float] | None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("matrices", type=Path)
-    parser.add_argument("models", type=Path, help="holds one model folder for each fold")
-    parser.add_argument("--labels", type=Path, default=Path("data/suitesparse_labels.csv"))
-    arguments = parser.parse_args()
+    arguments = fold_parser(__doc__).parse_args()
     families = read_families(arguments.labels)
-    seen = {folder: load_model(folder).settings["training"]["families"] for folder in arguments.models.iterdir()}
     warnings.simplefilter("ignore")
     one_blas_thread()
     found = []
     for name, A, own in collection(arguments.matrices, 1000):
-        model = next(folder for folder, trained in seen.items() if families[name] not in trained)
+        model = model_without(families[name], arguments.models)
         b = np.ones(A.shape[0]) if own is None else own.reshape(len(own), -1)[:, 0]
         found.append(ratios(A, b if b.any() else b + 1, model if A.nnz >= SMALL_ENTRIES else None))
     solved = np.array([each for each in found if each])

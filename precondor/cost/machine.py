@@ -32,11 +32,16 @@ def cores() -> int:
 
 
 def memory() -> float:
+    return min(_installed_memory(), quota().memory)
+
+
+@functools.cache
+def _installed_memory() -> float:
     if sys.platform == "win32":
         import psutil
 
         return float(psutil.virtual_memory().total)
-    return min(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), quota().memory)
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 
 
 @functools.cache

@@ -19,7 +19,7 @@ from precondor.solver.call import begun, delivered
 from precondor.solver.columns import together
 from precondor.solver.options import Options
 from precondor.solver.report import trusted_digits
-from precondor.solver.solution import Solution, changed
+from precondor.solver.solution import Solution
 from precondor.solver.verdict import VERDICTS, Knowledge
 
 _PRECONDITIONERS = ("auto", "none", "jacobi", "cholesky", "lu")
@@ -77,7 +77,6 @@ def lstsq(
             for k in range(columns.shape[1])
         ]
     solution = solutions[0] if b.ndim == 1 else together(x, solutions)
-    solution = changed(solution, optimality=max(each.optimality or 0.0 for each in solutions))
     if solution.status == Status.INACCURATE:
         warnings.warn(solution.message, PrecondorWarning, stacklevel=2)
     return delivered(solution, options, budget.logbook)

@@ -10,7 +10,7 @@ from precondor.compiled.jit import Array
 from precondor.compiled.vectors import EPSILON, norm, weighted_norm
 from precondor.errors import InputError
 from precondor.krylov.equations import Iterate, Norms
-from precondor.least_squares.side import column_lengths
+from precondor.least_squares.side import column_lengths, with_values
 from precondor.matrix.canonical import as_csr, times_power_of_two, working_dtype
 
 _MOST_DAMPING = 1e100  # of A's largest entry
@@ -49,7 +49,7 @@ class Problem:
         self.exponent = math.frexp(np.abs(A.data).max())[1]
         self.rows, self.columns = np.diff(A.indptr) > 0, np.bincount(A.indices, minlength=A.shape[1]) > 0
         A = A if self.rows.all() and self.columns.all() else A[self.rows][:, self.columns]
-        self.A = A = sp.csr_array((times_power_of_two(A.data, -self.exponent), A.indices, A.indptr), A.shape)
+        self.A = A = with_values(A, times_power_of_two(A.data, -self.exponent))
         self.damp = float(times_power_of_two(np.array([damp]), -self.exponent)[0])
         if self.damp > _MOST_DAMPING:
             raise InputError(f"damp is over {_MOST_DAMPING:.0e} times A's largest entry.")
@@ -57,10 +57,7 @@ class Problem:
         if self.damp:
             stack = sp.vstack if m >= n else sp.hstack
             self.stacked = sp.csr_array(stack([A, self.damp * sp.eye_array(min(m, n), format="csr")], format="csr"))
-        self._adjoint, self._magnitudes = (
-            A.conj(copy=False).T,
-            sp.csr_array((np.abs(A.data), A.indices, A.indptr), A.shape),
-        )
+        self._adjoint, self._magnitudes = A.conj(copy=False).T, with_values(A, np.abs(A.data))
         self._scale = 1 / np.hypot(column_lengths(A), self.damp)
 
     def padded(self, b: Array) -> Array:

@@ -50,9 +50,9 @@ class Pursuit:
                 self._correct(inverse)
                 if is_final(self.best, self.demands, self.size):
                     return self._record(name, steps, self.verdict or Status.CONVERGED, "")
-                if not self._strengthen(inverse, self.halt):
-                    return self._record(name, steps, self.halt.status, self.halt.detail)
                 self._record(name, steps, self.halt.status, self.halt.detail)
+                if not self._strengthen(inverse, self.halt):
+                    return None
             except Stronger as why:
                 self._record(name, steps, Status.ABANDONED, str(why))
             examined = False

@@ -64,6 +64,11 @@ class Probed(NamedTuple):
     null: Array | None  # a null vector, if there is one
 
 
+def with_values(csr: Any, values: Array) -> Any:
+    """Shares the indices."""
+    return sp.csr_array((values, csr.indices, csr.indptr), csr.shape)
+
+
 def column_lengths(csr: Any) -> Array:
     """Of a matrix in units near 1. Entries below 1e-150 count as that, so that no square underflows."""
     squares = np.abs(csr.data).clip(_TINIEST)
@@ -80,7 +85,7 @@ class Side:
         lengths, named = column_lengths(C), effort.options.preconditioner
         self.is_even = named == "none" or bool(lengths.max() <= _EVEN * lengths.min())
         self.scale = np.full(n, 1 / lengths.max()) if self.is_even else 1 / lengths
-        self._B = B = sp.csr_array((C.data * self.scale[C.indices], C.indices, C.indptr), C.shape)
+        self._B = B = with_values(C, C.data * self.scale[C.indices])
         forward, adjoint = product_operator(rows_of(B)), product_operator(rows_of(B.conj(copy=False).T.tocsr()))
         self._forward, self._adjoint = functools.partial(forward, length=m), functools.partial(adjoint, length=n)
         self._step_work = forward.work + adjoint.work + _VECTOR_PASSES * VECTOR_WORK * (m + n) + _CALL_WORK
@@ -89,11 +94,11 @@ class Side:
         forms = [form for form in (QUICK, STABLE) if named in ("auto", form.factorisation)]
         self._untried = [Augmented(B, form, effort.options) for form in forms]
         self._refused = 0.0  # the work for which a factorisation is known not to be had
-        self.refusal: Halt | None = None
+        self._refusal: Halt | None = None
         if forms and (named != "auto" or C.nnz < SMALL_ENTRIES):
             why = "it was named" if named != "auto" else "the system is small"
-            if not self.strengthen(why) and named != "auto" and self.refusal:
-                raise self.refusal
+            if not self.strengthen(why) and named != "auto" and self._refusal:
+                raise self._refusal
 
     @property
     def name(self) -> str:
@@ -101,7 +106,7 @@ class Side:
 
     @functools.cached_property
     def _magnitudes(self) -> Any:
-        return sp.csr_array((np.abs(self._B.data), self._B.indices, self._B.indptr), self._B.shape)
+        return with_values(self._B, np.abs(self._B.data))
 
     def strengthen(self, why: str, limit: float = math.inf) -> bool:
         """False if no stronger preconditioner can be had for that much work."""
@@ -114,7 +119,7 @@ class Side:
                 factors = self._untried[0].factorise(effort.budget, limit, effort.memory)
             except Halt as halt:
                 LOGGER.info("That was given up: %s.", halt.detail)
-                self.refusal, self._refused = halt, max(halt.needs, 2 * limit)
+                self._refusal, self._refused = halt, max(halt.needs, 2 * limit)
                 if halt.status == Status.ABANDONED:
                     return False
                 # Past a limit, the next form would be dearer still.

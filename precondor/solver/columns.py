@@ -101,6 +101,7 @@ def together(x: Array, columns: list[Solution]) -> Solution:
         message=f"Column {k}: {columns[k].message}" if len(columns) > 1 else columns[k].message,
         columns=columns,
         seconds={},
+        optimality=max((column.optimality for column in columns if column.optimality is not None), default=None),
         backward_error=max(column.backward_error for column in columns),
         error_estimate=max(errors) if len(errors) == len(columns) else None,
     )

@@ -207,12 +207,13 @@ class Driver:
         """A limit on time or steps, or a b that has no solution, says nothing against a choice."""
         if not (self._memory and self.advice) or story.obstacle:
             return
-        if story.task.verdict(story.best) and (story.task.is_final(story.best) or not story.is_cut_short):
-            winner = story.attempts[-1].candidate if story.task.is_final(story.best) else story.winner.name
+        final = story.task.is_final(story.best)
+        if story.is_cut_short and not final:
+            return
+        if story.task.verdict(story.best):
+            winner = story.attempts[-1].candidate if final else story.winner.name
             shown = {each.name: seen_in(contest.turns, each, each.name == winner) for each in self._outlooks}
             self._memory.note(winner, self.advice, self._outlooks, shown)
-        elif story.is_cut_short:
-            return
         else:
             self._memory.forget()
         self._memory = None

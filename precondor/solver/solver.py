@@ -2,7 +2,7 @@
 
 import threading
 from collections import defaultdict
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 
@@ -22,14 +22,6 @@ from precondor.solver.solution import Solution
 from precondor.version import __version__
 
 _CONJUGATE = "conjugate"
-
-
-class _Pickled(NamedTuple):
-    A: Any
-    solves: int
-    options: Options
-    advice: Recommendation | None
-    first: str
 
 
 class Solver:
@@ -61,17 +53,16 @@ class Solver:
         """A set-up points into this process's memory, so the copy makes its own, at its first solve."""
         with self._lock:
             driver = self._sides.plain
-            state = _Pickled(driver.matrix.as_given(), driver.solves, driver.options, driver.advice, driver.first.name)
-            return {"version": __version__, **state._asdict()}
+            start = driver.matrix.as_given(), driver.solves, driver.options, driver.advice
+            return {"version": __version__, "start": start, "first": driver.first.name}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if (version := state["version"]) != __version__:
             raise InputError(
                 f"This Solver was pickled by Precondor {version}, and this is {__version__}. Make it anew."
             )
-        A, solves, options, advice, first = map(state.__getitem__, _Pickled._fields)
-        self._start(A, solves, options, advice)
-        self._sides.plain.first = candidate(first)
+        self._start(*state["start"])
+        self._sides.plain.first = candidate(state["first"])
 
     def solve(
         self,
