@@ -1,7 +1,7 @@
 """`precondor generate`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -17,7 +17,7 @@ def generate(
     list_only: Annotated[bool, typer.Option("--list", help="Print the generators' names.")] = False,
 ) -> None:
     """Make seeded test systems of many kinds. Files that are there already are kept."""
-    import scipy.sparse as sp
+    import numpy as np
 
     with needing_extra("label"):
         from precondor_training.collection import GENERATED
@@ -34,6 +34,10 @@ def generate(
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
             draft = path.with_name(f".{path.name}")
-            sp.save_npz(draft, table.generate(name, seed), compressed=False)
+            A, b = table.generate(name, seed)
+            parts: dict[str, Any] = {"data": A.data, "indices": A.indices, "indptr": A.indptr} | (
+                {} if b is None else {"b": b}
+            )
+            np.savez(draft, format=b"csr", shape=A.shape, _is_array=True, **parts)  # as save_npz would, with b
             draft.replace(path)
     say(f"{output}: {len(wanted)} systems")

@@ -1,7 +1,7 @@
 """Random choices and small constructions that the generators share."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
@@ -10,6 +10,11 @@ from precondor.compiled.jit import Array
 
 Random = np.random.Generator
 Item = TypeVar("Item")
+
+
+class System(NamedTuple):
+    A: Any
+    b: Array | None = None
 
 
 def pick(random: Random, items: Sequence[Item]) -> Item:

@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 from precondor.compiled.jit import Array
 from precondor_training.generators.draws import (
     Random,
+    System,
     bordered,
     decades,
     diagonal,
@@ -149,3 +150,42 @@ def frame(random: Random, n: int) -> Any:
     bending = sp.kron(laplacian_of(links + links.T), mixing @ mixing.T + np.eye(freedoms), "csr")
     A = stretch.T @ diagonal(stiffness) @ stretch + decades(random, -5, -1) * bending  # type: ignore[union-attr]
     return A + diagonal(A.diagonal() * np.where(np.arange(A.shape[0]) < 4 * freedoms, 1, 1e-9))
+
+
+def queues(random: Random, n: int) -> System:
+    """The balance equations of finite queues that feed one another, with the empty state's probability fixed."""
+    sides = spread(random, pick(random, (2, 3, 3, 4)), 0.8)
+    shape = np.maximum(2, np.rint(sides * (n / sides.prod()) ** (1 / len(sides)))).astype(int)
+    states, units = np.indices(tuple(shape)).reshape(len(shape), -1), np.eye(len(shape) + 1, len(shape), dtype=int)
+    moves = [units[k] - units[k - 1] for k in range(len(units))]
+    moves += [-move for move in moves[:-1] if random.random() < 0.3]
+    # Arrivals are the slowest. In an overloaded system the empty state would be too rare to scale by.
+    rates, parts = np.sort(spread(random, len(units), decades(random, -1.5, 0))), []
+    rates = np.r_[rates[0], random.permutation(rates[1:]), np.full(len(moves) - len(units), 0.1 * np.ptp(rates))]
+    for move, rate in zip(moves, rates, strict=True):
+        after = states + move[:, None]
+        possible = np.flatnonzero(((after >= 0) & (after < shape[:, None])).all(axis=0))
+        parts.append(entries(rate, possible, np.ravel_multi_index(after[:, possible], tuple(shape)), states.shape[1]))
+    balance = sp.csr_array(laplacian_of(sum(parts)).T)
+    return System(balance[1:, 1:], -balance[1:, [0]].toarray().ravel())
+
+
+def survey(random: Random, n: int) -> System:
+    """The normal equations of placing poses from measurements between them, along a path that crosses itself."""
+    freedoms, dimension = pick(random, ((3, 2), (3, 2), (6, 3)))
+    poses = n // freedoms
+    width = poses ** (1 / dimension) * decades(random, -0.5, 0.3)
+    turns = np.cumsum(random.normal(0, 0.2, (poses, dimension)), axis=0)
+    points = width * np.sin(np.cumsum(np.sin(turns), axis=0) / width)
+    first, second = _neighbours(points, 3)
+    closing = random.random(len(first)) < decades(random, -2, -0.3)
+    first, second = np.r_[np.arange(poses - 1), first[closing]], np.r_[np.arange(1, poses), second[closing]]
+    blocks = np.tile(np.eye(freedoms), (len(first), 2, 1, 1)) * np.array([-1, 1])[:, None, None]
+    arm = points[second] - points[first]
+    blocks[:, 0, :dimension, dimension:] = (
+        np.cross(arm[:, None], np.eye(3)) if dimension == 3 else arm[:, ::-1, None] * [[1], [-1]]
+    )
+    blocks[:, :, dimension:] *= decades(random, 0, 1.5)
+    pattern = np.c_[first, second].ravel(), 2 * np.arange(len(first) + 1)
+    J = sp.bsr_array((blocks.reshape(-1, freedoms, freedoms), *pattern)).tocsr()[:, freedoms:]
+    return System(J.T @ J, J.T @ random.normal(size=J.shape[0]))

@@ -8,8 +8,8 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-from precondor_training.generators import algebraic, elements, grids, networks
-from precondor_training.generators.draws import Random, decades, diagonal, pick, spread
+from precondor_training.generators import algebraic, applications, elements, fluxes, grids, networks
+from precondor_training.generators.draws import Random, System, decades, diagonal, pick, spread
 
 _SCALABLE: tuple[Callable[[Random, int], Any], ...] = (
     grids.diffusion,
@@ -47,19 +47,58 @@ _OTHERS: tuple[Callable[[Random, int], Any], ...] = (
     algebraic.banded,
     algebraic.scattered,
 )
-GENERATORS = {generator.__name__: generator for generator in _SCALABLE + _OTHERS}
 
 
-def generate(name: str, seed: int) -> Any:
-    """With every 25th seed, a generator that scales well gives over 100,000 rows."""
+def large_grid(random: Random, n: int) -> System:
+    return System(pick(random, _SCALABLE[:8] + _SCALABLE[2:4])(random, n))
+
+
+def large_network(random: Random, n: int) -> System:
+    return System(pick(random, (*_SCALABLE[-4:], networks.circuit, networks.power_flow))(random, n))
+
+
+_APPLICATIONS: tuple[Callable[[Random, int], System], ...] = (
+    applications.conduction,
+    applications.solids,
+    applications.sound,
+    applications.plume,
+    applications.species,
+    applications.viscous_flow,
+    applications.steering,
+    applications.smoothing,
+    fluxes.seepage,
+    fluxes.discontinuous,
+    fluxes.cell_volumes,
+    fluxes.thin_plate,
+    networks.queues,
+    networks.survey,
+    large_grid,
+    large_network,
+)
+GENERATORS = {generator.__name__: generator for generator in _SCALABLE + _OTHERS + _APPLICATIONS}
+
+
+def generate(name: str, seed: int) -> System:
     random = np.random.default_rng([zlib.crc32(name.encode()), seed])
+    A, b = _application(random, name, seed) if GENERATORS[name] in _APPLICATIONS else _model(random, name, seed)
+    A = sp.csr_array(A)
+    A.sum_duplicates()
+    return System(sp.csr_array((A.data, A.indices.astype(np.int32), A.indptr.astype(np.int32)), shape=A.shape), b)
+
+
+def _application(random: Random, name: str, seed: int) -> System:
+    """Seeds take turns, from 2,000 unknowns to 125,000, and every 16th from there to 300,000."""
+    sizes = (5.1, 5.48) if seed % 16 == 15 else ((3.3, 4.0), (4.0, 4.6), (4.3, 4.9), (4.7, 5.1))[seed % 4]
+    return System(*GENERATORS[name](random, int(decades(random, *sizes))))
+
+
+def _model(random: Random, name: str, seed: int) -> System:
+    """With every 25th seed, a generator that scales well gives over 100,000 rows."""
     large = GENERATORS[name] in _SCALABLE and seed % 25 == 12
     rows = (
         decades(random, 5.06, 5.25) if large else decades(random, *pick(random, ((1.8, 3.3), (2.7, 3.9), (3.2, 4.4))))
     )
-    A = _disguised(random, sp.csr_array(GENERATORS[name](random, int(rows))))
-    A.sum_duplicates()
-    return sp.csr_array((A.data, A.indices.astype(np.int32), A.indptr.astype(np.int32)), shape=A.shape)
+    return System(_disguised(random, sp.csr_array(GENERATORS[name](random, int(rows)))))
 
 
 def _disguised(random: Random, A: Any) -> Any:
