@@ -20,7 +20,7 @@ _LOOK_WORK = 1_000_000  # between two looks at the progress, so that looking cos
 _FEWEST_UNSEEN, _MOST_UNSEEN = 5, 30  # steps between two looks
 _PROGRESS = 0.99  # the least that must be gained within a method's patience
 _ROUND_PROGRESS = 1 - 1e-9
-_RESTART_PROGRESS = 0.1  # a short recurrence that broke down starts afresh only if it had gained this much
+_RESTART_PROGRESS = 0.5  # a short recurrence that broke down starts afresh only if it had gained this much
 _OUT_OF_REACH = 0.03  # of the rounding error: no luck brings a residual this low
 _FLOOR_PROGRESS = 0.5
 FLOOR_DETAIL = "the tolerance is below what double precision allows"
@@ -153,6 +153,8 @@ class Iteration:
     def _round(self, rules: Rules, history: list[float]) -> None:
         if not self._in_round:
             self._weigh_rows_if_due()
+            if not (self._size and all(self._current.norms)):
+                raise Halt(Status.ROUNDING_LIMIT, "the residual is too small for its norm to be taken")
             _check_limits(rules, history)
             if self._rounds >= rules.max_rounds:
                 raise Halt(Status.ITERATION_LIMIT, f"all {self._rounds:,} cycles were run")

@@ -180,7 +180,8 @@ class Probe:
             self._inspect(run.best.x, scaled_residual(run.best) / self._to_scaled)
         if self._vanished:
             return self.seen._replace(steps=self._iteration.steps)
-        if run.arrived and run.best.at_floor(Norms(0.0, 0.0)):
+        # Where the null vector meets only zeros there is no floor, and the residual falls until it underflows.
+        if run.arrived and (run.best.at_floor(Norms(0.0, 0.0)) or not all(run.best.norms)):
             return Singular(run.best.largest)
         status = Status.STAGNATION if run.arrived else run.status
         raise Halt(status, f"it could not resolve the slowest modes of a test system: {run.detail}")
