@@ -20,25 +20,26 @@ _LEAST_FAMILY = 12
 
 def slowdown(model: Model, test: Dataset) -> float:
     outputs = model.run([example.descriptor for example in test.examples])
-    return geometric_mean(adapting.picked_slowdowns(outputs, model.candidates, test))
+    return geometric_mean(adapting.slowdowns_of(outputs, model.candidates, test))
 
 
 def main() -> None:
     arguments = fold_parser(__doc__).parse_args()
     data = load_dataset([arguments.labels], find_files([arguments.matrices]))
-    data = data.subset(data.solved(ALL))
+    data = data.subset(data.solved(ALL) & data.with_side(product=False))
     random, schedule, pairs = np.random.default_rng(0), forecaster.ADAPTING, []
     print_header("family", "matrices", "slowdown before", "after", "had it always adapted")
-    for family, size in Counter(data.families).most_common():
+    for family, size in Counter(dict(zip(data.matrices, data.families, strict=True)).values()).most_common():
         if size < _LEAST_FAMILY:
             break
-        members, learns = data.subset(np.array(data.families) == family), random.permutation(size) < size // 2
+        members = data.subset(np.array(data.families) == family)
+        learns = np.isin(members.matrices, random.permutation(np.unique(members.matrices))[: size // 2])
         training, test = members.subset(learns), members.subset(~learns)
         parent = load_model(model_without(family, arguments.models))
         network, _, trial = adapting.adapt(training, schedule, parent)
         unguarded = network if trial.shows_gain else forecaster.train(training, schedule, export.weights_of(parent))
         after = (
-            adapting.picked_slowdowns(forecaster.predict(each, test), each.body.candidates, test)
+            adapting.slowdowns_of(forecaster.predict(each, test), each.body.candidates, test)
             for each in (network, unguarded)
         )
         pairs.append((slowdown(parent, test), *map(geometric_mean, after)))

@@ -21,7 +21,7 @@ from precondor.matrix.canonical import as_matrix
 from precondor.solver.column import solve_column
 from precondor.solver.driver import Driver
 from precondor.solver.options import Options
-from precondor_training.labelling.timing import standard_rhs
+from precondor_training.sides import standard_rhs
 
 _TIMED_FROM, _LONGEST_TIMED = 1000, 0.25  # rows; seconds for one solve by CG
 

@@ -16,7 +16,7 @@ from benchmarks import large_systems, one_blas_thread
 from benchmarks.harness import print_header, print_row
 from precondor.solver import course
 from precondor.solver.accuracy import check
-from precondor_training.labelling.timing import standard_rhs
+from precondor_training.sides import standard_rhs
 
 _ROUNDS = 5
 

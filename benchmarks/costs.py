@@ -1,4 +1,4 @@
-"""Smaller measurements: python -m benchmarks.costs [threads] [growth] [sequence] [advice] [reading]."""
+"""Smaller measurements: python -m benchmarks.costs [threads] [growth] [sequence] [reading]."""
 
 import functools
 import sys
@@ -18,7 +18,7 @@ import precondor
 from benchmarks import large_systems
 from benchmarks.bandwidth import triad
 from benchmarks.harness import best_times, ours, print_header, print_row, race, residual_of
-from precondor_training.labelling.timing import standard_rhs
+from precondor_training.sides import standard_rhs
 
 
 def _peak(work: Callable[[], object]) -> int:
@@ -97,16 +97,6 @@ def _steps(matrices: list[Any], sides: list[Any], keep: bool) -> None:
         assert k % 10 or residual_of(A, b, x) <= 1e-8
 
 
-def advice() -> None:
-    print_header("matrix", "recommend, ms", "0.5 ms plus 20 of SciPy's products")
-    systems = {f"{m}² Laplacian": large_systems.laplacian(m, 2) for m in (32, 100, 316)}
-    for name, A in (systems | {name: large_systems.load(name) for name in ("poisson3d", "cantilever3d")}).items():
-        asking, product = best_times(
-            functools.partial(precondor.recommend, A), functools.partial(A.dot, np.ones(A.shape[0])), rounds=8
-        )
-        print_row(name, 1e3 * asking, 0.5 + 2e4 * product)
-
-
 def reading() -> None:
     with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
         A, path = large_systems.load("rotated2d"), Path(folder, "a.mtx")
@@ -119,6 +109,6 @@ def reading() -> None:
 
 
 if __name__ == "__main__":
-    for measurement in (threads, growth, sequence, advice, reading):
+    for measurement in (threads, growth, sequence, reading):
         if measurement.__name__ in sys.argv[1:] or not sys.argv[1:]:
             measurement()

@@ -1,12 +1,13 @@
 """The whole `solve(A, b)` call on real matrices, beside `spsolve`, refined LU and the oracle, on one thread.
 
 Each matrix is advised by a model that never saw its family, from `precondor evaluate --keep`. The oracle is the
-fastest candidate in the label table, timed again here; the labels hold only for b = A·x. Each case is added to a CSV
+fastest candidate in the label table, timed again here. Each case is added to a CSV
 as it ends, and `end_to_end_summary` makes the tables from that.
 """
 
 import argparse
 import csv
+import functools
 import math
 import sys
 import warnings
@@ -18,16 +19,15 @@ import numpy as np
 
 import precondor
 from benchmarks import one_blas_thread, peers, real_systems
-from benchmarks.end_to_end_summary import RESULTS, SIDES, Case, read_cases, summarise
+from benchmarks.end_to_end_summary import RESULTS, SIDES, TIMED_FROM, Case, read_cases, summarise
 from benchmarks.folds import fold_parser, model_without
 from benchmarks.harness import Result, race
 from benchmarks.real_systems import System
 from benchmarks.trust.reference import error_of
 from precondor.advisor.recommend import SMALL_ENTRIES
 from precondor.matrix.canonical import as_matrix
-from precondor.preconditioners.candidates import CANDIDATES
-from precondor_training.labelling.table import Label, read_labels
-from precondor_training.labelling.timing import time_candidate, warm_up
+from precondor_training.labelling.table import Label, Timing, read_labels
+from precondor_training.labelling.timing import time_candidate
 
 
 def measure(system: System, model: Path, time_limit: float, timing: bool) -> dict[str, Any]:
@@ -77,13 +77,21 @@ def measure(system: System, model: Path, time_limit: float, timing: bool) -> dic
     }
 
 
-def oracle_seconds(system: System, labels: list[Label]) -> float:
-    fastest = min(labels, key=lambda label: label.verified_seconds or math.inf)
-    if not fastest.verified_seconds:
-        return math.nan
-    matrix, repeats = as_matrix(system.A), 3 if fastest.verified_seconds < 0.05 else 1
-    times = (time_candidate(matrix, system.b, fastest.candidate, 60).verified_seconds for _ in range(repeats))
-    return min(filter(None, times), default=math.nan)
+def oracle(system: System, labels: list[Label]) -> dict[str, float]:
+    """The fastest candidate's time to the scaled check, and the fastest with the check of the error too."""
+    matrix, found = as_matrix(system.A.astype(system.b.dtype)), {}
+
+    @functools.cache
+    def timings(name: str, repeats: int) -> list[Timing]:
+        return [time_candidate(matrix, system.b, name, 60) for _ in range(repeats)]
+
+    for field, column in (("verified_seconds", "oracle_seconds"), ("checked_seconds", "checked_oracle_seconds")):
+        times = {label.candidate: getattr(label, field) for label in labels if getattr(label, field)}
+        if times and matrix.n >= TIMED_FROM:
+            name = min(times, key=times.__getitem__)
+            again = (getattr(each, field) for each in timings(name, 3 if times[name] < 0.05 else 1))
+            found[column] = min(filter(None, again), default=math.nan)
+    return found
 
 
 def _arguments() -> argparse.Namespace:
@@ -112,10 +120,6 @@ def main() -> None:
     labels: dict[str, list[Label]] = defaultdict(list)
     for label in read_labels(arguments.labels):
         labels[label.matrix].append(label)
-    if not arguments.untimed:
-        for name in CANDIDATES:
-            for dtype in (np.float64, np.complex128):
-                warm_up(name, dtype, 2 if name == "block_ilu0" else 1)
     one_blas_thread()
     arguments.output.parent.mkdir(parents=True, exist_ok=True)
     with arguments.output.open("a" if cases else "w", buffering=1, encoding="utf-8", newline="") as output:
@@ -129,8 +133,8 @@ def main() -> None:
             family = labels[file.name][0].family
             model = model_without(family, arguments.models)
             measured = measure(system, model, arguments.time_limit, not arguments.untimed)
-            if kind == "product" and not arguments.untimed:
-                measured["oracle_seconds"] = oracle_seconds(system, labels[file.name])
+            if not arguments.untimed:
+                measured |= oracle(system, [label for label in labels[file.name] if label.rhs == kind])
             lu = system.lu, system.lu_residual, system.lu_error, system.lu_error < 0.1
             case = Case(file.name, family, kind, system.A.shape[0], *lu, **measured)
             writer.writerow(f"{cell:.4g}" if isinstance(cell, float) else cell for cell in case)

@@ -15,12 +15,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.harness import FAILURE, SPEED_COLUMNS, bar_for, print_header, print_row, speed_over, speed_summary
+from benchmarks.harness import (
+    FAILURE,
+    SPEED_COLUMNS,
+    bar_for,
+    geometric_mean,
+    print_header,
+    print_row,
+    speed_over,
+    speed_summary,
+)
 from precondor_training.dataset import FAMILY_CAP
 
 RESULTS = Path("benchmarks/results/end_to_end.csv")
 SIDES = {"own": "the matrix's own", "ones": "ones", "random": "random", "product": "A·x"}
-_TIMED_FROM = 1000
+TIMED_FROM = 1000
 _ROUNDING = 2.0**-52
 
 
@@ -48,6 +57,7 @@ class Case(NamedTuple):
     spsolve_residual: float = math.nan
     spsolve_seconds: float = math.nan
     oracle_seconds: float = math.nan
+    checked_oracle_seconds: float = math.nan
     attempts: str = ""
     warning: str = ""
     message: str = ""
@@ -127,9 +137,9 @@ def _print_speeds(groups: Groups) -> None:
     if not any(raced.values()):
         return
     print(f"\nSpeed over `spsolve` where it succeeds. A failure of ours counts as 1/{FAILURE:g} at best.")
-    print_header(f"right-hand side, from {_TIMED_FROM:,} rows", "systems", *SPEED_COLUMNS)
+    print_header(f"right-hand side, from {TIMED_FROM:,} rows", "systems", *SPEED_COLUMNS)
     for title, cases in raced.items():
-        big = [case for case in cases if case.n >= _TIMED_FROM]
+        big = [case for case in cases if case.n >= TIMED_FROM]
         meaningful = [case for case in big if case.lu_digit]
         for note, part, weights in (
             ("all, unweighted", big, None),
@@ -138,20 +148,29 @@ def _print_speeds(groups: Groups) -> None:
         ):
             speeds = [speed_over(case.spsolve_seconds, case.seconds, case.success) for case in part]
             print_row(title, note, *speed_summary(speeds, weights))
-    print_header(f"right-hand side, below {_TIMED_FROM:,} rows", "systems", "median ms behind `spsolve`")
+    print_header(f"right-hand side, below {TIMED_FROM:,} rows", "systems", "median ms behind `spsolve`")
     for title, cases in raced.items():
-        if gaps := [case.seconds - case.spsolve_seconds for case in cases if case.n < _TIMED_FROM]:
+        if gaps := [case.seconds - case.spsolve_seconds for case in cases if case.n < TIMED_FROM]:
             print_row(title, len(gaps), 1e3 * float(np.median(gaps)))
 
 
 def _print_oracle(cases: list[Case]) -> None:
-    if not (known := [case for case in cases if case.n >= _TIMED_FROM and case.oracle_seconds > 0]):
-        return
-    slow = [min(case.seconds / case.oracle_seconds, FAILURE) if case.success else FAILURE for case in known]
-    weights = _weights(known)
-    tail = float(np.quantile(slow, 0.95, weights=weights, method="inverted_cdf"))
-    print_header(f"from {_TIMED_FROM:,} rows, families capped", "systems", "time over the oracle's", "95th percentile")
-    print_row(SIDES["product"], len(known), math.exp(np.average(np.log(slow), weights=weights)), tail)
+    known = [case for case in cases if case.oracle_seconds > 0 and case.checked_oracle_seconds > 0]
+    print_header(
+        f"time from {TIMED_FROM:,} rows, families capped", "systems", "over the oracle's", "95th percentile",
+        "over an oracle that checks its error", "95th percentile", "the oracle's own speed over `spsolve`, unweighted",
+    )  # fmt: skip
+    for title, is_product in (("own, ones and random", False), (SIDES["product"], True)):
+        if not (part := [case for case in known if (case.rhs == "product") == is_product]):
+            continue
+        weights, figures = _weights(part), []
+        for oracles in ([case.oracle_seconds for case in part], [case.checked_oracle_seconds for case in part]):
+            pairs = zip(part, oracles, strict=True)
+            slow = [min(case.seconds / best, FAILURE) if case.success else FAILURE for case, best in pairs]
+            figures.append(math.exp(np.average(np.log(slow), weights=weights)))
+            figures.append(float(np.quantile(slow, 0.95, weights=weights, method="inverted_cdf")))
+        ceilings = [case.spsolve_seconds / case.oracle_seconds for case in part if case.spsolve == "success"]
+        print_row(title, len(part), *figures, f"mean {geometric_mean(ceilings):.2f}, median {np.median(ceilings):.2f}")
 
 
 def _print_causes(groups: Groups) -> None:
@@ -177,8 +196,8 @@ def _print_faults(cases: list[Case]) -> None:
 
 
 def _weights(cases: list[Case]) -> list[float]:
-    sizes = Counter(case.family for case in cases)
-    return [min(1, FAMILY_CAP / sizes[case.family]) for case in cases]
+    sides, sizes = Counter(case.matrix for case in cases), Counter({c.matrix: c.family for c in cases}.values())
+    return [min(1, FAMILY_CAP / sizes[case.family]) / sides[case.matrix] for case in cases]
 
 
 def main() -> None:

@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from benchmarks import large_systems, one_blas_thread, peers, real_systems
 from benchmarks.bandwidth import triad
 from benchmarks.harness import SPEED_COLUMNS, geometric_mean, ours, print_header, print_row, race, speed_summary, timed
-from precondor_training.labelling.timing import standard_rhs
+from precondor_training.sides import standard_rhs
 
 _VARIANTS = {"same method": "stable", "default": "time"}
 _COLUMNS = ("matrix", "n", "preconditioner", "variant", "outcome", "steps", "petsc_steps", "seconds", "petsc", "scipy")

@@ -23,7 +23,7 @@ from benchmarks.harness import (
 )
 from benchmarks.large_peers import MOST_SECONDS, Problem
 from precondor.preconditioners.candidates import CANDIDATES
-from precondor_training.labelling.timing import standard_rhs
+from precondor_training.sides import standard_rhs
 
 
 def best_candidate(problem: Problem, solution: precondor.Solution) -> str:

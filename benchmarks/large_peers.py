@@ -25,7 +25,7 @@ from benchmarks.harness import (
 )
 from benchmarks.trust.reference import reference
 from precondor.compiled.jit import Array
-from precondor_training.labelling.timing import standard_rhs
+from precondor_training.sides import standard_rhs
 
 MOST_SECONDS = 60.0
 _CLOSE = 1.5  # a peer that needs more than this many times the best's time cannot win a later race

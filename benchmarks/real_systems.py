@@ -8,7 +8,6 @@ import argparse
 import fnmatch
 import functools
 import math
-import zlib
 from pathlib import Path
 from typing import Any, NamedTuple
 from unittest import mock
@@ -23,7 +22,7 @@ from benchmarks.trust import reference as refinement
 from benchmarks.trust.suite import MOST_UNCERTAINTY
 from precondor.compiled.jit import Array
 from precondor_training.collection import MatrixFile, find_files
-from precondor_training.labelling.timing import standard_rhs
+from precondor_training.sides import sides_of
 
 SPSOLVE_SECONDS = 8.0
 LU_SECONDS = 30.0
@@ -82,15 +81,9 @@ def load(file: MatrixFile, lu_seconds: float = 0.0) -> dict[str, System]:
 
 
 def _parsed(file: MatrixFile) -> tuple[Any, dict[str, Array]]:
-    A, own = precondor.read_system(file.path)
-    n = A.shape[0]
-    own = None if own is None else own.reshape(n, -1)[:, 0].copy()
-    # A stored b of zeros is no right-hand side.
-    if own is not None and own.any():
-        sides = {"own": own.astype(np.result_type(A.dtype, own.dtype))}
-    else:
-        sides = {"random": np.random.default_rng(zlib.crc32(file.name.encode())).standard_normal(n).astype(A.dtype)}
-    return A, sides | {"ones": np.ones(n, A.dtype), "product": standard_rhs(A)}
+    A, stored = precondor.read_system(file.path)
+    sides = sides_of(A, stored, file.name)
+    return A, {side: b for side, b in sides.items() if not (side == "random" and "own" in sides)}
 
 
 def _references(A: Any, sides: dict[str, Array], seconds: float) -> tuple[float, Any]:

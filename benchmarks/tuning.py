@@ -22,7 +22,7 @@ from precondor.tuning.spline import Point, Search
 from precondor.tuning.tune import Tuner
 from precondor_training.collection import find_files
 from precondor_training.labelling.table import read_labels
-from precondor_training.labelling.timing import standard_rhs
+from precondor_training.sides import standard_rhs
 
 _SYSTEMS, _LEAST_GRID, _RANDOM_DRAWS, _TUNE_SECONDS = 20, 200, 9, 3.0
 

@@ -19,7 +19,7 @@ from tests.test_release_interface import STORED, command, records
 
 OUTPUTS = json.loads((STORED / "outputs.json").read_text())
 MATRICES = ["convection", "poisson", "saddle", "hermitian", "scattered", "blocks"]
-SHIPPED, TRAINED = ["default", "paper"], ["forecaster", "classifier"]
+SHIPPED, TRAINED = ["paper"], ["forecaster", "classifier"]  # the default model is retrained as the solver changes
 LABELS = STORED / "labels.csv"
 
 
@@ -77,7 +77,10 @@ def test_labelling_resumes_a_table(tmp_path):
     assert result.returncode == 0, result.stderr
     *old, new = read_labels(table)
     assert old == read_labels(LABELS)
-    assert (new.matrix, new.candidate, new.status) == ("matrices/new", "jacobi", "converged")
+    assert (new.matrix, new.candidate, new.status, new.rhs) == ("matrices/new", "jacobi", "converged", "product")
+    assert {line.split(",")[0] for line in table.read_text().splitlines()[1:]} == {"1"}
+    refused = precondor_command("label", tmp_path / "matrices", *flags, "--rhs", "ones")
+    assert refused.returncode == 2 and "holds only b = A·x" in refused.stderr
 
 
 def test_a_stored_forecaster_is_adapted_to_stored_labels(models, tmp_path):
@@ -161,12 +164,12 @@ def test_the_releases_reply_is_understood():
 
 @pytest.mark.parametrize("name", MATRICES)
 def test_the_service_answers_a_stored_descriptor(service, name):
-    expected = OUTPUTS[name]["default"]
+    expected = precondor.recommend(matrix(name))
     advice = service.client.post("/v1/recommend/descriptor", json=descriptor(name)).json()
-    assert among(advice["ranking"], expected["ranking"])[0] == expected["ranking"][0]
+    assert advice["ranking"][0] == expected.ranking[0]
     keys = ("setup_seconds", "iteration_seconds", "failure")
     found = {candidate: [each[key] for key in keys] for candidate, each in advice["forecasts"].items()}
-    assert_forecasts(found, expected["forecasts"])
+    assert_forecasts(found, {name: list(each) for name, each in expected.forecasts.items()})
 
 
 @pytest.mark.parametrize("kind", ["tuned", "named", "auto"])

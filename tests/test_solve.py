@@ -15,7 +15,10 @@ import scipy.sparse.linalg as spla
 
 import precondor
 from precondor import InputError, Status
+from precondor.advisor.forecast import Forecast
+from precondor.matrix.canonical import as_matrix
 from precondor.preconditioners.candidates import CANDIDATES
+from precondor.solver.outlooks import outlooks_of
 from tests import systems
 from tests.systems import assert_solves, residual, rhs
 
@@ -293,3 +296,22 @@ def test_ctrl_c_stops_an_iteration():
             assert b"KeyboardInterrupt" in child.communicate(timeout=20)[1]
         finally:
             child.kill()
+
+
+def test_bicgstab_starts_afresh_after_a_point_source_breaks_it_down():
+    """With transport in one direction, the second residual lies wholly downstream of the first."""
+    A, b = sp.diags_array([-0.3, 1.0], offsets=[-1, 0], shape=(50, 50), format="csr"), np.eye(50)[0]
+    solution = precondor.solve(A @ A, b, preconditioner="none+bicgstab")
+    np.testing.assert_allclose(solution.x, np.linalg.solve((A @ A).toarray(), b), atol=1e-7)
+
+
+def test_a_loose_tolerance_can_change_the_first_choice():
+    forecasts = {"cholesky": Forecast(1.0, 0.01, 0.0), "jacobi+cg": Forecast(0.01, 2.0, 0.0)}
+    traits = as_matrix(systems.poisson(5)).traits
+
+    def first(rtol, confidence):
+        advice = precondor.Recommendation(list(forecasts), [], "made up", forecasts, confidence=confidence)
+        return outlooks_of(advice, traits, rtol, 1, 1)[0].name
+
+    assert (first(1e-8, 0.5), first(1e-2, 0.5)) == ("cholesky", "jacobi+cg")
+    assert first(1e-2, None) == "cholesky"  # a classifier's order, or one that was remembered, stands

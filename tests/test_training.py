@@ -27,7 +27,8 @@ def run(*arguments):
 def sources(tmp_path_factory):
     folder = tmp_path_factory.mktemp("training")
     run("generate", "time_step", "pressure", "markov_chain", "--count", 5, "-o", folder / "made")
-    run("label", folder / "made", "-o", folder / "labels.csv", "--candidates", "xabclib", "--workers", 1)
+    options = "--candidates", "xabclib", "--rhs", "random,product", "--workers", 1
+    run("label", folder / "made", "-o", folder / "labels.csv", *options)
     return folder / "labels.csv", folder / "made"
 
 
@@ -58,7 +59,30 @@ def test_no_family_is_on_both_sides_of_a_split(sources):
     results = list(protocols.evaluate(data, protocols.unseen_families(data, {}), "constant", picker))
     assert len(splits) == 3
     assert not any(trained & tested for trained, tested in splits)
-    assert len(results[0].matrices) == data.solved(SIX).sum()
+    assert len(results[0].matrices) == (data.solved(SIX) & data.with_side(product=False)).sum()
+
+
+def test_the_paper_protocol_keeps_a_matrix_on_one_side_and_scores_only_products(sources):
+    data = load_dataset([sources[0]], find_files([sources[1]]))
+    protocol = protocols.paper_protocol(data, 0)
+    for test in protocol.test_sets:
+        assert data.count(test) == 3 and not set(data.subset(test).matrices) & set(data.subset(~test).matrices)
+    assert {each.side for each in data.subset(data.with_side(protocol.product)).examples} == {"product"}
+    assert len(data) == 30 and data.family_weights.sum() == pytest.approx(15)
+
+
+def test_what_a_model_learns_does_not_depend_on_the_machines_speed(sources):
+    from precondor_training.networks.losses import targets_of
+
+    def slower(label):
+        times = ("setup_seconds", "iteration_seconds", "verified_seconds", "checked_seconds", "limit_seconds")
+        return label.model_copy(update={name: 3 * getattr(label, name) for name in times if getattr(label, name)})
+
+    data = load_dataset([sources[0]], find_files([sources[1]]))
+    elsewhere = Dataset([replace(e, race={name: slower(each) for name, each in e.race.items()}) for e in data.examples])
+    for counted, gap in ((True, 0), (False, np.log(3))):
+        here, there = (targets_of(each, data.candidates, counted) for each in (data, elsewhere))
+        np.testing.assert_allclose((there["total"] - here["total"])[here["verified"] > 0], gap, atol=1e-5)
 
 
 def test_scores_by_hand():
@@ -73,7 +97,7 @@ def with_winners(data, winners):
 
     def race(example, winner):
         seconds = {name: 1e-4 if name == winner else 3e-3 for name in ("none", "jacobi", "ilut")}
-        changes = {"status": "converged", "lower_bound": False, "setup_seconds": 1e-6}
+        changes = {"status": "converged", "lower_bound": False, "setup_seconds": 1e-6, "work": None}
         return {
             name: example.race[name].model_copy(update=changes | {"iteration_seconds": each, "verified_seconds": each})
             for name, each in seconds.items()
@@ -93,7 +117,7 @@ def test_adapting_takes_effect_only_where_held_out_labels_show_a_gain(sources):
 
     surprising = with_winners(data, ["none"] * len(data))
     learnt = adapting.adapt(surprising, schedule, parent)
-    picked = adapting.picked_slowdowns(forecaster.predict(learnt.network, data), parent.candidates, surprising)
+    picked = adapting.slowdowns_of(forecaster.predict(learnt.network, data), parent.candidates, surprising)
     assert learnt.trial.shows_gain and learnt.trial.before.mean() > 10 and picked.max() == 1
 
     names = ["none", "jacobi", "ilut"]

@@ -22,19 +22,28 @@ def label(
         typer.Option(min=1e-6, help="Seconds a run, until one succeeds; by default 4, or 60 above 100,000 rows."),
     ] = None,
     paper_limits: Annotated[bool, typer.Option("--paper-limits", help="Give every run 3,500 s.")] = False,
+    rhs: Annotated[
+        str | None,
+        typer.Option(help="Any of own,ones,random,product. By default a file's own b, or else ones and random."),
+    ] = None,
+    stop_at: Annotated[
+        float | None, typer.Option(min=1, help="Stop every rival at this multiple of the best time, to label quickly.")
+    ] = None,
 ) -> None:
     """Time every candidate on each matrix."""
     with needing_extra("label"):
         from precondor.preconditioners.candidates import candidate_names
         from precondor_training.collection import find_files, read_families
         from precondor_training.labelling.cluster import connect, label_files
-        from precondor_training.labelling.race import Limits
+        from precondor_training.labelling.race import Limits, Request
         from precondor_training.labelling.table import LabelTable
+        from precondor_training.sides import sides_named
 
     names, found, family_of = candidate_names(candidates), find_files(files), read_families(families)
-    table, refused = LabelTable(output), 0
+    sides, table, refused = sides_named(rhs), LabelTable(output), 0
+    request = Request(names, table.sides_for(sides), Limits(time_limit, paper_limits, stop_at))
     with connect(scheduler, workers) as client:
-        outcomes = label_files(client, found, table, names, family_of, Limits(time_limit, paper_limits))
+        outcomes = label_files(client, found, table, family_of, request)
         for file, error in track(outcomes, "Labelling", len(found)):
             if error:
                 refused += 1

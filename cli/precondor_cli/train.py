@@ -40,7 +40,8 @@ def train(
         from precondor_training.networks import adapting, export, forecaster, paper
 
     output.mkdir(parents=True, exist_ok=True)
-    note(f"Training on {len(data):,} matrices")
+    count = len(set(data.matrices))
+    note(f"Training on {count:,} matrices")
     if classifier:
         plan = paper.Schedule(seed, steps or paper.Schedule.steps)
         difference = export.export_classifier(paper.train(data, plan), data, plan, output)
@@ -53,4 +54,4 @@ def train(
         else:
             network = forecaster.train(data, schedule)
         difference = export.export_forecaster(network, data, schedule, output, parent)
-    say(f"{output}: trained on {len(data):,} matrices; ONNX Runtime agrees with Keras to {difference:.0e}")
+    say(f"{output}: trained on {count:,} matrices; ONNX Runtime agrees with Keras to {difference:.0e}")

@@ -101,7 +101,7 @@ class Model:
 def forecasts_from(outputs: Array, candidates: tuple[str, ...], traits: Traits) -> dict[str, Forecast]:
     outputs, count = outputs.astype(float), len(candidates)
     seconds = (np.exp(outputs[: 2 * count].clip(-20, 20)) * product_seconds(traits)).tolist()
-    forecasts = map(Forecast, seconds[:count], seconds[count:], outputs[2 * count : -1].clip(0, 1).tolist())
+    forecasts = map(Forecast, seconds[:count], seconds[count:], outputs[2 * count : 3 * count].clip(0, 1).tolist())
     return dict(zip(candidates, forecasts, strict=True))
 
 

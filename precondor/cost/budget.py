@@ -52,7 +52,7 @@ class Budget:
         if work > self.rival:
             raise Halt(Status.ABANDONED, f"{purpose} would take longer than the next candidate", work)
         if clock.now() + seconds > self.deadline:
-            raise Halt(Status.TIME_LIMIT, f"{purpose} would take about {seconds:.2g} s, past the time limit")
+            raise Halt(Status.TIME_LIMIT, f"{purpose} would take about {seconds:.2g} s, past the time limit", work)
 
     def require(self, size: float, purpose: str) -> None:
         """For memory that is given back at once."""

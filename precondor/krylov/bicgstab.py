@@ -27,6 +27,10 @@ class Bicgstab(ShortRecurrence):
         super().__init__(system, budget, "BiCGSTAB", vectors=5, sweeps=23)
         self.step_work = 2 * (system.matrix.work + system.inverse.work) + self._vector_work
 
+    def stretches(self) -> tuple[float, float]:
+        lengths = [abs(each) or 1.0 for each in self._state.scalars[1:3].tolist()]
+        return 1 / max(lengths), 1 / min(lengths)
+
     def advance(self, estimates: Array) -> tuple[int, int]:
         return self._run(_advance, estimates)
 

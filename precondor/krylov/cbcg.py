@@ -143,6 +143,9 @@ class Cbcg:
     def weigh(self, weights: Array | None) -> None:
         self._state = self._state._replace(weights=np.empty(0) if weights is None else weights)
 
+    def stretches(self) -> tuple[float, float]:
+        return 1.0, 1.0
+
     def suspicion(self) -> str:
         return self.breakdowns[_INDEFINITE - FIRST_BREAKDOWN] if self._state.counters[_SUSPECT] else ""
 

@@ -32,6 +32,10 @@ class Cg(ShortRecurrence):
     def advance(self, estimates: Array) -> tuple[int, int]:
         return self._run(_advance, estimates)
 
+    def stretches(self) -> tuple[float, float]:
+        rho, curvature = self._state.scalars[:2].tolist()
+        return (abs(curvature / rho),) * 2 if rho else (1.0, 1.0)
+
     def suspicion(self) -> str:
         found = int(self._state.scalars[2].real)
         return self.breakdowns[found - FIRST_BREAKDOWN] if found else ""

@@ -111,6 +111,15 @@ class Gmres:
             self._inverse = chain(self._inverse, unweigh, n)
             self._product = chain(diagonal_operator(weights, dtype, self.team), chain(self._product, unweigh, n), n)
 
+    def stretches(self) -> tuple[float, float]:
+        """The Hessenberg matrix's extreme singular values, which bracket the Ritz values."""
+        steps = min(self._steps, DEFAULT_RESTART)
+        triangle = np.tril(self._cycle.triangle[:steps, :steps])
+        if not (steps and np.isfinite(triangle).all()):
+            return 1.0, 1.0
+        values = np.linalg.svd(triangle, compute_uv=False)
+        return float(values[-1]), float(values[0])
+
     def suspicion(self) -> str:
         return ""
 

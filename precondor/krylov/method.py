@@ -72,6 +72,9 @@ class Method(Protocol):
     def weigh(self, weights: Array | None) -> None:
         """From the next round on, measures a residual r by ‖weights · r‖."""
 
+    def stretches(self) -> tuple[float, float]:
+        """The least and the most by which A·M⁻¹ has lately been seen to stretch a vector; ones if unknown."""
+
     def suspicion(self) -> str:
         """A broken assumption that the round came across, which would explain a stall."""
 

@@ -54,6 +54,11 @@ class Preconditioner:
     compiles_by_matrix: bool = False  # its kernels depend on the nodes and elements that it finds
     xabclib: bool = False  # one of Xabclib's six
 
+    @property
+    def threaded(self) -> bool:
+        """Whether its set-up is shared among threads, as those of factorisations and multigrid are."""
+        return self.exact or self.compiles_by_matrix
+
 
 _NONZERO_SHIFT = "-pc_factor_shift_type nonzero"
 PRECONDITIONERS = {

@@ -77,6 +77,7 @@ class Course:
 
     def __init__(self, executor: Executor, prepared: Prepared, task: Task, start: Iterate) -> None:
         self.prepared, self._executor, self._task, self._start = prepared, executor, task, start
+        self._reached, self._steps = start, 0
         self._iteration: Iteration | None = None
         self._check: Check | None = None
         self._unchecked = Answer(start)
@@ -84,6 +85,10 @@ class Course:
     @property
     def is_checking(self) -> bool:
         return self._check is not None
+
+    def demand(self, task: Task) -> None:
+        """Lets a course that has arrived go on, as if it had had this stricter task from the start."""
+        self._task, self._check = task, None
 
     def advance(self, rules: Rules) -> Outcome:
         task, history = self._task, list[float]()
@@ -95,7 +100,8 @@ class Course:
             history = run.history
             if not run.arrived:
                 return Outcome(Answer(run.best), run.status, run.detail, history)
-            steps, self._iteration = self._iteration.steps if self._iteration else 0, None
+            self._steps = steps = self._steps + (self._iteration.steps if self._iteration else 0)
+            self._reached, self._iteration = run.best, None
             answer = self._first_look(run.best, steps)
             estimate_due = answer.knowledge == Knowledge.NONE and task.demands.error_limit is not None
             if answer.is_singular or (task.is_final(answer) and not estimate_due):
@@ -117,6 +123,7 @@ class Course:
                 lost = task.verdict(self._unchecked) and not task.verdict(self._check.answer)
                 return Outcome(self._unchecked if lost else self._check.answer, halt.status, halt.detail, history)
         answer = self._check.answer
+        self._reached = answer.found
         if answer.knowledge == Knowledge.SINGULAR:
             self._executor.singular = True
             answer = _singular(self._executor, answer.found)
@@ -137,7 +144,7 @@ class Course:
         return Outcome(answer, Status.STAGNATION, f"the residual is down to its rounding errors, and {cause}", history)
 
     def _iterate(self, rules: Rules) -> Run:
-        equations, start, history = self._task.equations, self._start, []
+        equations, start, history = self._task.equations, self._reached, []
         if self._iteration is None:
             if start.meets(equations.target):
                 return Run(start)

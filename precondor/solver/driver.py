@@ -59,7 +59,7 @@ class Driver:
             advise = options.advisor.advise
             self.advice = self.advice or advise(self.matrix, options.names, self.solves, options.block_size, hurry=True)
             _log_advice(self.advice, self.matrix)
-        outlooks = outlooks_of(self.advice, self.matrix.traits, options.rtol, self.executor.team.size)
+        outlooks = outlooks_of(self.advice, self.matrix.traits, options.rtol, self.executor.team.size, self.solves)
         return favouring_small(outlooks, self.matrix.traits, self.solves) if options.policy == "memory" else outlooks
 
     @cached_property
@@ -98,7 +98,8 @@ class Driver:
     def inherit(self, earlier: "Driver") -> None:
         """Takes over what was learnt on a matrix of the same kind."""
         self.first, self.executor.analyses = earlier.first, earlier.executor.analyses
-        self._memory = earlier._memory  # later matrices have their analysis for free, so their costs would mislead
+        # The next run looks the first matrix up. Later ones have their analysis for free, so their costs would mislead.
+        self._memory = earlier._memory
         self.experience = experience = earlier.experience
         experience.solves_a_matrix = earlier._solved or experience.solves_a_matrix
         if self.advice is not earlier.advice:

@@ -24,7 +24,7 @@ OPTIMISM = 2.5  # a factorisation is then taken for this multiple of its analysi
 # Each switch makes the next need this much more promise, or near equals would take turns for ever.
 RELUCTANCE, MOST_RELUCTANCE = 1.25, 2.0
 # A matrix that is harder than forecast for one iteration is so for the others, by this power of the surprise.
-CONTAGION, MOST_SURPRISE = 0.6, 50.0
+CONTAGION, MOST_SURPRISE = 0.8, 50.0
 # A set-up is refused if its count passes the rival's cost by this margin, and cut off at a multiple of that.
 SETUP_MARGIN, SETUP_OVERRUN = 1.2, 2.0
 DEARER = 1.5  # an LU, beside a symmetric factorisation of the same matrix

@@ -19,6 +19,7 @@ from precondor.matrix.files import read_matrix
 from precondor.preconditioners.candidates import CANDIDATES, XABCLIB, candidate
 from precondor_training.collection import GENERATED, MatrixFile
 from precondor_training.labelling.table import Label, read_labels
+from precondor_training.sides import PRODUCT, Side
 
 FAMILY_CAP = 6
 _LEAST_COST = 0.1  # in products with A: a set-up that is free has no logarithm
@@ -32,11 +33,11 @@ def columns_of(names: Iterable[str]) -> list[int]:
 
 @dataclass(frozen=True)
 class Contest:
-    """Which candidates compete, and whether success includes the scaled check."""
+    """Which candidates compete, and whether success and time include the automatic solver's checks."""
 
     title: str
     candidates: tuple[str, ...]
-    verified: bool
+    checked: bool
 
     @property
     def columns(self) -> list[int]:
@@ -52,10 +53,13 @@ class Example:
     family: str
     descriptor: Descriptor
     race: Race
+    side: Side = PRODUCT
 
 
 @dataclass(frozen=True)
 class Dataset:
+    """One example for each matrix and right-hand side."""
+
     examples: list[Example]
 
     def __len__(self) -> int:
@@ -81,15 +85,13 @@ class Dataset:
 
         def cell(label: Label) -> float:
             plain = label.seconds if label.status == Status.CONVERGED else None
-            return (label.verified_seconds if contest.verified else plain) or math.inf
+            return (label.full_seconds if contest.checked else plain) or math.inf
 
         return self.table(cell, math.inf)[:, contest.columns]
 
     def solved(self, contest: Contest) -> Array:
-        """Whether a matrix counts in the contest. Above 100,000 rows the six have no race of their own."""
-        complete = [
-            contest.verified or each.descriptor.traits.n <= 100_000 or self._six_raced(each) for each in self.examples
-        ]
+        """Whether an example counts in the contest. The six do not always have a race of their own."""
+        complete = [contest.checked or self._six_raced(each) for each in self.examples]
         found: Array = np.isfinite(self.seconds(contest)).any(axis=1) & np.array(complete, bool)
         return found
 
@@ -97,7 +99,9 @@ class Dataset:
     def _six_raced(example: Example) -> bool:
         six = [example.race[name] for name in XABCLIB if name in example.race]
         best = min((label.seconds for label in six if label.status == Status.CONVERGED), default=math.inf)
-        return all(label.limit_seconds >= best for label in six if label.lower_bound)
+        return all(
+            max(label.limit_seconds, label.seconds) >= best for label in six if label.status == Status.TIME_LIMIT
+        )
 
     @cached_property
     def applies(self) -> Array:
@@ -107,7 +111,7 @@ class Dataset:
     @cached_property
     def raced(self) -> Array:
         """Where a candidate applies and has a label. A table may be older than some candidates, or leave some out."""
-        raced: Array = self.applies & (self.table(lambda label: 1, 0) > 0)
+        raced: Array = self.applies & (self.table(lambda label: label.status != Status.INCONSISTENT, 0) > 0)
         return raced
 
     @property
@@ -115,7 +119,7 @@ class Dataset:
         """Those of which the labels say anything."""
         return tuple(CANDIDATES[column] for column in np.flatnonzero(self.raced.any(axis=0)))
 
-    @property
+    @cached_property
     def inputs(self) -> dict[str, Array]:
         return network_inputs([example.descriptor for example in self.examples])
 
@@ -139,8 +143,27 @@ class Dataset:
 
     @property
     def family_weights(self) -> Array:
-        sizes = Counter(self.families)
-        return np.array([min(1, FAMILY_CAP / sizes[family]) for family in self.families])
+        return self.weights(FAMILY_CAP)
+
+    def weights(self, cap: float | Array) -> Array:
+        """A matrix weighs one, shared among its examples, but a family no more than `cap`."""
+        sides = Counter(self.matrices)
+        sizes = Counter(family for _, family in set(zip(self.matrices, self.families, strict=True)))
+        shares = np.minimum(1, cap / np.array([sizes[family] for family in self.families]))
+        return np.asarray(shares / [sides[matrix] for matrix in self.matrices])
+
+    @property
+    def matrices(self) -> list[str]:
+        return [example.matrix for example in self.examples]
+
+    def count(self, chosen: Array) -> int:
+        """Of the distinct matrices among those examples."""
+        return len(set(self.subset(chosen).matrices))
+
+    def with_side(self, product: bool) -> Array:
+        """The examples with b = A·x, or with any other b. A matrix that has only one kind counts for both."""
+        wanted = np.array([(example.side == PRODUCT) == product for example in self.examples], bool)
+        return np.asarray(wanted | ~np.isin(self.matrices, self.subset(wanted).matrices))
 
     @property
     def machines(self) -> list[str]:
@@ -148,26 +171,25 @@ class Dataset:
 
 
 def load_dataset(
-    tables: list[Path], files: list[MatrixFile], track: Callable[[list[Race]], Iterable[Race]] = iter
+    tables: list[Path], files: list[MatrixFile], track: Callable[[list[str]], Iterable[str]] = iter
 ) -> Dataset:
     """Files are matched to labels by content, so they may have been moved or renamed.
 
     A generated file is also matched by name, because another machine may round its entries differently.
     """
-    races: dict[str, Race] = defaultdict(dict)
-    for table in tables:
-        for label in read_labels(table):
-            races[label.matrix][label.candidate] = label
-    if not any(label.status == Status.CONVERGED for race in races.values() for label in race.values()):
+    labels = [label for table in tables for label in read_labels(table)]
+    races: dict[str, dict[Side, Race]] = defaultdict(lambda: defaultdict(dict))
+    for label in labels:
+        races[label.matrix][label.rhs][label.candidate] = label
+    if not any(label.status == Status.CONVERGED for label in labels):
         raise InputError(f"{', '.join(map(str, tables))}: no candidate solved any matrix.")
     paths = {file.name: file.path for file in files if file.name.startswith(GENERATED)}
     paths |= {file.digest: file.path for file in files}
-    firsts = {name: next(iter(race.values())) for name, race in races.items()}
+    firsts = {label.matrix: label for label in reversed(labels)}
     if absent := [name for name, label in firsts.items() if label.digest not in paths and name not in paths]:
         raise InputError(f"The files of {len(absent)} labelled matrices were not found, such as {absent[0]}.")
     examples = []
-    for race in track([races[name] for name in sorted(races)]):
-        label = next(iter(race.values()))
-        matrix = as_matrix(read_matrix(paths.get(label.digest) or paths[label.matrix]))
-        examples.append(Example(label.matrix, label.family, describe(matrix), race))
+    for name in track(sorted(races)):
+        described = describe(as_matrix(read_matrix(paths.get(firsts[name].digest) or paths[name])))
+        examples += [Example(name, firsts[name].family, described, race, side) for side, race in races[name].items()]
     return Dataset(examples)

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from precondor.advisor.model import CLASSIFIER, Model
 from precondor.compiled.jit import Array
 from precondor.preconditioners.candidates import CANDIDATES
 from precondor_training.dataset import ALL, SIX, Contest, Dataset
-from precondor_training.evaluation.scores import confidence_inputs, for_all_candidates, forecast_costs, ruled, slowdowns
+from precondor_training.evaluation.scores import confidence_inputs, expected_costs, for_all_candidates, ruled, slowdowns
 
 _XABCLIB_LIST = ("gauss_seidel", "ilu0_diagonal", "ilu0", "ilut")
 
@@ -64,7 +64,9 @@ def paper_network(seed: int, steps: int | None) -> Picker:
     return picker
 
 
-def forecasting_network(seed: int, steps: int | None, keep: Path | None = None, **branches: bool) -> Picker:
+def forecasting_network(
+    seed: int, steps: int | None, keep: Path | None = None, trunk: Any = None, **branches: bool
+) -> Picker:
     """With `keep`, each network is also written there as a model folder, numbered in turn."""
     made = iter(range(10**6))
 
@@ -73,7 +75,7 @@ def forecasting_network(seed: int, steps: int | None, keep: Path | None = None, 
 
         schedule = forecaster.Schedule(seed, steps or forecaster.Schedule.steps)
         schedule = dataclasses.replace(schedule, **branches)
-        network = forecaster.train(training, schedule)
+        network = forecaster.train(training, schedule, trunk=trunk)
         if keep:
             export.export_forecaster(network, training, schedule, keep / f"fold_{next(made)}")
         outputs = for_all_candidates(forecaster.predict(network, test), network.body.candidates, test)
@@ -99,6 +101,6 @@ def _from_chances(chances: Array, test: Dataset) -> Prices:
 
 
 def _from_forecasts(outputs: Array, test: Dataset, weights: list[float]) -> Prices:
-    costs = {contest: ruled(forecast_costs(outputs), test, contest) for contest in (SIX, ALL)}
+    costs = {contest: expected_costs(outputs, test, contest) for contest in (SIX, ALL)}
     scores = {contest: confidence_inputs(outputs, test, contest) @ weights for contest in (SIX, ALL)}
     return Prices(costs, {contest: 1 / (1 + np.exp(-values)) for contest, values in scores.items()})

@@ -22,6 +22,7 @@ class Protocol:
     note: str
     test_sets: list[Array]  # masks
     by_family: bool = True
+    product: bool = False  # whether it scores b = A·x, or the right-hand sides that users have
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Result:
 
 
 def unseen_families(data: Dataset, folds: dict[str, str]) -> Protocol:
-    folds = folds or _balanced_folds(data.families)
+    folds = folds or _balanced_folds(list(dict(zip(data.matrices, data.families, strict=True)).values()))
     if missing := sorted(set(data.families) - set(folds)):
         raise InputError(f"The folds file does not place the family {missing[0]!r}.")
     fold_of = np.array([folds[family] for family in data.families])
@@ -45,19 +46,19 @@ def unseen_families(data: Dataset, folds: dict[str, str]) -> Protocol:
         raise InputError("Unseen families need at least two families; label with --families to name them.")
     note = (
         f"Cross-validation over {len(set(fold_of))} folds of whole families; a generator is a family. "
-        f"A family weighs as {FAMILY_CAP} matrices at most."
+        f"A family weighs as {FAMILY_CAP} matrices at most. b = A·x counts only where no other b was labelled."
     )
     return Protocol("Unseen families", note, [fold_of == fold for fold in np.unique(fold_of)])
 
 
 def paper_protocol(data: Dataset, seed: int) -> Protocol:
-    real = np.flatnonzero(~data.generated | data.generated.all())
+    real = np.unique(data.subset(~data.generated | data.generated.all()).matrices)
     if len(real) < FOLDS:
         raise InputError(f"A 4:1 split needs at least {FOLDS} matrices.")
     random = np.random.default_rng(seed)
-    test_sets = [np.isin(np.arange(len(data)), random.permutation(real)[: len(real) // FOLDS]) for _ in range(FOLDS)]
-    note = "Five random 4:1 splits, unweighted. Near twins leak across them, so the network has seen these families."
-    return Protocol("Paper protocol", note, test_sets, by_family=False)
+    test_sets = [np.isin(data.matrices, random.permutation(real)[: len(real) // FOLDS]) for _ in range(FOLDS)]
+    note = "Five random 4:1 splits, unweighted, with b = A·x. Near twins leak across them, so no family is unseen."
+    return Protocol("Paper protocol", note, test_sets, by_family=False, product=True)
 
 
 def as_trained(data: Dataset, model: Model) -> list[Protocol]:
@@ -78,7 +79,7 @@ def evaluate(data: Dataset, protocol: Protocol, name: str, picker: Picker) -> It
         picks = np.concatenate([each.costs[contest].argmin(axis=1) for each in prices])
         sure = [each.confidence[contest] for each in prices if each.confidence]
         for group, members in (("real", ~tested.generated), ("generated", tested.generated)):
-            if not (counted := members & tested.solved(contest)).any():
+            if not (counted := members & tested.solved(contest) & tested.with_side(protocol.product)).any():
                 continue
             part = tested.subset(counted)
             weights = part.family_weights if protocol.by_family else np.ones(len(part))

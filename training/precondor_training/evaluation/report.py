@@ -35,16 +35,17 @@ def _sections(results: list[Result]) -> dict[str, Section]:
 
 
 def markdown(data: Dataset, results: list[Result], command: str) -> str:
-    real = ~data.generated
+    real, usual = ~data.generated, ~data.generated & data.with_side(product=False)
     lines = [
         "# Evaluation",
         "",
         f"    {command}",
         "",
-        f"{real.sum():,} real and {(~real).sum():,} generated matrices, timed on: {' / '.join(data.machines)}. "
-        f"Left out as unsolved are {(real & ~data.solved(SIX)).sum()} real matrices among the six, and "
-        f"{(real & ~data.solved(ALL)).sum()} among all. Slowdown is the geometric mean of the pick's time over the "
-        f"fastest, {WORST_SLOWDOWN:g} at most and for a failure. Among all, success includes the scaled check. "
+        f"{data.count(real):,} real and {data.count(~real):,} generated matrices, timed on: "
+        f"{' / '.join(data.machines)}. Of {usual.sum():,} real systems, {(usual & ~data.solved(SIX)).sum()} are left "
+        f"out as unsolved among the six, and {(usual & ~data.solved(ALL)).sum()} among all. Slowdown is the geometric "
+        f"mean of the pick's time over the fastest, {WORST_SLOWDOWN:g} at most and for a failure. Among all, success "
+        "and time include the checks that the automatic solver makes. "
         "A range in brackets is over seeds.",
     ]
     for title, section in _sections(results).items():

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from precondor.advisor.forecast import FAILURE_PENALTY
-from precondor.advisor.model import confidence_features
+from precondor.advisor.forecast import FAILURE_PENALTY, Forecast
+from precondor.advisor.model import confidence_features, forecasts_from
+from precondor.advisor.ranking import completed
 from precondor.compiled.jit import Array
-from precondor.preconditioners.candidates import CANDIDATES, candidate
+from precondor.preconditioners.candidates import CANDIDATES
 from precondor_training.dataset import Contest, Dataset
 
 WORST_SLOWDOWN = 25.0
@@ -37,31 +38,26 @@ def ruled(costs: Array, data: Dataset, contest: Contest) -> Array:
 
 
 def for_all_candidates(outputs: Array, known: tuple[str, ...], data: Dataset) -> Array:
-    """Widens the outputs of a forecaster that knows only some candidates. The others are placed as the solver does."""
-    given = outputs[:, : 3 * len(known)].reshape(len(data), 3, len(known))
-    widened = np.empty((len(data), 3, len(CANDIDATES)))
-    for column, name in enumerate(CANDIDATES):
-        if lender := next((each for each in (name, candidate(name).preconditioner_name) if each in known), None):
-            widened[:, :, column] = given[:, :, known.index(lender)]
-        else:
-            widened[:, :, column] = *data.log_prior(name), 0.0
-    return widened.reshape(len(data), -1)
+    """A network's outputs as (examples, candidates, the fields of a Forecast), completed as the solver does."""
+    traits = [example.descriptor.traits for example in data.examples]
+    given = (forecasts_from(row, known, each) for row, each in zip(outputs, traits, strict=True))
+    whole = [list(completed(each, list(CANDIDATES), its).values()) for each, its in zip(given, traits, strict=True)]
+    return np.array(whole).reshape(len(data), len(CANDIDATES), len(Forecast._fields))
 
 
-def forecast_costs(outputs: Array) -> Array:
-    setup, iteration, failure = np.split(outputs[:, : 3 * len(CANDIDATES)].astype(float), 3, axis=1)
-    costs: Array = (np.exp(setup) + np.exp(iteration)) * FAILURE_PENALTY**failure
-    return costs
+def expected_costs(forecasts: Array, data: Dataset, contest: Contest) -> Array:
+    setup, iteration, failure = np.moveaxis(forecasts, -1, 0)
+    return ruled((setup + iteration) * FAILURE_PENALTY**failure, data, contest)
 
 
-def expected_costs(outputs: Array, data: Dataset, contest: Contest) -> Array:
-    return ruled(forecast_costs(outputs), data, contest)
+def picked_slowdowns(forecasts: Array, data: Dataset, contest: Contest) -> Array:
+    """Of the solver's first pick among the candidates that were raced."""
+    picks = expected_costs(forecasts, data, contest).argmin(axis=1)
+    return np.asarray(slowdowns(data.seconds(contest))[np.arange(len(data)), picks])
 
 
-def confidence_inputs(outputs: Array, data: Dataset, contest: Contest) -> Array:
-    costs = expected_costs(outputs, data, contest)
-    failures = outputs[:, 2 * len(CANDIDATES) : 3 * len(CANDIDATES)][:, contest.columns]
-    pairs = zip(costs, failures, strict=True)
+def confidence_inputs(forecasts: Array, data: Dataset, contest: Contest) -> Array:
+    pairs = zip(expected_costs(forecasts, data, contest), forecasts[:, contest.columns, 2], strict=True)
     return np.array([confidence_features(sorted(row), failure[row.argmin()]) for row, failure in pairs])
 
 

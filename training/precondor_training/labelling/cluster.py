@@ -12,7 +12,7 @@ from distributed import Client, KilledWorker, LocalCluster, wait
 
 from precondor.errors import InputError
 from precondor_training.collection import MatrixFile
-from precondor_training.labelling.race import Job, Limits, label_matrix
+from precondor_training.labelling.race import Job, Request, label_matrix
 from precondor_training.labelling.table import Label, LabelTable
 
 Outcome = tuple[MatrixFile, InputError | None]
@@ -43,9 +43,8 @@ def label_files(
     client: Any,
     files: list[MatrixFile],
     table: LabelTable,
-    candidates: tuple[str, ...],
     families: dict[str, str],
-    limits: Limits,
+    request: Request,
 ) -> Iterator[Outcome]:
     """Yields each file once it is done, or refused. What the table already holds is not timed again."""
     known: dict[str, list[Label]] = defaultdict(list)
@@ -59,14 +58,12 @@ def label_files(
     def submit(file: MatrixFile) -> bool:
         if digests.setdefault(file.name, file.digest) != file.digest:
             raise InputError(f"another file was labelled as {file.name}. Rename this one, or use a new table.")
-        done = {label.candidate for label in known[file.name]}
-        missing = tuple(name for name in candidates if name not in done)
-        if not missing or file.name in queued:
+        if request.is_met_by(known[file.name]) or file.name in queued:
             return False
         queued.add(file.name)
         family = families.get(file.name) or file.name.partition("/")[0]
         # The bytes travel with the job, so workers need no shared disk.
-        job = Job(file.name, family, file.digest, file.content(), missing, tuple(known[file.name]), limits)
+        job = Job(file.name, family, file.digest, file.content(), tuple(known[file.name]), request)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
             running[client.submit(label_matrix, job, pure=False)] = file

@@ -1,40 +1,70 @@
 """Times one candidate on one matrix, with the code that the solver itself runs."""
 
-import functools
+import math
 import time
 import warnings
 
-import numpy as np
-import scipy.sparse as sp
-
 from precondor.compiled.jit import Array
+from precondor.cost import clock
 from precondor.cost.budget import DEFAULT_STEPS, Budget
+from precondor.cost.logbook import Stage
 from precondor.errors import Halt, Status
 from precondor.krylov.iteration import Rules
-from precondor.matrix.canonical import Matrix, as_matrix
+from precondor.krylov.method import Method
+from precondor.matrix.canonical import Matrix
 from precondor.preconditioners.candidates import candidate
-from precondor.solver.course import Course, plain_task
+from precondor.solver.course import Course, Task, plain_task
 from precondor.solver.executor import Executor
 from precondor.solver.options import Options
+from precondor.solver.singular import empty_lines
 from precondor.solver.solve import solve
-from precondor.solver.verdict import VERDICTS
-from precondor_training.labelling.table import Timing
+from precondor.solver.verdict import VERDICTS, demands_for
+from precondor_training.labelling.table import Look, Timing
 
 RTOL = 1e-8
+_LOOK_SPACING, _FOR_EVER = 2, 1e15
 _MEMORY = 8 * 2**30
 _LIMITS = (Status.TIME_LIMIT, Status.ITERATION_LIMIT, Status.MEMORY_LIMIT)
 
 
-def standard_rhs(A: sp.csr_array) -> Array:
-    """b = A·x, for a seeded x uniform in (0.5, 1.5)."""
-    b: Array = A @ np.random.default_rng(0).uniform(0.5, 1.5, A.shape[0])
-    return b
+class _Observer:
+    """Notes a look each time that the work has doubled, and keeps the time for that off the run's."""
+
+    def __init__(self, method: Method, budget: Budget) -> None:
+        self._method, self._budget, self._began = method, budget, budget.work
+        self.looks: list[Look] = []
+        self._lost = 0.0
+
+    def now(self) -> float:
+        return time.perf_counter() - self._lost
+
+    def __call__(self, steps: float) -> None:
+        work, logbook = self._budget.work - self._began, self._budget.logbook
+        checking, last = logbook.stage == Stage.CHECK, self.looks[-1] if self.looks else None
+        if last is None or work >= _LOOK_SPACING * last.work or checking != last.checking:
+            began = time.perf_counter()
+            least, most = (_decades(each) for each in self._method.stretches())
+            needs = min(steps * self._method.step_work, _FOR_EVER)
+            self.looks.append(Look(work, needs, _decades(1 / (logbook.residual or 1.0)), least, most, checking))
+            self._lost += time.perf_counter() - began
 
 
-def time_candidate(matrix: Matrix, b: Array, name: str, limit: float, steps: int = DEFAULT_STEPS) -> Timing:
-    """As a named preconditioner; and from there on until the scaled check holds, as the automatic solver goes on."""
+def _decades(value: float) -> float:
+    return round(math.log10(min(max(value, 1e-30), 1e30)), 2) if value == value else 30.0
+
+
+def time_candidate(matrix: Matrix, b: Array, name: str, limit: float) -> Timing:
+    """A run during which a kernel was compiled or loaded is made again."""
+    while True:
+        lost, timing = clock.lost(), _run(matrix, b, name, limit)
+        if clock.lost() == lost:
+            return timing
+
+
+def _run(matrix: Matrix, b: Array, name: str, limit: float) -> Timing:
+    """As a named preconditioner; then on until the scaled check holds; then through the check of the error."""
     executor = Executor(matrix, Options(RTOL, preconditioner=name, threads=1, memory_limit=_MEMORY, service=""))
-    task = plain_task(matrix, b, RTOL)
+    task, singular = plain_task(matrix, b, RTOL), bool(empty_lines(matrix))
     equations, budget = task.equations, Budget.starting_now(limit)
     start, began = equations.at_zero(), time.perf_counter()
     try:
@@ -46,16 +76,30 @@ def time_candidate(matrix: Matrix, b: Array, name: str, limit: float, steps: int
             lower_bound=halt.status in _LIMITS,
             setup_seconds=time.perf_counter() - began,
             limit_seconds=limit,
+            setup_work=budget.work + halt.needs,
+            work=budget.work + halt.needs,
         )
-    ready = time.perf_counter()
-    outcome = verified = Course(executor, prepared, task, start).advance(Rules(steps, budget))
-    ended, found = time.perf_counter(), outcome.answer.found
+    ready, observer = time.perf_counter(), _Observer(prepared.method, budget)
+    course, rules = Course(executor, prepared, task, start), Rules(DEFAULT_STEPS, budget, observer)
+    outcome = verified = course.advance(rules)
+    ended = observer.now()
+    strict = equations.aiming_at(task.demands.target)
     if outcome.status == Status.INACCURATE:
-        strict = task._replace(equations=equations.aiming_at(task.demands.target))
-        verified = Course(executor, prepared, strict, found).advance(Rules(steps, budget))
+        course.demand(task._replace(equations=strict))
+        verified = course.advance(rules)
+    verified_seconds = checked_seconds = None
+    if verified.status in (Status.CONVERGED, Status.ROUNDING_LIMIT):
+        verified_seconds = (ended if verified is outcome else observer.now()) - began
+        demands = demands_for(equations.size, RTOL, 0.0, automatic=True, error_limit=None)
+        automatic = Task(strict, demands, singular)
+        budget.deadline += limit
+        course.demand(automatic)
+        if automatic.is_final(course.advance(rules).answer):
+            checked_seconds = observer.now() - began
+    found = outcome.answer.found
     return Timing(
         candidate=name,
-        # A label's status speaks of the plain residual alone, and `verified_seconds` of the scaled check.
+        # A label's status speaks of the plain residual alone.
         status=Status.CONVERGED if outcome.status in VERDICTS else outcome.status,
         lower_bound=outcome.status in _LIMITS,
         setup_seconds=ready - began,
@@ -63,34 +107,25 @@ def time_candidate(matrix: Matrix, b: Array, name: str, limit: float, steps: int
         steps=len(outcome.history),
         residual=found.norms.plain / equations.size.plain,
         scaled_residual=found.norms.scaled / equations.size.scaled,
-        verified_seconds=(ended if verified is outcome else time.perf_counter()) - began
-        if verified.status in (Status.CONVERGED, Status.ROUNDING_LIMIT)
-        else None,
+        verified_seconds=verified_seconds,
         limit_seconds=limit,
+        checked_seconds=checked_seconds,
+        setup_work=prepared.setup_work,
+        work=budget.work,
+        looks=observer.looks,
     )
 
 
-def likely_order(matrix: Matrix, b: Array) -> list[str]:
-    """The candidates that apply: first the one with which the solver ends, then the rest as it ranks them."""
+def likely_order(matrix: Matrix, b: Array, limit: float) -> list[str]:
+    """The candidates that apply: first the one with which the solver ends, then the rest as it ranks them.
+
+    Empty if the solver shows that b has no solution.
+    """
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        limit = 2.0 + 1e-5 * matrix.nnz
         solution = solve(matrix, b, time_limit=limit, threads=1, service="", raise_on_failure=False)
+    if solution.status == Status.INCONSISTENT:
+        return []
     assert solution.recommendation
-    winner = solution.attempts[-1].candidate
+    winner = solution.attempts[-1].candidate if solution.attempts else ""
     return sorted(solution.recommendation.ranking, key=lambda name: name != winner)
-
-
-def warm_up(name: str, dtype: object, block_size: int) -> None:
-    """Compiles or loads the candidate's kernels, so that no timing includes that."""
-    if candidate(name).preconditioner.exact:
-        warm_up("none", dtype, 1)  # for the refinement that a harder matrix may need
-    for shape in ((70, 70), (14, 14, 14)):
-        lines = [sp.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(m, m)) for m in shape]
-        A = sp.kron(functools.reduce(sp.kronsum, lines), np.eye(block_size) + 0.1, "csr")
-        A = A + sp.diags_array(np.r_[1e12, np.zeros(A.shape[0] - 1)])
-        pins = sp.eye_array(70 * block_size, A.shape[0], k=block_size)
-        saddles = [sp.block_array([[A, pins.T], [sign * pins, None]]) for sign in (1, -1)]
-        for system in (A, *saddles) if block_size == 1 else (A,):
-            matrix = as_matrix(system.astype(dtype))
-            time_candidate(matrix, standard_rhs(matrix.csr), name, 600.0, 90)

@@ -7,12 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from precondor.advisor.model import Model, forecasts_from
-from precondor.advisor.ranking import completed
+from precondor.advisor.model import Model
 from precondor.compiled.jit import Array
-from precondor.preconditioners.candidates import CANDIDATES
 from precondor_training.dataset import ALL, Dataset
-from precondor_training.evaluation.scores import slowdowns
+from precondor_training.evaluation.scores import for_all_candidates, picked_slowdowns
 from precondor_training.networks import export, forecaster
 
 _FOLDS = 3
@@ -57,27 +55,23 @@ def adapt(data: Dataset, schedule: forecaster.Schedule, parent: Model) -> Adapte
     return Adapted(forecaster.train(data, schedule, start), schedule, trial)
 
 
-def picked_slowdowns(outputs: Array, known: tuple[str, ...], data: Dataset) -> Array:
-    """Of the solver's first pick among the candidates that were raced."""
-    picks = []
-    for row, example, raced in zip(outputs, data.examples, data.raced, strict=True):
-        traits, names = example.descriptor.traits, [CANDIDATES[column] for column in np.flatnonzero(raced)]
-        forecasts = completed(forecasts_from(row, known, traits), names, traits)
-        picks.append(CANDIDATES.index(min(names, key=lambda name: forecasts[name].expected_seconds())))
-    picked: Array = slowdowns(data.seconds(ALL))[np.arange(len(data)), picks]
-    return picked
+def slowdowns_of(outputs: Array, known: tuple[str, ...], data: Dataset) -> Array:
+    """For each matrix, over its right-hand sides."""
+    logs = np.log(picked_slowdowns(for_all_candidates(outputs, known, data), data, ALL))
+    matrix_of = np.unique(data.matrices, return_inverse=True)[1]
+    return np.asarray(np.exp(np.bincount(matrix_of, logs) / np.bincount(matrix_of)))
 
 
 def _cross_validated(data: Dataset, parent: Model, seed: int, train: Callable[[Dataset], Any]) -> Trial:
-    scored = data.solved(ALL) & data.raced.any(axis=1)
-    if scored.sum() < _FOLDS:
+    scored = data.solved(ALL) & data.raced.any(axis=1) & data.with_side(product=False)
+    matrices = np.random.default_rng(seed).permutation(np.unique(data.subset(scored).matrices))
+    if len(matrices) < _FOLDS:
         return Trial(np.empty(0), np.empty(0))
-    fold_of = np.full(len(data), -1)
-    fold_of[scored] = np.random.default_rng(seed).permutation(scored.sum()) % _FOLDS
     before, after = [], []
     for fold in range(_FOLDS):
-        test, network = data.subset(fold_of == fold), train(data.subset(fold_of != fold))
+        held_out = np.isin(data.matrices, matrices[fold::_FOLDS])
+        test, network = data.subset(held_out & scored), train(data.subset(~held_out))
         outputs = parent.run([example.descriptor for example in test.examples])
-        before.append(picked_slowdowns(outputs, parent.candidates, test))
-        after.append(picked_slowdowns(forecaster.predict(network, test), network.body.candidates, test))
+        before.append(slowdowns_of(outputs, parent.candidates, test))
+        after.append(slowdowns_of(forecaster.predict(network, test), network.body.candidates, test))
     return Trial(np.concatenate(before), np.concatenate(after))

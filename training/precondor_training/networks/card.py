@@ -1,5 +1,6 @@
 """A model's card."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,7 @@ It ran {steps:,} steps from seed {seed}{origin}.{kept} The exported network agre
 {real:,} real and {generated:,} generated matrices, in {families} families.
 The labels are measured times, taken on: {machines}.
 
-| fastest | matrices |
+| fastest | systems |
 |---|---|
 {winners}
 
@@ -40,7 +41,7 @@ trains the same network afresh on held-out splits. For a bundled model its repor
 reproduces it, is [evaluation/report.md](evaluation/report.md).
 
 ## Limits
-The times are for one thread, a tolerance of 1e-8, and b = A·x with x uniform in (0.5, 1.5). Another processor,
+The times are for one thread, a tolerance of 1e-8, and these right-hand sides: {sides}. Another processor,
 tolerance or right-hand side may favour other candidates. {large} of the matrices have over 100,000 rows, and the
 largest has {largest:,}; beyond that the network extrapolates.
 """
@@ -59,11 +60,12 @@ def card(settings: dict[str, Any], data: Dataset, difference: float) -> str:
         origin=f", starting from the model `{training['adapted_from']}`" if "adapted_from" in training else "",
         kept="" if training["learning_rate"] else " Held-out labels showed no gain, so that model's weights were kept.",
         difference=difference,
-        real=int((~data.generated).sum()),
-        generated=int(data.generated.sum()),
+        real=data.count(~data.generated),
+        generated=data.count(data.generated),
+        sides=", ".join(f"{side} ({count:,})" for side, count in Counter(each.side for each in data.examples).items()),
         families=len(set(data.families)),
         machines=" / ".join(data.machines),
         winners="\n".join(f"| `{name}` | {counts[name]} |" for name in settings["candidates"]),
-        large=int((sizes > 100_000).sum()),
+        large=data.count(sizes > 100_000),
         largest=int(sizes.max()),
     )

@@ -14,7 +14,7 @@ from precondor.compiled.jit import Array
 from precondor.errors import InputError
 from precondor.preconditioners.candidates import XABCLIB
 from precondor_training.dataset import ALL, SIX, Dataset
-from precondor_training.evaluation.scores import confidence_inputs, expected_costs, for_all_candidates, slowdowns
+from precondor_training.evaluation.scores import confidence_inputs, for_all_candidates, picked_slowdowns
 from precondor_training.networks import forecaster, paper
 from precondor_training.networks.card import card
 
@@ -53,9 +53,8 @@ def calibrate(network: Any, data: Dataset) -> list[float]:
         solved = data.solved(contest)
         part = data.subset(solved)
         if len(part):
-            picks = expected_costs(outputs[solved], part, contest).argmin(axis=1)
             features.append(confidence_inputs(outputs[solved], part, contest))
-            hits.append(slowdowns(part.seconds(contest))[np.arange(len(part)), picks] <= 1.25)
+            hits.append(picked_slowdowns(outputs[solved], part, contest) <= 1.25)
             weights.append(part.family_weights)
     x, sign, weight = np.concatenate(features), 2.0 * np.concatenate(hits) - 1, np.concatenate(weights)
     fit = minimize(lambda w: weight @ np.logaddexp(0, -sign * (x @ w)) + 0.1 * w @ w, np.zeros(x.shape[1]))
@@ -63,7 +62,7 @@ def calibrate(network: Any, data: Dataset) -> list[float]:
 
 
 def _settings(kind: str, candidates: tuple[str, ...], data: Dataset, schedule: Any, folder: Path) -> dict[str, Any]:
-    facts = {"matrices": len(data), "families": sorted(set(data.families)), "machines": data.machines}
+    facts = {"matrices": len(set(data.matrices)), "families": sorted(set(data.families)), "machines": data.machines}
     return {
         "format_version": model.FORMAT_VERSION,
         "name": folder.resolve().name,

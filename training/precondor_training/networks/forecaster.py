@@ -6,7 +6,7 @@ averaged. Each of those leaves some families out, and what it says of them calib
 
 import math
 import zlib
-from collections import Counter
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -24,8 +24,10 @@ from precondor_training.networks.losses import forecast_loss, targets_of
 
 MEMBERS = 6
 _WIDTH, _PICTURE_FEATURES, _TYPICAL_LOG_COST = 160, 12, 4.5
+_NOISE, _WEIGHT_DECAY = 0.35, 0.05
 _LEAST_FAILURE = 0.02  # on families that were left out, even the surest picks fail about this often
-_GENERATED_FAMILY_WEIGHT = 24  # a generator is more varied than a real family
+_GENERATED_FAMILY_WEIGHT = 60  # a generator is more varied than a real family
+Batch = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Schedule:
     dropout: float = 0.1
     pictures: bool = True
     numbers: bool = True
+    counted: bool = True  # learns from counted work, and not from the clock
 
 
 ADAPTING = Schedule(steps=200, learning_rate=3e-4)
@@ -84,7 +87,7 @@ class Body(keras.Model):  # type: ignore[misc]
                 ]
             )
             self.whole_picture_dropout = layers.Dropout(0.5 * schedule.numbers, noise_shape=(None, 1))
-        self.noise, self.dropout = layers.GaussianNoise(0.35), layers.Dropout(schedule.dropout)
+        self.noise, self.dropout = layers.GaussianNoise(_NOISE), layers.Dropout(schedule.dropout)
         self.first, self.second, self.last = (Members(_WIDTH), Members(_WIDTH), Members(4 * len(candidates), 0.1))
 
     @property
@@ -125,45 +128,63 @@ class Averaged(layers.Layer):  # type: ignore[misc]
         return ops.concatenate([ops.mean(costs, axis=0), ops.mean(failures, axis=0), distance], axis=-1)
 
 
-def train(data: Dataset, schedule: Schedule, start: Start | None = None) -> Any:
+def train(data: Dataset, schedule: Schedule, start: Start | None = None, trunk: Body | None = None) -> Any:
     """From `start` it adapts gently, and keeps that model's scaling of the statistics.
 
-    The network forecasts only the candidates that the labels or `start` know.
+    `trunk` lends its CNN's weights. The network forecasts only the candidates that the labels or `start` know.
     """
     keras.backend.clear_session()
     keras.utils.set_random_seed(schedule.seed)
     known = {*data.candidates, *(start.candidates if start else ())}
     candidates = tuple(name for name in CANDIDATES if name in known)
-    inputs, targets = data.inputs, targets_of(data, candidates)
+    inputs, targets = data.inputs, targets_of(data, candidates, schedule.counted)
     body = Body(inputs["numbers"].shape[1], schedule, candidates)
     body({name: values[:1] for name, values in inputs.items()})
     if start is None:
-        _fit_scaling(body, inputs["numbers"])
+        fit_scaling(body, inputs["numbers"])
     else:
         body.set_weights(_weights_for(candidates, start, data))
-    rate = keras.optimizers.schedules.CosineDecay(
-        0.0, schedule.steps, warmup_target=schedule.learning_rate, warmup_steps=schedule.steps // 20 + 1
+    if trunk:
+        for own, learnt in ((body.patches, trunk.patches), (body.picture, trunk.picture)):
+            own.set_weights(learnt.get_weights())
+    learns = np.ones((len(data), MEMBERS)) if start else np.arange(MEMBERS) != left_out_by(data)[:, None]
+    targets["learns"] = learns.astype(np.float32)
+    weights = data.weights(np.where(data.generated, _GENERATED_FAMILY_WEIGHT, 2 * FAMILY_CAP)) * data.raced.any(axis=1)
+    random = np.random.default_rng(schedule.seed)
+    draws = random.choice(len(data), (schedule.steps, schedule.batch), p=weights / weights.sum())
+    batches = (
+        ({name: values[rows] for name, values in inputs.items()}, {name: each[rows] for name, each in targets.items()})
+        for rows in draws
     )
-    optimiser = keras.optimizers.AdamW(rate, weight_decay=0.05 if start is None else 0.0, global_clipnorm=1.0)
-    optimiser.build(body.trainable_variables)
-    learns = np.ones((MEMBERS, len(data))) if start else np.arange(MEMBERS)[:, None] != left_out_by(data)
 
-    @tf.function(jit_compile=False)  # type: ignore[untyped-decorator]
-    def step(batch: dict[str, Any], wanted: dict[str, Any], learning: Any) -> None:
-        with tf.GradientTape() as tape:
-            loss = ops.mean(forecast_loss(body(batch, training=True), wanted) * learning)
-        optimiser.apply(tape.gradient(loss, body.trainable_variables), body.trainable_variables)
+    def loss(outputs: Any, wanted: Batch) -> Any:
+        return forecast_loss(outputs, wanted) * ops.transpose(wanted["learns"])
 
-    sizes, random = Counter(data.families), np.random.default_rng(schedule.seed)
-    caps = np.where(data.generated, _GENERATED_FAMILY_WEIGHT, 2 * FAMILY_CAP)
-    weights = np.minimum(1, caps / np.array([sizes[family] for family in data.families]))
-    for rows in random.choice(len(data), (schedule.steps, schedule.batch), p=weights / weights.sum()):
-        batch, wanted = ({name: values[rows] for name, values in group.items()} for group in (inputs, targets))
-        step(batch, wanted, learns[:, rows].astype(np.float32))
+    descend(body, batches, loss, schedule, _WEIGHT_DECAY if start is None else 0.0)
     named = {name: keras.Input(values.shape[1:], name=name) for name, values in inputs.items()}
     network = keras.Model(list(named.values()), Averaged(body)(named))
     network.body = body
     return network
+
+
+def descend(
+    body: Body, batches: Iterable[tuple[Batch, Batch]], loss: Callable[..., Any], schedule: Schedule, decay: float
+) -> None:
+    """Each batch holds the inputs, and what `loss` is to compare the outputs with."""
+    rate = keras.optimizers.schedules.CosineDecay(
+        0.0, schedule.steps, warmup_target=schedule.learning_rate, warmup_steps=schedule.steps // 20 + 1
+    )
+    optimiser = keras.optimizers.AdamW(rate, weight_decay=decay, global_clipnorm=1.0)
+    optimiser.build(body.trainable_variables)
+
+    @tf.function(jit_compile=False)  # type: ignore[untyped-decorator]
+    def step(inputs: Batch, wanted: Batch) -> None:
+        with tf.GradientTape() as tape:
+            mean = ops.mean(loss(body(inputs, training=True), wanted))
+        optimiser.apply(tape.gradient(mean, body.trainable_variables), body.trainable_variables)
+
+    for inputs, wanted in batches:
+        step(inputs, wanted)
 
 
 def _weights_for(candidates: tuple[str, ...], start: Start, data: Dataset) -> list[Array]:
@@ -185,7 +206,7 @@ def left_out_by(data: Dataset) -> Array:
     return np.array([zlib.crc32((each.matrix if few else each.family).encode()) % MEMBERS for each in data.examples])
 
 
-def _fit_scaling(body: Body, numbers: Array) -> None:
+def fit_scaling(body: Body, numbers: Array) -> None:
     """The whitening is scaled so that 99% of the training set lies within a squared distance of 1."""
     body.centre.assign(numbers.mean(axis=0))
     body.scale.assign(1 / np.maximum(numbers.std(axis=0), 0.05))

@@ -15,26 +15,24 @@ from precondor.compiled.jit import Array
 from precondor.errors import Status
 from precondor_training.dataset import ALL, SIX, Dataset, columns_of
 from precondor_training.evaluation.scores import slowdowns
+from precondor_training.standard_time import measured, standard
 
-_PICK_WEIGHT, _PICK_TEMPERATURE = 0.5, 0.7  # more weight would flatter the forecast of the pick
+_PICK_WEIGHT, _PICK_TEMPERATURE = 1.0, 0.7  # more weight would flatter the forecast of the pick
 
 
-def targets_of(data: Dataset, candidates: tuple[str, ...]) -> dict[str, Array]:
+def targets_of(data: Dataset, candidates: tuple[str, ...], counted: bool) -> dict[str, Array]:
+    """From the counted work, or else from the clock."""
+
     def log_cost(seconds: Array) -> Array:
         costs: Array = np.log(np.nan_to_num(seconds).clip(1e-6) / data.units[:, None])
         return costs
 
-    ran = data.raced
+    ran, spent = data.raced, standard if counted else measured
     succeeded = ran & (data.table(lambda label: label.status == Status.CONVERGED, 0) > 0)
     # Passing only the plain check leaves the full time unknown, but no shorter.
-    verified = succeeded & (data.table(lambda label: bool(label.verified_seconds), 0) > 0)
+    verified = succeeded & (data.table(lambda label: bool(label.full_seconds), 0) > 0)
     stopped = ran & ~verified & (succeeded | (data.table(lambda label: label.lower_bound, 0) > 0))
-    total = data.table(
-        lambda label: (
-            label.verified_seconds or (label.limit_seconds if label.status == Status.TIME_LIMIT else label.seconds)
-        )
-    )
-    setup = data.table(lambda label: label.setup_seconds)
+    setup, total = data.table(lambda label: spent(label).setup), data.table(lambda label: spent(label).total)
     targets = {
         "verified": verified,
         "stopped": stopped,
@@ -46,7 +44,10 @@ def targets_of(data: Dataset, candidates: tuple[str, ...]) -> dict[str, Array]:
     }
     for name, contest in (("six", SIX), ("all", ALL)):
         solved, regret, runs = data.solved(contest), np.zeros(ran.shape), np.zeros(ran.shape, bool)
-        regret[np.ix_(solved, np.array(contest.columns))] = np.log(slowdowns(data.seconds(contest)[solved]))
+        seconds = data.seconds(contest)
+        if contest.checked:
+            seconds = np.where(verified, total, np.inf)
+        regret[np.ix_(solved, np.array(contest.columns))] = np.log(slowdowns(seconds[solved]))
         runs[:, contest.columns] = ran[:, contest.columns]
         targets[f"{name}_regret"], targets[f"{name}_runs"] = regret, runs
     return {name: values[:, columns_of(candidates)].astype(np.float32) for name, values in targets.items()}

@@ -24,7 +24,7 @@ class Schedule:
 
 
 def train(data: Dataset, schedule: Schedule) -> Any:
-    data = data.subset(data.solved(SIX))
+    data = data.subset(data.solved(SIX) & data.with_side(product=True))
     if not len(data):
         raise InputError("The labels hold no matrix that one of the paper's six solves.")
     keras.backend.clear_session()
