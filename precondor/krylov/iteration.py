@@ -153,7 +153,7 @@ class Iteration:
     def _round(self, rules: Rules, history: list[float]) -> None:
         if not self._in_round:
             self._weigh_rows_if_due()
-            if not (self._size and all(self._current.norms)):
+            if self._weights is not None and not (self._size and all(self._current.norms)):
                 raise Halt(Status.ROUNDING_LIMIT, "the residual is too small for its norm to be taken")
             _check_limits(rules, history)
             if self._rounds >= rules.max_rounds:
