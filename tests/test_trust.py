@@ -17,6 +17,7 @@ from precondor.krylov.residual import exact_residual
 from precondor.matrix.canonical import as_matrix
 from precondor.solver import contest
 from precondor.solver.accuracy import check
+from precondor.solver.accuracy.probe import random_start
 from precondor.solver.column import solve_column
 from precondor.solver.driver import Driver
 from precondor.solver.options import Options
@@ -372,3 +373,12 @@ def test_update_orders_a_pattern_once(monkeypatch):
         assert "reused" not in solution.attempts[-1].detail
         assert_solves(A, solution, np.ones(900))
     assert len(orders) == 1
+
+
+def test_the_constant_mode_is_found_at_a_size_where_the_random_start_lacks_it():
+    n = 21**3
+    assert abs(random_start(n, np.dtype(float)).sum()) < 0.01 * n**0.5
+    A, b = sp.csr_array(hard.network(21, 3) + 1e-11 * sp.eye_array(n)), np.zeros(n)
+    b[[100, 5000]] = 1, 1e-8 - 1
+    solution = precondor.solve(A, b, candidates=["none+cg"])
+    assert solution.x.mean() == pytest.approx(1e-8 / n / 1e-11, rel=1e-2)

@@ -26,6 +26,7 @@ from precondor.matrix.canonical import Matrix
 _VANISHED, _VANISHED_DIRECTLY = 0.02, 1e-4
 # A singular matrix's rounding errors pass these tests by chance about as often as the thresholds say.
 _CONTRACTION, _RECOVERY = 0.1, 0.02
+_LEAST_CONSTANT_PART = 0.5  # of e, along a unit vector
 _GLIMPSE_GAIN = 0.25  # of the residual, between two looks at e
 _UNEVEN_ROWS = 100
 _ROUNDED_SHARE, _MOST_ROUNDED_STEPS = 0.3, 12  # the solve and its correction each take about as many steps again
@@ -153,7 +154,7 @@ class Probe:
     def __init__(self, matrix: Matrix, method: Method, expected_steps: int, worst: float = 0.0) -> None:
         self._expected_steps = expected_steps
         equations = _homogeneous(matrix)
-        start = equations.measure(random_start(matrix.n, matrix.dtype))
+        start = equations.measure(_with_constant_part(random_start(matrix.n, matrix.dtype)))
         equations.size = start.norms if start.norms.plain else Norms(1.0, 1.0)
         uneven = matrix.row_scale.max() > _UNEVEN_ROWS * matrix.row_scale.min()
         self._iteration = Iteration(equations, method, start, matrix.row_scale if uneven else None)
@@ -210,6 +211,12 @@ def _homogeneous(matrix: Matrix) -> MatrixEquations:
 def random_start(n: int, dtype: Any) -> Array:
     """Of unit variance, and the same each time."""
     return (_FIRST_DRAWS[:n] if n <= len(_FIRST_DRAWS) else _draws(n)).astype(dtype)
+
+
+def _with_constant_part(e: Array) -> Array:
+    """The commonest slow mode is nearly constant, so it is not left to chance that e has a part in it."""
+    mean, least = float(e.real.mean()), _LEAST_CONSTANT_PART / math.sqrt(len(e))
+    return e if abs(mean) >= least else e + (math.copysign(least, mean) - mean)
 
 
 def _draws(n: int) -> Array:
