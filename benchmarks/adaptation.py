@@ -29,7 +29,7 @@ def main() -> None:
     data = data.subset(data.solved(ALL) & data.with_side(product=False))
     random, schedule, pairs = np.random.default_rng(0), forecaster.ADAPTING, []
     print_header("family", "matrices", "slowdown before", "after", "had it always adapted")
-    for family, size in Counter(dict(zip(data.matrices, data.families, strict=True)).values()).most_common():
+    for family, size in Counter(data.family_of.values()).most_common():
         if size < _LEAST_FAMILY:
             break
         members = data.subset(np.array(data.families) == family)

@@ -40,7 +40,7 @@ def train(
         from precondor_training.networks import adapting, export, forecaster, paper
 
     output.mkdir(parents=True, exist_ok=True)
-    count = len(set(data.matrices))
+    count = len(data.family_of)
     note(f"Training on {count:,} matrices")
     if classifier:
         plan = paper.Schedule(seed, steps or paper.Schedule.steps)

@@ -137,12 +137,13 @@ def _block_size(rows: Rows, seen: Array) -> int:
         if n % size:
             continue
         entries = blocks = touches = 0
+        inverse = 1 / size  # a division would take most of the time
         for block_row in range(0, n // size, n // size // _SAMPLED_BLOCKS | 1):
             first_stamp = stamp + 1
             for i in range(block_row * size, (block_row + 1) * size):
                 stamp += 1
-                for k in range(rows.starts[i], rows.starts[i + 1]):
-                    block = rows.columns[k] // size
+                for k in range(unsigned(rows.starts[i]), unsigned(rows.starts[i + 1])):
+                    block = np.uint32((rows.columns[k] + 0.5) * inverse)
                     blocks += seen[block] < first_stamp
                     touches += seen[block] < stamp
                     seen[block] = stamp

@@ -52,12 +52,8 @@ class Preconditioner:
     halves_the_work: bool = False  # of any other factorisation, where it applies
     for_small_systems: bool = False  # which go straight to it
     compiles_by_matrix: bool = False  # its kernels depend on the nodes and elements that it finds
+    threaded: bool = False  # its set-up is shared among threads
     xabclib: bool = False  # one of Xabclib's six
-
-    @property
-    def threaded(self) -> bool:
-        """Whether its set-up is shared among threads, as those of factorisations and multigrid are."""
-        return self.exact or self.compiles_by_matrix
 
 
 _NONZERO_SHIFT = "-pc_factor_shift_type nonzero"
@@ -127,6 +123,7 @@ PRECONDITIONERS = {
         objection=objections.needs_real_nonzero_diagonal,
         parameters=(amg_rs.STRENGTH, multigrid.SWEEPS),
         compiles_by_matrix=True,
+        threaded=True,
     ),
     "amg_sa": Preconditioner(
         amg_sa.set_up,
@@ -139,6 +136,7 @@ PRECONDITIONERS = {
         methods=("gmres", "cg"),
         parameters=(amg_sa.STRENGTH, multigrid.SWEEPS),
         compiles_by_matrix=True,
+        threaded=True,
     ),
     "ilu_robust": Preconditioner(
         ilu_robust.set_up,
@@ -171,6 +169,7 @@ PRECONDITIONERS = {
         objection=objections.needs_zero_block,
         symmetric=False,
         compiles_by_matrix=True,
+        threaded=True,
     ),
     "lu": Preconditioner(
         lu.set_up,
@@ -180,6 +179,7 @@ PRECONDITIONERS = {
         "-pc_type lu -pc_factor_mat_solver_type superlu",
         "SuperLU orders differently, and must be installed",
         exact=True,
+        threaded=True,
         analyse=lu.analyse,
         pivots_freely=True,
     ),
@@ -191,6 +191,7 @@ PRECONDITIONERS = {
         "-pc_type lu -pc_factor_mat_solver_type mumps",
         "MUMPS orders and pivots differently, and must be installed",
         exact=True,
+        threaded=True,
         analyse=lu_symmetric.analyse,
         for_small_systems=True,
     ),
@@ -203,6 +204,7 @@ PRECONDITIONERS = {
         "MUMPS orders and pivots differently, and must be installed",
         objection=objections.needs_symmetry,
         exact=True,
+        threaded=True,
         analyse=cholesky.analyse,
         halves_the_work=True,
         for_small_systems=True,

@@ -24,9 +24,10 @@ def outlooks_of(advice: Recommendation, traits: Traits, rtol: float, threads: in
         setup = forecast.setup_seconds / WORK_SECONDS / (team_speed(threads) if chosen.preconditioner.threaded else 1.0)
         outlooks.append(Outlook(name, setup, iteration, forecast.risk, exact, chosen.method.monotone))
     # A ranking is made for 1e-8 on one thread. One that does not go by its forecasts has its own reasons.
-    costs = [advice.forecasts[name].expected_seconds(solves) for name in advice.ranking]
-    if factor != 1 and advice.confidence is not None and costs == sorted(costs):
-        outlooks.sort(key=lambda each: each.cost(solves))
+    if (factor != 1 or threads > 1) and advice.confidence is not None:
+        costs = [advice.forecasts[name].expected_seconds(solves) for name in advice.ranking]
+        if costs == sorted(costs):
+            outlooks.sort(key=lambda each: each.cost(solves))
     # The other factorisations leave more fill, so only the first is worth analysing unasked.
     if (first := next((k for k, outlook in enumerate(outlooks) if outlook.exact), None)) is not None:
         analysis = max(work.ordering(traits.nnz, traits.n), _LEAST_ANALYSIS * outlooks[first].setup)

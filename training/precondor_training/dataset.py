@@ -148,7 +148,7 @@ class Dataset:
     def weights(self, cap: float | Array) -> Array:
         """A matrix weighs one, shared among its examples, but a family no more than `cap`."""
         sides = Counter(self.matrices)
-        sizes = Counter(family for _, family in set(zip(self.matrices, self.families, strict=True)))
+        sizes = Counter(self.family_of.values())
         shares = np.minimum(1, cap / np.array([sizes[family] for family in self.families]))
         return np.asarray(shares / [sides[matrix] for matrix in self.matrices])
 
@@ -156,9 +156,14 @@ class Dataset:
     def matrices(self) -> list[str]:
         return [example.matrix for example in self.examples]
 
+    @property
+    def family_of(self) -> dict[str, str]:
+        """One entry for each matrix, however many right-hand sides it has."""
+        return {example.matrix: example.family for example in self.examples}
+
     def count(self, chosen: Array) -> int:
         """Of the distinct matrices among those examples."""
-        return len(set(self.subset(chosen).matrices))
+        return len(self.subset(chosen).family_of)
 
     def with_side(self, product: bool) -> Array:
         """The examples with b = A·x, or with any other b. A matrix that has only one kind counts for both."""

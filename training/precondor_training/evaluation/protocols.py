@@ -38,7 +38,7 @@ class Result:
 
 
 def unseen_families(data: Dataset, folds: dict[str, str]) -> Protocol:
-    folds = folds or _balanced_folds(list(dict(zip(data.matrices, data.families, strict=True)).values()))
+    folds = folds or _balanced_folds(list(data.family_of.values()))
     if missing := sorted(set(data.families) - set(folds)):
         raise InputError(f"The folds file does not place the family {missing[0]!r}.")
     fold_of = np.array([folds[family] for family in data.families])

@@ -62,7 +62,7 @@ def calibrate(network: Any, data: Dataset) -> list[float]:
 
 
 def _settings(kind: str, candidates: tuple[str, ...], data: Dataset, schedule: Any, folder: Path) -> dict[str, Any]:
-    facts = {"matrices": len(set(data.matrices)), "families": sorted(set(data.families)), "machines": data.machines}
+    facts = {"matrices": len(data.family_of), "families": sorted(set(data.families)), "machines": data.machines}
     return {
         "format_version": model.FORMAT_VERSION,
         "name": folder.resolve().name,
