@@ -9,5 +9,5 @@ RUN precondor warm
 RUN chown -R 10001 "$NUMBA_CACHE_DIR"
 USER 10001
 EXPOSE 8000
-HEALTHCHECK --start-period=60s CMD python -c "import urllib.request as web; web.urlopen('http://127.0.0.1:8000/healthz', timeout=3)"
+HEALTHCHECK --start-period=60s CMD python -c "import urllib.request as web; web.build_opener(web.ProxyHandler({})).open('http://127.0.0.1:8000/healthz', timeout=3)"
 CMD ["precondor", "serve", "--host", "0.0.0.0"]

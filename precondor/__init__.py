@@ -13,8 +13,8 @@ from precondor.version import __version__ as __version__
 if TYPE_CHECKING:
     from precondor.advisor.recommend import recommend
     from precondor.advisor.recommendation import Recommendation
+    from precondor.files.read import read_matrix, read_system
     from precondor.least_squares.lstsq import lstsq
-    from precondor.matrix.files import read_matrix, read_system
     from precondor.solver.linear_operator import preconditioner
     from precondor.solver.scipy_direct import factorized, splu, spsolve
     from precondor.solver.scipy_interface import bicgstab, cg, gmres
@@ -54,7 +54,7 @@ _HOMES = {
     "advisor.recommend": ("recommend",),
     "advisor.recommendation": ("Recommendation",),
     "least_squares.lstsq": ("lstsq",),
-    "matrix.files": ("read_matrix", "read_system"),
+    "files.read": ("read_matrix", "read_system"),
     "solver.linear_operator": ("preconditioner",),
     "solver.scipy_direct": ("factorized", "splu", "spsolve"),
     "solver.scipy_interface": ("bicgstab", "cg", "gmres"),

@@ -1,8 +1,10 @@
 """Checks of single arguments."""
 
+import ipaddress
 import math
 import numbers
 from typing import Any
+from urllib.parse import urlsplit
 
 from precondor.errors import InputError
 
@@ -21,3 +23,16 @@ def amount(name: str, value: Any, *, infinite: bool = False) -> float:
     if not real or not float(value) >= 0 or (math.isinf(value) and not infinite):
         raise InputError(f"{name} must be a {'' if infinite else 'finite '}number of at least 0, not {value!r}.")
     return float(value)
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return f".{host.lower().rstrip('.')}".endswith(".localhost")
+
+
+def needs_no_proxy(url: str) -> bool:
+    """A proxy would reach its own machine and not this one, and would learn the token."""
+    host = urlsplit(url).hostname or ""
+    return is_loopback(host) or host in ("0.0.0.0", "::")

@@ -3,6 +3,8 @@
 import collections
 import gzip
 import json
+import os
+import time
 
 import pytest
 
@@ -52,6 +54,26 @@ def test_only_whole_files_are_left_and_the_rest_are_explained(mirror, tmp_path):
     assert "cut off" in errors["Test/cut"] and "error page" in errors["Test/page"] and "404" in errors["Test/absent"]
     assert precondor_command("download", "good", "--mirror", url, "-o", tmp_path).returncode == 0
     assert (asked["good"], asked["absent"]) == (1, 1)
+
+
+def test_an_encoded_reply_a_request_to_wait_and_a_proxy(tmp_path):
+    asked, tar = [], bundle({"good/good.mtx": CLEAN})
+
+    def answer(request):
+        asked.append(time.monotonic())
+        if request.path.endswith(".csv"):
+            request.reply(200, gzip.compress(INDEX.encode()), **{"Content-Encoding": "gzip"})
+        elif len(asked) == 2 or "good2" in request.path:
+            request.reply(429, **{"Retry-After": 1 if len(asked) == 2 else 4000})
+        else:
+            request.reply(200, gzip.compress(tar), **{"Content-Encoding": "gzip"})
+
+    with web_server(answer) as url, web_server(lambda request: request.reply(502)) as proxy:
+        environment = os.environ | {"http_proxy": proxy, "no_proxy": "", "NO_PROXY": ""}
+        result = precondor_command("download", "good*", "--mirror", url, "-o", tmp_path, env=environment)
+    assert gzip.decompress((tmp_path / "Test/good.tar.gz").read_bytes()) == tar
+    assert len(asked) == 4 and asked[2] - asked[1] >= 1
+    assert "alone for 4,000 seconds" in result.stderr
 
 
 @pytest.mark.parametrize(

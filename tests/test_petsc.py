@@ -37,14 +37,50 @@ def test_the_options_run_and_an_exact_translation_takes_our_steps(name):
         assert abs(ksp.getIterationNumber() - precondor.solve(A, b, preconditioner=name).iterations) <= 1
 
 
-def test_a_file_that_petsc_wrote(tmp_path):
+def written(path, *objects):
     from petsc4py import PETSc
 
-    A, b = systems.convection(6), np.arange(36.0)
-    viewer = PETSc.Viewer().createBinary(str(tmp_path / "system"), "w")
-    PETSc.Mat().createAIJ(A.shape, csr=(A.indptr, A.indices, A.data)).view(viewer)
-    PETSc.Vec().createWithArray(b).view(viewer)
+    viewer = PETSc.Viewer().createBinary(str(path), "w")
+    for each in objects:
+        each.view(viewer)
     viewer.destroy()
-    matrix, vector = precondor.read_system(tmp_path / "system")
-    assert (matrix != A).nnz == 0
+    return path
+
+
+@pytest.mark.parametrize("size", [1, 2, 3])
+@pytest.mark.parametrize("kind", ["aij", "baij", "sbaij", "dense"])
+def test_a_file_that_petsc_wrote(tmp_path, kind, size):
+    from petsc4py import PETSc
+
+    A, b = systems.poisson(6) if kind == "sbaij" else systems.convection(6), np.arange(36.0)
+    matrix = PETSc.Mat().createAIJ(A.shape, size, csr=(A.indptr, A.indices, A.data))
+    matrix.setOption(PETSc.Mat.Option.SYMMETRIC, kind == "sbaij")
+    path = written(tmp_path / "system", matrix.convert(kind), PETSc.Vec().createWithArray(b))
+    if kind == "sbaij":
+        with pytest.warns(precondor.PrecondorWarning, match="SBAIJ"):
+            precondor.read_system(path)
+    found, vector = precondor.read_system(path, symmetry="symmetric" if kind == "sbaij" else None)
+    assert (found != A).nnz == 0
     assert np.array_equal(vector, b)
+
+
+@pytest.mark.parametrize("coordinates", [False, True])
+@pytest.mark.parametrize("sizes", [[7], [4, 3], [3, 2, 4]])
+def test_a_file_from_a_grid(tmp_path, sizes, coordinates):
+    from petsc4py import PETSc
+
+    grid = PETSc.DMDA().create(sizes, dof=2, stencil_width=1)
+    if coordinates:
+        grid.setUniformCoordinates()
+    matrix, b, product = grid.createMat(), grid.createGlobalVec(), grid.createGlobalVec()
+    matrix.assemble()
+    starts, columns, _ = matrix.getValuesCSR()
+    matrix.setValuesCSR(starts, columns, np.random.default_rng(0).normal(size=len(columns)))
+    matrix.assemble()
+    b.setRandom()
+    matrix.mult(b, product)
+    null_space = PETSc.NullSpace().create(vectors=[b / b.norm()])
+    A, vector = precondor.read_system(written(tmp_path / "system", grid, matrix, null_space, b))
+    assert np.array_equal(vector, b.array)
+    np.testing.assert_allclose(A @ vector, product.array, atol=1e-13)
+    assert np.array_equal(precondor.read_system(tmp_path / "system", written(tmp_path / "b", grid, b))[1], b.array)

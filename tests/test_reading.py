@@ -6,8 +6,13 @@ import gzip
 import io
 import lzma
 import random
+import subprocess
+import sys
 import tarfile
+import zipfile
+from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 import scipy.io
@@ -15,8 +20,8 @@ import scipy.sparse as sp
 
 import precondor
 from precondor import InputError
-from precondor.matrix.files import read_file
-from precondor.matrix.stored import FileLimits
+from precondor.files.read import read_file
+from precondor.files.request import FileLimits, Request
 from tests import systems
 from tests.running import matrix_market
 
@@ -34,8 +39,8 @@ HARWELL_BOEING = (
 )
 
 
-def read(content):
-    return precondor.read_system(io.BytesIO(content))
+def read(content, rhs=None, **hints):
+    return precondor.read_system(io.BytesIO(content), rhs and io.BytesIO(rhs), **hints)
 
 
 def saved(write, *arguments, **options):
@@ -60,6 +65,50 @@ def bundle(members):
     return file.getvalue()
 
 
+def zipped(members):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return file.getvalue()
+
+
+def matlab_hdf5(fill):
+    """MATLAB's header lies in the space that HDF5 leaves to its user."""
+    file = io.BytesIO()
+    with h5py.File(file, "w", userblock_size=512) as root:
+        fill(root)
+    return b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM" + file.getvalue()[128:]
+
+
+def matlab_73(variables):
+    def numbers(values):
+        return (
+            np.ascontiguousarray(values).view([("real", float), ("imag", float)])
+            if values.dtype.kind == "c"
+            else values
+        )
+
+    def fill(group, variables):
+        for name, value in variables.items():
+            if isinstance(value, dict):
+                fill(group.create_group(name), value)
+            elif sp.issparse(value):
+                member, value = group.create_group(name), value.tocsc()
+                member.attrs["MATLAB_sparse"] = np.uint64(value.shape[0])
+                member.update(data=numbers(value.data), ir=value.indices.astype("u8"), jc=value.indptr.astype("u8"))
+            else:
+                group.create_dataset(name, data=numbers(value.reshape(len(value), -1).T), compression="gzip")
+            group[name].attrs["MATLAB_class"] = np.bytes_("struct" if isinstance(value, dict) else "double")
+
+    return matlab_hdf5(lambda root: fill(root, variables))
+
+
+def triplets(A, base=1, **options):
+    entries = A.tocoo()
+    return saved(np.savetxt, np.c_[entries.row + base, entries.col + base, entries.data], **options)
+
+
 def harwell_boeing(A):
     text = io.StringIO()
     scipy.io.hb_write(text, sp.csc_array(A))
@@ -75,11 +124,22 @@ WITH_B = {
     "petsc 64": petsc(A, B, ">i8"),
     "petsc complex": petsc(A, B, scalar=">c16"),
     "dense npz": saved(np.savez, A=A.toarray(), b=B),
+    "npz of K and f": saved(np.savez, K=A.toarray(), f=B, u=-B),
+    "mat of K and f": saved(scipy.io.savemat, {"K": A, "f": B, "u": -B}),
+    "mat 7.3": matlab_73({"K": A, "F": B}),
+    "mat 7.3 problem": matlab_73({"Problem": {"A": A.toarray(), "b": B}}),
+    "zip": zipped({"run/": b"", "run/k.mtx": matrix_market(A), "run/k_b.txt": saved(np.savetxt, B), "README": b"?"}),
+    "zip from a Mac": zipped({"A.npz": saved(sp.save_npz, A), "b.npy": saved(np.save, B), "__MACOSX/._A.npz": b"?"}),
+    "tar": bundle({"./rhs.csv": saved(np.savetxt, B), "./k.mtx.gz": gzip.compress(matrix_market(A))}),
 }
 FILES = WITH_B | {
     "mtx": matrix_market(A),
     "array mtx": matrix_market(A.toarray()),
     "hb": harwell_boeing(A),
+    "triplets": triplets(A),
+    "triplets from 0": triplets(A, 0, delimiter=",", fmt=["%d", "%d", "%.17g"]),
+    "dense text": saved(np.savetxt, A.toarray()),
+    "npy by columns": saved(np.save, np.asfortranarray(A.toarray())),
     "npy": saved(np.save, A.toarray()),
     "mat by another name": saved(scipy.io.savemat, {"stiffness": A, "n": 7}),
     **{
@@ -160,6 +220,156 @@ def test_matrix_market_quirks(old, new):
     assert read(CLEAN.replace(old, new))[0].toarray().tolist() == [[1500, 0], [-2, 0.25]]
 
 
+def test_unsigned_integers_as_scipy_writes_them():
+    content = matrix_market(sp.csr_array(np.array([[3, 0], [1, 2]], np.uint64)))
+    assert read(content)[0].toarray().tolist() == [[3, 0], [1, 2]]
+    assert read(BANNER.replace(b"real", b"unsigned-integer") + b"1 1 1\n1 1 7\n")[0].data.tolist() == [7]
+
+
+@pytest.mark.parametrize(
+    ("layout", "values"),
+    [
+        (b"(3(1X,E10.3))", b"  4.000E+00 -1.000E-01  5.000E+00\n  6.000E+00\n"),
+        (b"(1X,3E10.3)", b"  4.000E+00-1.000E-01 5.000E+00\n  6.000E+00\n"),
+        (b"(3EN12.3)", b"   4.000E+00-100.000E-03   5.000E+00\n   6.000E+00\n"),
+        (b"(3E8.1)", b"  4.0+00 -1.0-01  0.5+01\n  6.0+00\n"),
+    ],
+)
+def test_fortrans_formats(layout, values):
+    content = HARWELL_BOEING.replace(b"(1P,3D10.3)", layout)
+    content = content.replace(b" 4.000D+00-1.000D-01 5.000D 00\n 6.000D+00\n", values)
+    assert read(content)[0].toarray().tolist() == [[4, 0, -0.1], [0, 5, 0], [-0.1, 0, 6]]
+
+
+@pytest.mark.parametrize("sides", [b"  1.0  2.0\n  3.0  4.0\n  5.0  6.0\n", b"  1.0  2.0\n  3.0\n  4.0  5.0\n  6.0\n"])
+def test_right_hand_sides_run_together_or_each_begin_a_line(sides):
+    content = HARWELL_BOEING.replace(b"(3F5.1)", b"(2F5.1)").replace(b"  1             0", b"  2             0")
+    assert read(content.replace(b"  1.0  2.0 -3.5\n", sides))[1].tolist() == [[1, 4], [2, 5], [3, 6]]
+
+
+def test_a_bundle_cut_anywhere_is_refused():
+    content = bundle({"m/m.mtx": matrix_market(A), "m/m_b.mtx": matrix_market(B[:, None])})
+    for end in range(512, len(content.rstrip(b"\0")) + 512, 128):
+        with pytest.raises(InputError, match="cut off"):
+            read(content[:end])
+
+
+def test_a_hint_names_the_matrix_among_several():
+    for content, name in (
+        (saved(scipy.io.savemat, {"K": A, "M": 2 * A, "f": B}), "M"),
+        (matlab_73({"K": A, "M": 2 * A, "f": B}), "M"),
+        (
+            zipped({"d/k.mtx": matrix_market(A), "d/m.mtx": matrix_market(2 * A), "f.txt": saved(np.savetxt, B)}),
+            "m.mtx",
+        ),
+    ):
+        with pytest.raises(InputError, match=f"--name.*{name}"):
+            read(content)
+        matrix, b = read(content, name=name)
+        assert np.array_equal(matrix.toarray(), 2 * A.toarray()) and np.array_equal(b, B)
+
+
+def test_a_second_matrix_is_not_taken_for_b():
+    assert read(saved(scipy.io.savemat, {"A": A, "B": A}))[1] is None
+    assert read(zipped({"A.mtx": matrix_market(A), "B.mtx": matrix_market(A)}))[1] is None
+
+
+def test_complex_numbers_in_a_version_73_file():
+    matrix, b = read(matlab_73({"A": A * (1 + 2j), "b": B * 1j}))
+    assert np.array_equal(matrix.toarray(), A.toarray() * (1 + 2j)) and np.array_equal(b, B * 1j)
+
+
+def test_a_version_73_file_that_matlab_wrote():
+    path = Path(scipy.io.matlab.__file__).parent / "tests/data/testhdf5_7.4_GLNX86.mat"
+    np.testing.assert_allclose(precondor.read_matrix(path).toarray(), [np.arange(9) * np.pi / 4])
+
+
+def test_a_version_73_file_cannot_read_other_files(tmp_path):
+    (tmp_path / "other").write_bytes(B.tobytes())
+
+    def fill(root):
+        root.create_dataset("A", (1, 7), float, external=tmp_path / "other").attrs["MATLAB_class"] = np.bytes_("double")
+
+    with pytest.raises(InputError, match="another file"):
+        read(matlab_hdf5(fill))
+
+
+@pytest.mark.parametrize("size", [1, 2, 3])
+def test_one_triangle_from_petsc_is_never_read_in_silence(size):
+    whole = systems.poisson(6).toarray()
+    blocks = np.arange(36) // size
+    half = sp.csr_array(sp.bsr_array(whole * (blocks[:, None] <= blocks), blocksize=(size, size)))
+    with pytest.warns(precondor.PrecondorWarning, match="SBAIJ.*--symmetry"):
+        read(petsc(half, np.ones(36)))
+    assert np.array_equal(read(petsc(half, np.ones(36)), symmetry="symmetric")[0].toarray(), whole)
+    assert np.array_equal(read(petsc(half, np.ones(36)), symmetry="general")[0].toarray(), half.toarray())
+    with pytest.raises(InputError, match="neither"):
+        read(FILES["petsc"], symmetry="symmetric")
+
+
+def npy_header(shape, dtype="u1"):
+    return saved(np.lib.format.write_array_header_1_0, {"descr": dtype, "fortran_order": False, "shape": shape})
+
+
+def declared_in_hdf5(root):
+    root.create_dataset("A", (40_000, 40_000), float, chunks=(10, 10)).attrs["MATLAB_class"] = np.bytes_("double")
+
+
+HUGE = 2_000_000_000
+
+
+def declared():
+    return {
+        "mtx rows": BANNER + b"%d %d 1\n1 1 1\n" % (HUGE, HUGE),
+        "mtx entries": BANNER + b"9 9 %d\n1 1 1\n" % HUGE,
+        "mtx array": BANNER.replace(b"coordinate", b"array") + b"7000 7000\n1\n",
+        "triplets": b"1 1 1.5\n%d %d 1.5\n" % (HUGE, HUGE),
+        "hb": HARWELL_BOEING.replace(b"            4  ", b"   %d  " % HUGE),
+        "hb sides": HARWELL_BOEING.replace(b"         1             0", b"  40000000             0"),
+        "npy": gzip.compress(npy_header((7000, 7000)) + b"\1" * 49_000_000, 1),
+        "npy vector": npy_header((49_000_000,)),
+        "npz": zipped({"A.npy": npy_header((7000, 7000))}),
+        "sparse npz": zipped(
+            {"format.npy": saved(np.save, b"csr"), "shape.npy": saved(np.save, [9, 9]), "data.npy": npy_header((HUGE,))}
+        ),
+        "mat": saved(scipy.io.savemat, {"A": np.ones((7000, 7000), np.uint8)}, do_compression=True),
+        "mat 7.3": matlab_hdf5(declared_in_hdf5),
+        "petsc": np.array([1211216, 9, 9, HUGE], ">i4").tobytes(),
+        "petsc dense": np.array([1211216, 7000, 7000, -1], ">i4").tobytes(),
+        "petsc vector": np.array([1211214, HUGE], ">i4").tobytes(),
+        "zip": zipped({"a.mtx": BANNER + b"9 9 %d\n" % HUGE}),
+    }
+
+
+CAPPED = """
+import resource, sys, h5py, precondor.files.read as files, scipy.io
+from precondor.files.request import FileLimits, Request
+files.read_matrix(sys.argv[1])
+held = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (held + (300 << 20),) * 2)
+resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
+for path in sys.argv[2:]:
+    try:
+        files.read_file(path, Request(FileLimits(50_000_000, 4 << 30, 180_000_000, 20_000_000), with_rhs=True))
+    except ValueError as error:
+        print(error.code)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limits")
+def test_a_declared_size_is_refused_before_it_is_allocated(tmp_path):
+    files = declared()
+    for name, content in ({"small": HARWELL_BOEING} | files).items():
+        (tmp_path / name).write_bytes(content)
+    codes = subprocess.check_output([sys.executable, "-c", CAPPED, "small", *files], cwd=tmp_path, text=True).split()
+    assert dict(zip(files, codes, strict=True)) == dict.fromkeys(files, "too_large")
+
+
+def test_lines_are_counted_through_a_long_comment():
+    with pytest.raises(InputError, match="line 3000003: 'x' is not a number"):
+        read(gzip.compress(BANNER + b"%\n" * 3_000_000 + b"1 1 1\n1 1 x\n"))
+
+
 def test_one_triangle_without_a_banner_gets_a_warning():
     with pytest.warns(precondor.PrecondorWarning, match="one triangle"):
         assert read(CLEAN.removeprefix(BANNER))[0][0, 1] == 0
@@ -194,8 +404,12 @@ def test_one_triangle_without_a_banner_gets_a_warning():
         (FILES["petsc"][:-3], "cut off"),
         (saved(np.savez, A=np.array([{}], object)), "pickled"),
         (saved(scipy.io.savemat, {"K": A, "M": A}), "2 matrices"),
-        (b"MATLAB 7.3 MAT-file".ljust(126) + b"IM", "-v7"),
+        (FILES["mat 7.3"][:-300], "cut off"),
         (bundle({"notes.txt": b"x"}), "no member"),
+        (zipped({"a.mtx": CLEAN, "c.mtx": CLEAN}), "2 files.*--name"),
+        (zipped({"a.zip": zipped({"a.mtx": CLEAN})}), "within an archive"),
+        (zipped({"xl/workbook.xml": b"<"}), "as CSV"),
+        (FILES["zip"][:-40], "cut off"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -217,24 +431,22 @@ def test_limits_hold_after_decompression(content):
     assert len(content) < 100_000
     for limits in (FileLimits(decompressed_bytes=100_000), FileLimits(rows=3599)):
         with pytest.raises(InputError, match="limit"):
-            read_file(io.BytesIO(content), limits, with_rhs=True)
+            read_file(io.BytesIO(content), Request(limits))
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("name", [*FILES, "fortran"])
+@pytest.mark.parametrize("name", [*(name for name in FILES if "7.3" not in name), "fortran"])
 def test_mutated_files_are_read_or_refused_but_never_crash(name, rounds=250):
     dice, refused = random.Random(name), 0
     for _ in range(rounds):
-        content = bytearray(
-            FILES.get(name, HARWELL_BOEING).rstrip(b"\0") if "bundle" in name else FILES.get(name, HARWELL_BOEING)
-        )
+        content = bytearray(FILES.get(name, HARWELL_BOEING))
         for _ in range(dice.randint(1, 3)):
-            at = dice.randrange(len(content) + 1)
+            at = dice.randrange(len(content.rstrip(b"\0")) + 1)
             content[at : at + dice.choice((0, 1, 1, 1, 4, 10**6))] = dice.choice(
                 (b"", b"\xff", b"\0", b"9", b"-", b"\n", dice.randbytes(1))
             )
         try:
-            matrix = read_file(io.BytesIO(content), FileLimits(10_000, 10**6), with_rhs=True)[0]
+            matrix = read_file(io.BytesIO(content), Request(FileLimits(10_000, 10**6), with_rhs=True)).A
         except InputError:
             refused += 1
         else:

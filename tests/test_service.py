@@ -3,24 +3,28 @@
 import gzip
 import io
 import json
+import re
 import resource
 import socket
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import numpy as np
 import psutil
 import pytest
+from fastapi import HTTPException
 from PIL import Image
 
 import precondor
 from precondor.advisor.descriptor import describe
 from precondor.matrix.canonical import as_matrix
+from precondor_service import shelf
 from tests import systems
-from tests.running import Service, matrix_market, wait_until
-from tests.test_reading import BANNER, FILES, WITH_B, A, B
+from tests.running import Service, matrix_market, wait_until, web_server
+from tests.test_reading import BANNER, FILES, WITH_B, A, B, npy_header
 
 CONTENT = matrix_market(systems.convection(20))
 SLOW = {"url": "/v1/solve?preconditioner=none&rtol=1e-13", "content": matrix_market(systems.line(40_000))}
@@ -70,6 +74,53 @@ def test_the_reply_says_what_x_is_worth(service):
     assert (reply["status"], reply["solved"], reply["error_estimate"]) == ("inconsistent", False, None)
 
 
+def test_an_ambiguous_file_comes_back_as_a_question(service):
+    files = {"matrix": b"1 1 2\n2 1 -1\n2 2 2\n3 3 4\n", "rhs": b"1\n1\n2\n"}
+    question = service.client.post("/v1/solve", files=files).json()["error"]["question"]
+    answer = service.client.post(
+        "/v1/solve", files=files, params={question["option"]: question["choices"][0][0]}
+    ).json()
+    np.testing.assert_allclose(answer["x"], [1, 1, 0.5])
+    assert not answer["made_up_rhs"] and service.client.post("/v1/solve", content=CONTENT).json()["made_up_rhs"]
+
+
+def test_head_is_answered_wherever_get_is(service):
+    for route in ("/healthz", "/metrics", "/v1/model", "/", "/page.js", "/example.mtx", "/openapi.json"):
+        assert (route, service.client.head(route).status_code) == (route, 200)
+
+
+def test_the_histogram_spans_a_health_check_and_the_longest_solve(service):
+    bounds = sorted({float(each) for each in re.findall(r'le="([\d.]+)"', service.client.get("/metrics").text)})
+    assert bounds[0] < 0.001 and bounds[-1] >= 180
+
+
+def test_a_proxy_never_sees_a_request_to_this_machine(service, monkeypatch):
+    seen = []
+    with web_server(lambda request: (seen.append(request.headers), request.reply(502))) as proxy:
+        for name, value in {"http_proxy": proxy, "all_proxy": proxy, "no_proxy": "", "NO_PROXY": ""}.items():
+            monkeypatch.setenv(name, value)
+        for url in (service.url, service.url.replace("127.0.0.1", "localhost")):
+            assert precondor.recommend(A, service=url, token="sesame").source == "service"
+    assert not seen
+
+
+def test_the_shelf_lets_idle_and_surplus_files_go(tmp_path):
+    def add(size):
+        with kept.adding() as path:
+            path.write_bytes(bytes(size))
+        return path.name
+
+    kept = shelf.Shelf(tmp_path, 100)
+    first, second = add(40), add(40)
+    kept.path(first)
+    third = add(40)
+    assert {path.name for path in tmp_path.iterdir()} == {first, third}
+    with pytest.raises(HTTPException):
+        kept.path(second)
+    kept.expire(time.monotonic() + shelf.KEPT_SECONDS + 1)
+    assert not list(tmp_path.iterdir())
+
+
 def test_images(service):
     features, pattern = (
         np.array(Image.open(io.BytesIO(service.client.post(f"/v1/image{query}", content=CONTENT).content)))
@@ -88,6 +139,7 @@ def test_images(service):
         ("/v1/recommend", {"files": {"other": b"x"}}, 422, "no field named 'matrix'"),
         ("/v1/recommend?candidates=magic", {"content": CONTENT}, 422, "magic"),
         ("/v1/recommend", {"content": BANNER + b"60000000 60000000 1\n1 1 1\n"}, 413, "50,000,000"),
+        ("/v1/recommend", {"content": gzip.compress(npy_header((7000, 7000)) + bytes(999))}, 413, "49,000,000"),
         ("/v1/recommend/descriptor", {"json": {"version": 2}}, 422, "version"),
         ("/v1/solve", {"files": {"matrix": CONTENT, "rhs": matrix_market(np.ones((3, 1)))}}, 422, "400 rows"),
         ("/v1/solve?rtol=nan", {"content": CONTENT}, 422, "rtol"),
@@ -137,6 +189,7 @@ def test_limits_and_the_token_under_a_memory_cap(tmp_path):
     with Service(tmp_path, "--workers", 1, "--token", "sesame", *limits, preexec_fn=cap) as service:
         for headers in ({}, {"Authorization": "Bearer wrong"}, {"Authorization": "Bearer s\xe9same".encode("latin-1")}):
             assert refusal(service.client.post("/v1/recommend", content=CONTENT, headers=headers))[0] == 401
+        assert service.client.post("/page/files", content=CONTENT).status_code == 401
         assert precondor.recommend(A, service=service.url, token="sesame").source == "service"
         service.client.headers["Authorization"] = "Bearer sesame"
         for content in (
@@ -167,6 +220,12 @@ def test_a_full_queue_a_killed_worker_a_hang_up_and_sigterm(tmp_path):
             wait_until(service.jobs)
             return started
 
+        with socket.create_connection(("127.0.0.1", service.port)) as unfinished:
+            unfinished.sendall(b"POST /v1/image HTTP/1.1\r\nHost: a\r\nContent-Length: 99\r\n\r\n%%")
+            wait_until(lambda: list(service.uploads.glob("precondor-*")))
+            assert service.client.post("/v1/recommend", content=CONTENT).status_code == 503
+        wait_until(lambda: service.client.post("/v1/recommend", content=CONTENT).is_success)
+
         running = slow_request()
         busy = service.client.post("/v1/recommend", content=CONTENT)
         assert (refusal(busy)[0], busy.headers["Retry-After"]) == (503, "2")
@@ -185,7 +244,7 @@ def test_a_full_queue_a_killed_worker_a_hang_up_and_sigterm(tmp_path):
         service.process.terminate()
         assert running.result().status_code == 200
         service.process.wait(60)
-        assert not list(service.uploads.glob("precondor-*"))
+        assert not list(service.uploads.glob("precondor*"))
 
 
 def test_listening_beyond_loopback_without_a_token_warns(monkeypatch, capsys):

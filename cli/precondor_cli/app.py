@@ -1,5 +1,6 @@
 """Gathers the subcommands, and turns a user's mistake into a message and an exit code."""
 
+import io
 import os
 import sys
 import warnings
@@ -23,7 +24,7 @@ from precondor_cli import (
     tune,
     warm,
 )
-from precondor_cli.output import BAD_INPUT, note, show_warning
+from precondor_cli.output import BAD_INPUT, cause_of, note, show_warning
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
@@ -58,16 +59,15 @@ def options(
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # an old Windows console lacks most of Unicode
     warnings.showwarning = show_warning
+    # In a batch, the same words are news for each file.
+    warnings.filterwarnings("always", category=precondor.PrecondorWarning, append=True)
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     try:
         app(prog_name="precondor")
-    except precondor.InputError as error:
-        note(f"error: {error}")
-        sys.exit(BAD_INPUT)
-    except MemoryError:
-        note("error: the machine ran out of memory.")
-        sys.exit(BAD_INPUT)
-    except OSError as error:
-        note(f"error: {error.filename}: {error.strerror}." if error.filename else f"error: {error}")
+    except (precondor.InputError, MemoryError, OSError) as error:
+        note(f"error: {cause_of(error)}")
         sys.exit(BAD_INPUT)

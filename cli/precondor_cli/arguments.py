@@ -18,7 +18,7 @@ Steps = Annotated[int | None, typer.Option(min=1, help="Training steps; by defau
 Paper = Annotated[bool, typer.Option("--paper", help="The paper's image-only classifier, not the default network.")]
 Token = Annotated[str | None, typer.Option(help="The service's bearer token; better, set PRECONDOR_TOKEN.")]
 File = Annotated[Path, typer.Argument(help="A matrix file.", show_default=False)]
-Rhs = Annotated[Path | None, typer.Option(help="A file with b, in any of the matrix formats.")]
+Rhs = Annotated[Path | None, typer.Option(help="A file with b: text, CSV, or any of the matrix formats.")]
 Rtol = Annotated[float, typer.Option(help="The relative residual to reach.")]
 BlockSize = Annotated[int | None, typer.Option(help="Unknowns at each node.")]
 Threads = Annotated[int | None, typer.Option(help="The most threads to use.")]

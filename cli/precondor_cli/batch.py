@@ -6,7 +6,7 @@ from pathlib import Path
 import typer
 
 from precondor.errors import InputError
-from precondor_cli.output import BAD_INPUT, DONE, note, say_json, track
+from precondor_cli.output import BAD_INPUT, DONE, cause_of, note, say_json, track
 
 
 def run_batch(paths: list[Path], as_json: bool, handle: Callable[[Path], int]) -> None:
@@ -17,14 +17,17 @@ def run_batch(paths: list[Path], as_json: bool, handle: Callable[[Path], int]) -
     for file in track(files, "Working") if len(files) > 1 else files:
         try:
             worst = max(worst, handle(file.path))
-        except InputError as error:
+        except BrokenPipeError:
+            raise
+        except (InputError, MemoryError, OSError) as error:
             worst = BAD_INPUT
             report_bad_file(file.path, error, as_json)
     raise typer.Exit(worst)
 
 
-def report_bad_file(path: Path, error: InputError, as_json: bool = False) -> None:
-    cause = str(error).removeprefix(f"{path}: ")
+def report_bad_file(path: Path, error: Exception, as_json: bool = False) -> None:
+    cause = cause_of(error).removeprefix(f"{path}: ")
     note(f"error: {path}: {cause}")
     if as_json:
-        say_json({"file": str(path), "error": {"code": error.code, "message": cause}})
+        code = "out_of_memory" if isinstance(error, MemoryError) else getattr(error, "code", "cannot_write")
+        say_json({"file": str(path), "error": {"code": code, "message": cause}})

@@ -7,13 +7,16 @@ from typing import Annotated, Any
 import typer
 
 import precondor
+from precondor.saving import replacing
 from precondor_cli import systems
 from precondor_cli.arguments import Candidates, File, Json, Model, Rhs, Rtol
+from precondor_cli.hints import Hints, with_hints
 from precondor_cli.output import DONE, UNSOLVED, milliseconds, note, say_json, say_table, track
 
 _PATIENCE = 25  # times the best so far
 
 
+@with_hints
 def compare(
     file: File,
     rhs: Rhs = None,
@@ -25,13 +28,15 @@ def compare(
     time_limit: Annotated[float, typer.Option(min=0, help="Seconds for each candidate.")] = 60.0,
     model: Model = None,
     as_json: Json = False,
+    *,
+    hints: Hints,
 ) -> None:
     """Race the candidates on one system, on one thread, and plot how each converges."""
     from precondor_training.collection import MatrixFile
 
     output = output or Path(f"{MatrixFile(file).stem}_compare.png")
     systems.checked_output(output, systems.PLOT_SUFFIXES, file, rhs)
-    A, b = systems.read(file, rhs)
+    A, b, _ = systems.read(file, rhs, hints)
     ranking, best, runs = precondor.recommend(A, candidates, model=model).ranking, math.inf, []
     for name in track(ranking, "Racing"):
         seconds, solution = _time(A, b, name, rtol, min(time_limit, _PATIENCE * best))
@@ -87,4 +92,5 @@ def _plot(runs: list[tuple[str, float, Any]], recommended: str, output: Path) ->
     axes.set_xscale("symlog", linthresh=2)
     axes.set(xlabel="step", ylabel="relative residual", xlim=(0, None))
     figure.legend(loc="outside right upper", fontsize=9)
-    figure.savefig(output, dpi=100)
+    with replacing(output) as draft:
+        figure.savefig(draft, dpi=100)

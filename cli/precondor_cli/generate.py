@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from precondor.errors import InputError
+from precondor.saving import replacing
 from precondor_cli.output import needing_extra, say, track
 
 
@@ -33,11 +34,10 @@ def generate(
         path = output / f"{GENERATED}{name}" / f"{seed:03}.npz"
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
-            draft = path.with_name(f".{path.name}")
             A, b = table.generate(name, seed)
             parts: dict[str, Any] = {"data": A.data, "indices": A.indices, "indptr": A.indptr} | (
                 {} if b is None else {"b": b}
             )
-            np.savez(draft, format=b"csr", shape=A.shape, _is_array=True, **parts)  # as save_npz would, with b
-            draft.replace(path)
+            with replacing(path) as draft:  # as save_npz would, with b
+                np.savez(draft, format=b"csr", shape=A.shape, _is_array=True, **parts)
     say(f"{output}: {len(wanted)} systems")

@@ -46,6 +46,14 @@ def note(text: str) -> None:
     print(printable(text), file=sys.stderr, flush=True)
 
 
+def cause_of(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "the machine ran out of memory."
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror or error}."
+    return str(error)
+
+
 def show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
     note(f"warning: {message}")
 

@@ -8,11 +8,13 @@ import typer
 import precondor
 from precondor_cli.arguments import Candidates, Files, Json, Model, Service, Token
 from precondor_cli.batch import run_batch
+from precondor_cli.hints import Hints, with_hints
 from precondor_cli.output import DONE, milliseconds, say, say_json, say_table
 
 _SHOWN = 5
 
 
+@with_hints
 def recommend(
     files: Files,
     candidates: Candidates = "all",
@@ -22,12 +24,14 @@ def recommend(
     token: Token = None,
     petsc: Annotated[bool, typer.Option("--petsc", help="Print only the PETSc options.")] = False,
     as_json: Json = False,
+    *,
+    hints: Hints,
 ) -> None:
     """Name the best preconditioner for each matrix."""
     from precondor.advisor.wire import RecommendationMessage
 
     def handle(path: Path) -> int:
-        advice = precondor.recommend(precondor.read_matrix(path), candidates, solves, model, service, token)
+        advice = precondor.recommend(precondor.read_matrix(path, **hints), candidates, solves, model, service, token)
         if as_json:
             say_json({"file": str(path), **RecommendationMessage.model_validate(advice).model_dump(mode="json")})
         elif petsc:

@@ -1,11 +1,11 @@
 """`precondor serve`."""
 
-import ipaddress
 import os
 from typing import Annotated
 
 import typer
 
+from precondor.checks import is_loopback
 from precondor_cli.arguments import Model
 from precondor_cli.output import needing_extra, note
 
@@ -22,6 +22,7 @@ def serve(
     max_upload_bytes: _Positive = 1 << 30,
     max_decompressed_bytes: _Positive = 4 << 30,
     max_rows: _Positive = 50_000_000,
+    max_dense_entries: _Positive = 20_000_000,
     max_solve_seconds: Annotated[float, typer.Option(min=0)] = 60.0,
     max_solve_bytes: _Positive = 8 << 30,
     max_stall_seconds: Annotated[float, typer.Option(min=0.01, help="Of silence within an upload.")] = 30.0,
@@ -35,18 +36,19 @@ def serve(
         from precondor_service.monitoring import log
 
     token = (token or "").strip()
-    if not (token or _is_loopback(host)):
+    if not (token or is_loopback(host)):
         note(f"warning: anyone who can reach {host} may use this service. Set PRECONDOR_TOKEN to require a token.")
-    sizes = max_upload_bytes, max_decompressed_bytes, max_rows
-    app = create_app(
-        model, Limits(*sizes, max_solve_seconds, max_solve_bytes, workers, queue, max_stall_seconds), token
+    limits = Limits(
+        upload_bytes=max_upload_bytes,
+        decompressed_bytes=max_decompressed_bytes,
+        rows=max_rows,
+        dense_entries=max_dense_entries,
+        solve_seconds=max_solve_seconds,
+        solve_bytes=max_solve_bytes,
+        workers=workers,
+        queue=queue,
+        stall_seconds=max_stall_seconds,
     )
+    app = create_app(model, limits, token)
     log(event="starting", url=f"http://{host}:{port}/")
     uvicorn.run(app, host=host, port=port, log_level="warning", timeout_graceful_shutdown=int(max_solve_seconds) + 120)
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

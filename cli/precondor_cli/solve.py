@@ -10,9 +10,11 @@ import precondor
 from precondor_cli import systems
 from precondor_cli.arguments import BlockSize, Candidates, Files, Json, Model, Rhs, Rtol, Service, Threads, Token
 from precondor_cli.batch import run_batch
+from precondor_cli.hints import Hints, with_hints
 from precondor_cli.output import DONE, UNSOLVED, say, say_json, show_log
 
 
+@with_hints
 def solve(
     files: Files,
     rhs: Rhs = None,
@@ -41,8 +43,10 @@ def solve(
     token: Token = None,
     as_json: Json = False,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Tell each decision and its reason.")] = False,
+    *,
+    hints: Hints,
 ) -> None:
-    """Solve Ax = b for each matrix. b is --rhs, else the file's own, else A times a vector of ones."""
+    """Solve Ax = b for each matrix. b is --rhs, else the file's own, else NAME_b.* beside it, else A times ones."""
     options: dict[str, Any] = {name: value for name, value in locals().items() if name not in _OWN_ARGUMENTS}
     from precondor.solver.options import Options
     from precondor.solver.wire import SolutionMessage
@@ -53,20 +57,28 @@ def solve(
     Options(**options)  # a wrong option is reported once, before any file is read
     targets = _targets(find_files(files), output, rhs) if output else {}
 
+    used_as_rhs: set[Path | None] = set()
+
     def handle(path: Path) -> int:
-        solution = precondor.solve(*systems.read(path, rhs), **options, raise_on_failure=False)
+        if path in used_as_rhs:
+            return DONE
+        A, b, source = systems.read(path, rhs, hints)
+        used_as_rhs.add(source)
+        solution = precondor.solve(A, b, **options, raise_on_failure=False)
         if output and solution.solved:
+            systems.refuse_to_overwrite(targets[path], source)
             systems.write_x(targets[path], solution.x)
         if as_json:
-            say_json({"file": str(path), **json.loads(SolutionMessage.model_validate(solution).model_dump_json())})
+            answer = json.loads(SolutionMessage.model_validate(solution).model_dump_json())
+            say_json({"file": str(path), **answer, "made_up_rhs": source is None})
         else:
-            say(_story(path, solution))
+            say(_story(path, source, solution))
         return DONE if solution.solved else UNSOLVED
 
     run_batch(files, as_json, handle)
 
 
-_OWN_ARGUMENTS = ("files", "rhs", "output", "as_json", "verbose")
+_OWN_ARGUMENTS = ("files", "rhs", "output", "as_json", "verbose", "hints")
 
 
 def _targets(files: list[Any], output: Path, rhs: Path | None) -> dict[Path, Path]:
@@ -86,7 +98,7 @@ def _targets(files: list[Any], output: Path, rhs: Path | None) -> dict[Path, Pat
     return targets
 
 
-def _story(path: Path, solution: Any) -> str:
+def _story(path: Path, source: Path | None, solution: Any) -> str:
     advice = solution.recommendation
     lines = [
         f"{path}: {solution.status} with {solution.preconditioner} and {solution.method} in {solution.iterations:,} "
@@ -94,6 +106,8 @@ def _story(path: Path, solution: Any) -> str:
     ]
     if solution.error_estimate is not None:
         lines[0] += f", error about {solution.error_estimate:.0e}"
+    count = f"{len(solution.columns):,} right-hand sides" if solution.columns else "b"
+    lines.append(f"{count} from {source}" if source else "b is MADE UP, as A times a vector of ones")
     if advice:
         lines.append(f"picked {advice.ranking[0]} ({advice.source}, model {advice.model})")
     if len(solution.attempts) > 1:

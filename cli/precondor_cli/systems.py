@@ -2,25 +2,60 @@
 
 import io
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import precondor
+from precondor.files.names import companions
+from precondor.saving import save_bytes
+from precondor_cli.hints import Hints
+from precondor_cli.output import note
 
 X_SUFFIXES = (".mtx", ".npy", ".txt")
 PLOT_SUFFIXES = (".png", ".svg", ".pdf")
+MADE_UP = "No right-hand side was found, so x answers a made-up one: b = A·ones. Give yours with --rhs."
 
 
-def read(path: Path, rhs: Path | None) -> tuple[Any, Any]:
-    """b is `rhs`, else the file's own, else A times a vector of ones."""
+class System(NamedTuple):
+    """`source` is the file that held b, or None if b is made up."""
+
+    A: Any
+    b: Any
+    source: Path | None
+
+
+def read(path: Path, rhs: Path | None, hints: Hints) -> System:
+    """b is `rhs`, else the file's own, else that of a file beside it like NAME_b.mtx, else A times ones."""
     import numpy as np
 
-    from precondor.matrix.files import dense_rhs
+    from precondor.files.read import read_file, read_rhs, warn_of
+    from precondor.files.request import Hints as Checked
+    from precondor.files.request import Request
+    from precondor.files.sides import MisfitError
 
     if rhs:
-        A = precondor.read_matrix(path)
-        return A, dense_rhs(precondor.read_matrix(rhs), A.shape[0])
-    A, b = precondor.read_system(path)
-    return A, A @ np.ones(A.shape[1]) if b is None else b
+        return System(*precondor.read_system(path, rhs, **hints), rhs)
+    request = Request(hints=Checked(**hints), with_rhs=True)
+    stored = read_file(path, request)
+    warn_of(path, stored.doubts)
+    if stored.b is not None:
+        return System(stored.A, stored.b, path)
+    if companion := find_companion(path):
+        try:
+            b, doubts = read_rhs(companion, stored, request, plainly=True)
+        except MisfitError as error:
+            note(f"warning: {error}")
+        else:
+            warn_of(companion, doubts)
+            return System(stored.A, b, companion)
+    note(f"warning: {path}: {MADE_UP}")
+    return System(stored.A, stored.A @ np.ones(stored.A.shape[1]), None)
+
+
+def find_companion(path: Path) -> Path | None:
+    found = companions(path.name, (each.name for each in path.parent.glob("*_[br]*")))
+    if len(found) > 1:
+        raise precondor.InputError(f"{' and '.join(found)} could each be its right-hand side. Name one with --rhs.")
+    return path.with_name(found[0]) if found else None
 
 
 def write_x(path: Path, x: Any) -> None:
@@ -34,7 +69,7 @@ def write_x(path: Path, x: Any) -> None:
         np.save(content, x)
     else:
         np.savetxt(content, x)
-    path.write_bytes(content.getbuffer())
+    save_bytes(path, content.getvalue())
 
 
 def checked_output(output: Path, suffixes: tuple[str, ...], *inputs: Path | None) -> Path:

@@ -9,9 +9,11 @@ import typer
 import precondor
 from precondor_cli import systems
 from precondor_cli.arguments import BlockSize, Candidates, File, Json, Model, Rhs, Rtol, Threads
+from precondor_cli.hints import Hints, with_hints
 from precondor_cli.output import UNSOLVED, milliseconds, note, progress_share, say, say_json
 
 
+@with_hints
 def tune(
     file: File,
     rhs: Rhs = None,
@@ -26,6 +28,8 @@ def tune(
     block_size: BlockSize = None,
     model: Model = None,
     as_json: Json = False,
+    *,
+    hints: Hints,
 ) -> None:
     """Search for the fastest settings for systems like this one, for `solve --settings`."""
     from precondor.tuning.plot import plot_searches
@@ -35,9 +39,10 @@ def tune(
     output = systems.checked_output(output or Path(f"{MatrixFile(file).stem}_settings.json"), (".json",), file, rhs)
     plot = systems.checked_output(plot or output.with_suffix(".png"), systems.PLOT_SUFFIXES, file, rhs)
     options = {"candidates": candidates, "rtol": rtol, "threads": threads, "block_size": block_size, "model": model}
+    A, b, _ = systems.read(file, rhs, hints)
     try:
         with progress_share("Tuning") as show:
-            tuner = Tuner(*systems.read(file, rhs), time_limit, options, show)
+            tuner = Tuner(A, b, time_limit, options, show)
             settings = tuner.run()
     except precondor.SolveError as error:
         note(f"{file}: there is nothing to tune. {error}")

@@ -14,6 +14,7 @@ from precondor.advisor.descriptor import Descriptor
 from precondor.advisor.forecast import prior
 from precondor.advisor.recommendation import Recommendation, rule_out
 from precondor.advisor.wire import DescriptorMessage, RecommendationMessage
+from precondor.checks import needs_no_proxy
 from precondor.errors import PrecondorWarning
 from precondor.preconditioners.candidates import CANDIDATES
 
@@ -70,6 +71,7 @@ def _request(
         headers={"Accept-Encoding": "identity"} | ({"Authorization": f"Bearer {token.strip()}"} if token else {}),
         timeout=_DEADLINE_SECONDS,
         verify=_ssl_context(),
+        trust_env=not needs_no_proxy(url),
     ) as response:
         response.raise_for_status()
         body = b""

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from precondor.advisor.forecast import Forecast
 from precondor.errors import InputError
+from precondor.saving import save_bytes
 
 FORMAT_VERSION = 1
 MOST_WINS = 300
@@ -44,15 +45,14 @@ def replace(path: Path, key: str, win: Win | None) -> None:
     from filelock import FileLock
 
     path = path.resolve()
-    draft = path.with_name(f"{path.name}.part")
     with FileLock(path.with_name(f"{path.name}.lock"), _LOCK_SECONDS):
         records = {other: record for other, record in _read(path).items() if other != key}
         if win:
             rows = [[name, *(float(f"{each:.3g}") for each in costs)] for name, costs in win.forecasts.items()]
             records[key] = {"model": win.model, "candidates": rows}
         newest = dict(list(records.items())[-MOST_WINS:])
-        draft.write_text(json.dumps({"kind": _KIND, "format_version": FORMAT_VERSION, "wins": newest}) + "\n")
-        draft.replace(path)
+        content = json.dumps({"kind": _KIND, "format_version": FORMAT_VERSION, "wins": newest})
+        save_bytes(path, f"{content}\n".encode())
 
 
 def _is_sound(forecast: Forecast) -> bool:

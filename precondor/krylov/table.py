@@ -1,7 +1,7 @@
 """The one table of Krylov methods."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from precondor.cost.budget import Budget
 from precondor.krylov.bicgstab import Bicgstab
@@ -22,6 +22,7 @@ class KrylovMethod:
     parameters: tuple[Parameter, ...] = ()  # named as the fields of Plan that they set
     block_form: bool = False
     monotone: bool = False
+    plain: str = field(kw_only=True)  # as for a preconditioner
 
 
 METHODS = {
@@ -31,9 +32,21 @@ METHODS = {
         "-ksp_type gmres -ksp_gmres_restart 30 -ksp_pc_side right",
         parameters=(RESTART,),
         monotone=Gmres.monotone,
+        plain="GMRES improves x step by step, for any matrix.",
     ),
-    "cg": KrylovMethod(Cg, 4, "-ksp_type cg -ksp_norm_type unpreconditioned", symmetric=True),
-    "bicgstab": KrylovMethod(Bicgstab, 7, "-ksp_type bcgs -ksp_pc_side right"),
+    "cg": KrylovMethod(
+        Cg,
+        4,
+        "-ksp_type cg -ksp_norm_type unpreconditioned",
+        symmetric=True,
+        plain="CG improves x in cheap steps, for symmetric matrices.",
+    ),
+    "bicgstab": KrylovMethod(
+        Bicgstab,
+        7,
+        "-ksp_type bcgs -ksp_pc_side right",
+        plain="BiCGSTAB improves x in cheap steps, but less steadily than GMRES.",
+    ),
     "cbcg": KrylovMethod(
         Cbcg,
         34,
@@ -42,5 +55,6 @@ METHODS = {
         petsc_differs="PETSc has no Chebyshev-basis CG, so this is pipelined CG",
         parameters=(BASIS,),
         block_form=True,
+        plain="CBCG takes several steps of CG at once.",
     ),
 }

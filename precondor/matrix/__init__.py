@@ -1,1 +1,1 @@
-"""Private: file formats, the canonical CSR form, and what can be learnt from its entries."""
+"""Private: the canonical CSR form, and what can be learnt from its entries."""

@@ -1,7 +1,7 @@
 """The one table of preconditioners. The solver, command, service, labeller and tests all read it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from precondor.factor.analysis import Analysis
@@ -53,13 +53,21 @@ class Preconditioner:
     for_small_systems: bool = False  # which go straight to it
     compiles_by_matrix: bool = False  # its kernels depend on the nodes and elements that it finds
     threaded: bool = False  # its set-up is shared among threads
+    plain: str = field(kw_only=True)  # what it does, for someone who has never heard of it
     xabclib: bool = False  # one of Xabclib's six
 
 
 _NONZERO_SHIFT = "-pc_factor_shift_type nonzero"
 PRECONDITIONERS = {
     "none": Preconditioner(
-        none.set_up, "no preconditioner", (0, 1500), 0, "-pc_type none", methods=("gmres", "cg"), xabclib=True
+        none.set_up,
+        "no preconditioner",
+        (0, 1500),
+        0,
+        "-pc_type none",
+        methods=("gmres", "cg"),
+        xabclib=True,
+        plain="Uses the matrix as it is. Nothing to prepare, but it may take many steps.",
     ),
     "jacobi": Preconditioner(
         jacobi.set_up,
@@ -70,6 +78,7 @@ PRECONDITIONERS = {
         objection=objections.needs_nonzero_diagonal,
         methods=("gmres", "cg"),
         xabclib=True,
+        plain="Divides each equation by its diagonal entry. Very cheap, and enough for easy systems.",
     ),
     "gauss_seidel": Preconditioner(
         gauss_seidel.set_up,
@@ -80,6 +89,7 @@ PRECONDITIONERS = {
         objection=objections.needs_nonzero_diagonal,
         parameters=(gauss_seidel.WEIGHT,),
         xabclib=True,
+        plain="Sweeps down and up the equations, fixing one unknown at a time.",
     ),
     "ilu0_diagonal": Preconditioner(
         ilu0_diagonal.set_up,
@@ -90,6 +100,7 @@ PRECONDITIONERS = {
         "PETSc has no diagonal ILU, so this is ILU(0)",
         objection=objections.needs_stored_diagonal,
         xabclib=True,
+        plain="The cheapest rough elimination, which changes only the diagonal.",
     ),
     "ilu0": Preconditioner(
         ilu0.set_up,
@@ -100,6 +111,7 @@ PRECONDITIONERS = {
         objection=objections.needs_stored_diagonal,
         methods=("gmres", "cg", "bicgstab"),
         xabclib=True,
+        plain="A rough Gaussian elimination that keeps only the places where A has entries.",
     ),
     "ilut": Preconditioner(
         ilut.set_up,
@@ -112,6 +124,7 @@ PRECONDITIONERS = {
         symmetric=False,
         parameters=(ilut.FILL, ilut.THRESHOLD),
         xabclib=True,
+        plain="A rough Gaussian elimination that keeps the largest few entries of each row.",
     ),
     "amg_rs": Preconditioner(
         amg_rs.set_up,
@@ -124,6 +137,7 @@ PRECONDITIONERS = {
         parameters=(amg_rs.STRENGTH, multigrid.SWEEPS),
         compiles_by_matrix=True,
         threaded=True,
+        plain="Works on ever smaller copies of the problem, made by picking unknowns. Good for large diffusion.",
     ),
     "amg_sa": Preconditioner(
         amg_sa.set_up,
@@ -137,6 +151,7 @@ PRECONDITIONERS = {
         parameters=(amg_sa.STRENGTH, multigrid.SWEEPS),
         compiles_by_matrix=True,
         threaded=True,
+        plain="Works on ever smaller copies of the problem, made by merging unknowns. Good for large meshes.",
     ),
     "ilu_robust": Preconditioner(
         ilu_robust.set_up,
@@ -148,6 +163,7 @@ PRECONDITIONERS = {
         symmetric=False,
         parameters=(ilu_robust.FILL_FACTOR, ilu_robust.THRESHOLD),
         analyse=ilu_robust.analyse,
+        plain="Reorders and rescales the equations, then eliminates roughly. For awkward matrices.",
     ),
     "block_ilu0": Preconditioner(
         block_ilu0.set_up,
@@ -156,6 +172,7 @@ PRECONDITIONERS = {
         1,
         "-pc_type ilu -mat_type baij -mat_block_size {block_size}",
         objection=objections.needs_blocks,
+        plain="A rough elimination that treats the unknowns of one node together.",
     ),
     "schur": Preconditioner(
         schur.set_up,
@@ -170,6 +187,7 @@ PRECONDITIONERS = {
         symmetric=False,
         compiles_by_matrix=True,
         threaded=True,
+        plain="Handles constraints, such as pressure in a flow, apart from the other unknowns.",
     ),
     "lu": Preconditioner(
         lu.set_up,
@@ -182,6 +200,7 @@ PRECONDITIONERS = {
         threaded=True,
         analyse=lu.analyse,
         pivots_freely=True,
+        plain="Full Gaussian elimination with the safest pivots. The surest way, and it needs the most memory.",
     ),
     "lu_symmetric": Preconditioner(
         lu_symmetric.set_up,
@@ -194,6 +213,7 @@ PRECONDITIONERS = {
         threaded=True,
         analyse=lu_symmetric.analyse,
         for_small_systems=True,
+        plain="Full Gaussian elimination, in an order that keeps the work small.",
     ),
     "cholesky": Preconditioner(
         cholesky.set_up,
@@ -208,5 +228,6 @@ PRECONDITIONERS = {
         analyse=cholesky.analyse,
         halves_the_work=True,
         for_small_systems=True,
+        plain="Full elimination that uses the symmetry of A to halve the work.",
     ),
 }

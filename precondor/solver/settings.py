@@ -9,6 +9,7 @@ from pathlib import Path
 from precondor.checks import amount, whole_number
 from precondor.errors import InputError
 from precondor.preconditioners.candidates import candidate
+from precondor.saving import save_bytes
 
 FORMAT_VERSION = 1
 THREADS = "threads"
@@ -47,7 +48,7 @@ class Settings:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         record = {"format_version": FORMAT_VERSION, **dataclasses.asdict(self)}
-        Path(path).write_text(json.dumps(record, indent=2) + "\n")
+        save_bytes(path, f"{json.dumps(record, indent=2)}\n".encode())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Settings":

@@ -8,6 +8,7 @@ from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 
 from precondor.krylov.parameter import Parameter
+from precondor.saving import replacing
 from precondor.tuning.spline import Search
 
 
@@ -31,4 +32,5 @@ def plot_searches(searches: Mapping[str, tuple[Sequence[Parameter], Search]], de
             axes.set(title=title, xlabel=parameter.name, ylabel="ms", ylim=(0, 1.15 * axes.get_ylim()[1]))
             legend |= {artist.get_label(): artist for artist in axes.lines}
     figure.legend(handles=list(legend.values()), loc="outside lower center", ncols=4)
-    figure.savefig(path, dpi=100)
+    with replacing(path) as draft:
+        figure.savefig(draft, dpi=100)

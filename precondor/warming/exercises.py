@@ -16,10 +16,10 @@ from precondor.compiled.vectors import diagonal_operator
 from precondor.cost.budget import Budget
 from precondor.errors import Halt
 from precondor.factor.arrangement import still_strong, with_strong_diagonal
+from precondor.files.read import read_matrix
 from precondor.krylov.table import METHODS
 from precondor.least_squares.lstsq import lstsq
 from precondor.matrix.canonical import as_matrix
-from precondor.matrix.files import read_matrix
 from precondor.multigrid.blocks import UNROLLED
 from precondor.preconditioners.base import Setup
 from precondor.preconditioners.candidates import candidate

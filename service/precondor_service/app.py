@@ -18,14 +18,15 @@ from precondor.advisor.wire import DescriptorMessage, RecommendationMessage
 from precondor.errors import InputError
 from precondor.matrix.canonical import as_matrix
 from precondor.preconditioners.candidates import candidate_names
-from precondor_service import jobs, page
+from precondor_service import jobs, page, page_api
 from precondor_service.errors import REFUSALS, add_error_handlers, describe_faults
 from precondor_service.limits import Limits
 from precondor_service.monitoring import Monitoring
-from precondor_service.uploads import Upload, bounded, file_body, uploaded
+from precondor_service.shelf import Shelf
+from precondor_service.uploads import Gate, bounded, file_body, uploaded
 from precondor_service.workers import Workers
 
-_LARGEST_DESCRIPTOR = 1 << 20
+_LARGEST_DESCRIPTOR, _MOST_DESCRIPTORS = 1 << 20, 256
 _JSON = "application/json"
 
 
@@ -55,7 +56,7 @@ def _descriptor_body() -> dict[str, Any]:
     return {"requestBody": {"required": True, "content": {_JSON: {"schema": schema, "example": example}}}}
 
 
-Files = Annotated[Upload, Depends(uploaded, scope="function")]
+Files = Annotated[jobs.Upload, Depends(uploaded, scope="function")]
 Candidates = Annotated[tuple[str, ...], Depends(_candidates)]
 Solves = Annotated[int, Query(ge=1, le=10**9, description="How many right-hand sides are to come")]
 Credentials = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
@@ -65,17 +66,20 @@ def create_app(model: str | None, limits: Limits, token: str | None = None) -> F
     # Once it is named, the model is asked about small systems too, so a solve starts with what was recommended.
     model = model or precondor_models.DEFAULT
     settings, workers, registry = load_model(model).settings, Workers(limits), CollectorRegistry()
+    descriptor_gate = Gate(_MOST_DESCRIPTORS)
 
     @contextlib.asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         await workers.start(model)
-        yield
+        async with Shelf.opened(limits) as app.state.shelf:
+            yield
 
     async def authorise(credentials: Credentials) -> None:
         if not (credentials and token and secrets.compare_digest(credentials.credentials.encode(), token.encode())):
             raise HTTPException(401, "This service needs its bearer token.", {"WWW-Authenticate": "Bearer"})
 
-    api = APIRouter(dependencies=[Depends(authorise)] if token else [], responses=REFUSALS)
+    guards = [Depends(authorise)] if token else []
+    api = APIRouter(dependencies=guards, responses=REFUSALS)
 
     @api.post("/v1/recommend", openapi_extra=file_body(), response_model=RecommendationMessage)
     async def recommend(request: Request, candidates: Candidates, files: Files, solves: Solves = 1) -> Response:
@@ -86,10 +90,10 @@ def create_app(model: str | None, limits: Limits, token: str | None = None) -> F
     @api.post("/v1/recommend/descriptor", openapi_extra=_descriptor_body(), response_model=RecommendationMessage)
     async def recommend_from_descriptor(request: Request, candidates: Candidates, solves: Solves = 1) -> Response:
         """Ranks the candidates for a matrix that stays with its owner."""
+        with descriptor_gate.admission():
+            body = await bounded(request, _LARGEST_DESCRIPTOR).body()
         try:
-            message = DescriptorMessage.model_validate_json(
-                await bounded(request, _LARGEST_DESCRIPTOR).body(), strict=True
-            )
+            message = DescriptorMessage.model_validate_json(body, strict=True)
         except ValidationError as error:
             raise InputError(f"Not a descriptor: {describe_faults(error.errors())}") from None
         return Response(
@@ -108,7 +112,7 @@ def create_app(model: str | None, limits: Limits, token: str | None = None) -> F
         """Solves for `rhs`, else the file's own b, else A times ones. Not converging is a 200 with its status."""
         options = {"candidates": candidates, "preconditioner": _unescaped(preconditioner), "rtol": rtol, "model": model}
         options["error_limit"] = error_limit
-        return Response(await workers.run(request, jobs.solve, *files, limits, options), media_type=_JSON)
+        return Response(await workers.run(request, jobs.solve, files, limits, options), media_type=_JSON)
 
     @api.post(
         "/v1/image", openapi_extra=file_body(), response_class=Response, responses={200: {"content": {"image/png": {}}}}
@@ -117,24 +121,29 @@ def create_app(model: str | None, limits: Limits, token: str | None = None) -> F
         """The feature image of an uploaded matrix, or its sparsity pattern, as a PNG."""
         return Response(await workers.run(request, jobs.image, files.matrix, limits, view), media_type="image/png")
 
+    @api.head("/v1/model", include_in_schema=False)
     @api.get("/v1/model")
     async def model_card() -> ModelMessage:
         """The model that answers, and the descriptor version that it wants."""
         return ModelMessage.model_validate(settings)
 
+    @api.head("/metrics", include_in_schema=False)
     @api.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
     async def metrics() -> Response:
         return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
 
     app = FastAPI(title="Precondor", version=precondor.__version__, docs_url=None, redoc_url=None, lifespan=lifespan)
-    app.state.limits, app.state.workers = limits, workers
+    app.state.limits, app.state.workers, app.state.model = limits, workers, model
+    app.state.gate = Gate(limits.workers + limits.queue)
 
+    @app.head("/healthz", include_in_schema=False)
     @app.get("/healthz")
     async def health() -> dict[str, str]:
         return {"status": "ok"}
 
     app.include_router(api)
     app.include_router(page.router)
+    app.include_router(page_api.router, dependencies=guards)
     app.add_middleware(Monitoring, registry=registry, at_work=lambda: workers.requests)
     add_error_handlers(app)
     return app

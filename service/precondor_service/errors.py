@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
-from typing import Any
+from typing import Any, Self
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
@@ -12,11 +12,26 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from precondor.errors import InputError, TooLargeError
+from precondor.files.doubts import AmbiguousError, Doubt
+
+
+class Question(BaseModel):
+    """What a file leaves open. `option` is a parameter of the query, and `choices` its values with their meanings."""
+
+    cause: str
+    option: str
+    choices: list[tuple[str, str]]
+
+    @classmethod
+    def of(cls, doubt: Doubt) -> Self:
+        choices = [(str(value), meaning) for value, meaning in doubt.choices.items()]
+        return cls(cause=doubt.cause, option=doubt.option, choices=choices)
 
 
 class Problem(BaseModel):
     code: str
     message: str
+    question: Question | None = None
 
 
 class ErrorMessage(BaseModel):
@@ -29,9 +44,11 @@ REFUSALS: dict[int | str, dict[str, Any]] = {
 _CODES = {413: "too_large", 422: "bad_input"}
 
 
-def refusal(status: int, message: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
-    problem = Problem(code=_CODES.get(status, HTTPStatus(status).name.lower()), message=message)
-    return JSONResponse(ErrorMessage(error=problem).model_dump(), status, headers)
+def refusal(
+    status: int, message: str, headers: Mapping[str, str] | None = None, question: Question | None = None
+) -> JSONResponse:
+    problem = Problem(code=_CODES.get(status, HTTPStatus(status).name.lower()), message=message, question=question)
+    return JSONResponse(ErrorMessage(error=problem).model_dump(exclude_none=True), status, headers)
 
 
 def describe_faults(faults: Sequence[Mapping[str, Any]]) -> str:
@@ -41,7 +58,8 @@ def describe_faults(faults: Sequence[Mapping[str, Any]]) -> str:
 def add_error_handlers(app: FastAPI) -> None:
     @app.exception_handler(InputError)
     async def bad_input(request: Request, error: InputError) -> JSONResponse:
-        return refusal(413 if isinstance(error, TooLargeError) else 422, str(error))
+        question = Question.of(error.doubt) if isinstance(error, AmbiguousError) else None
+        return refusal(413 if isinstance(error, TooLargeError) else 422, str(error), question=question)
 
     @app.exception_handler(RequestValidationError)
     async def bad_request(request: Request, error: RequestValidationError) -> JSONResponse:

@@ -5,7 +5,7 @@ import signal
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -16,14 +16,36 @@ from precondor.advisor.image import as_png, feature_image
 from precondor.advisor.model import load_model
 from precondor.advisor.ranking import rank
 from precondor.advisor.wire import RecommendationMessage
-from precondor.errors import InputError, PrecondorWarning, TooLargeError
-from precondor.matrix.canonical import as_matrix
-from precondor.matrix.files import dense_rhs, read_file
+from precondor.errors import PrecondorWarning, TooLargeError
+from precondor.files.doubts import Doubt
+from precondor.files.read import Side, read_file, read_rhs
+from precondor.files.request import Hints, Request
+from precondor.files.stored import Stored
+from precondor.files.streams import naming
+from precondor.matrix.canonical import Matrix, as_matrix
+from precondor.solver.solution import Solution
 from precondor.solver.solve import solve as solve_system
 from precondor.solver.wire import SolutionMessage
 from precondor_service.limits import Limits
 
 _PATTERN_SIDE = 512
+_MADE_UP = "No right-hand side came, so b is A times a vector of ones."
+
+
+class File(NamedTuple):
+    path: Path
+    hints: Hints
+
+
+class Upload(NamedTuple):
+    matrix: File
+    rhs: File | None
+
+
+class Solved(NamedTuple):
+    solution: Solution
+    made_up_rhs: bool
+    doubts: tuple[Doubt, ...]
 
 
 class SolutionWithVector(SolutionMessage):
@@ -32,6 +54,7 @@ class SolutionWithVector(SolutionMessage):
     x: list[float] | list[list[float]]
     x_imag: list[float] | list[list[float]] | None
     history: list[float | None]
+    made_up_rhs: bool
 
 
 def guarded(job: Callable[..., bytes], *arguments: Any) -> bytes:
@@ -60,52 +83,52 @@ def advice(described: Descriptor, candidates: tuple[str, ...], solves: int, mode
     return message
 
 
-def _read(path: Path, limits: Limits, with_rhs: bool = False) -> tuple[Any, Any, list[str]]:
-    """Also returns the reader's warnings, which belong to the client."""
-    with path.open("rb") as file, warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", PrecondorWarning)
-        try:
-            A, b = read_file(file, limits.file, with_rhs=with_rhs)
-        except InputError as error:
-            raise type(error)(f"{path.name}: {error}") from None
-    return A, b, [str(each.message) for each in caught if each.category is PrecondorWarning]
+def stored_in(file: File, limits: Limits, with_rhs: bool = False) -> Stored:
+    with naming("matrix"), file.path.open("rb") as content:
+        return read_file(content, Request(limits.file, file.hints, with_rhs))
 
 
-def recommend(path: Path, limits: Limits, candidates: tuple[str, ...], solves: int, model: str | None) -> bytes:
-    A, _, notes = _read(path, limits)
-    message = advice(describe(as_matrix(A)), candidates, solves, model)
-    message.reasons += notes
+def side_in(file: File, matrix: Stored, limits: Limits) -> Side:
+    with naming("rhs"), file.path.open("rb") as content:
+        return read_rhs(content, matrix, Request(limits.file, file.hints))
+
+
+def recommend(file: File, limits: Limits, candidates: tuple[str, ...], solves: int, model: str | None) -> bytes:
+    stored = stored_in(file, limits)
+    message = advice(describe(as_matrix(stored.A)), candidates, solves, model)
+    message.reasons += [f"matrix: {doubt}" for doubt in stored.doubts]
     return message.model_dump_json().encode()
 
 
-def solve(path: Path, rhs: Path | None, limits: Limits, options: dict[str, Any]) -> bytes:
-    A, b, notes = _read(path, limits, with_rhs=rhs is None)
-    if rhs:
-        b = dense_rhs(_read(rhs, limits)[0], A.shape[0], limits.solve_bytes // 200)
-    elif b is None:
-        b, notes = (A @ np.ones(A.shape[1]), [*notes, "No right-hand side came, so b is A times a vector of ones."])
+def solved(files: Upload, limits: Limits, options: dict[str, Any]) -> Solved:
+    stored = stored_in(files.matrix, limits, with_rhs=files.rhs is None)
+    A, (b, doubts) = stored.A, side_in(files.rhs, stored, limits) if files.rhs else (stored.b, ())
     with warnings.catch_warnings(action="ignore", category=PrecondorWarning):  # the solution's message repeats them
         solution = solve_system(
-            A, b, time_limit=limits.solve_seconds, memory_limit=limits.solve_bytes, threads=1, service="",
-            raise_on_failure=False, **options,
+            A, A @ np.ones(A.shape[1]) if b is None else b, time_limit=limits.solve_seconds,
+            memory_limit=limits.solve_bytes, threads=1, service="", raise_on_failure=False, **options,
         )  # fmt: skip
+    return Solved(solution, b is None, stored.doubts + doubts)
+
+
+def solve(files: Upload, limits: Limits, options: dict[str, Any]) -> bytes:
+    solution, made_up, doubts = solved(files, limits, options)
     summary = SolutionMessage.model_validate(solution)
-    summary.message = " ".join([summary.message, *notes])
+    summary.message = " ".join([summary.message, *(f"Beware: {doubt}" for doubt in doubts), *[_MADE_UP] * made_up])
     if summary.recommendation:
         summary.recommendation.source = "service"
     x, history = solution.x, solution.history.tolist()
     x_imag = x.imag.tolist() if np.iscomplexobj(x) else None
-    return (
-        SolutionWithVector(**dict(summary), x=x.real.tolist(), x_imag=x_imag, history=history)
-        .model_dump_json()
-        .encode()
-    )
+    answer = SolutionWithVector(**dict(summary), x=x.real.tolist(), x_imag=x_imag, history=history, made_up_rhs=made_up)
+    return answer.model_dump_json().encode()
 
 
-def image(path: Path, limits: Limits, view: str) -> bytes:
-    matrix = as_matrix(_read(path, limits)[0])
-    if view == "features":
-        return as_png(feature_image(matrix))
+def image(file: File, limits: Limits, view: str) -> bytes:
+    matrix = as_matrix(stored_in(file, limits).A)
+    return as_png(feature_image(matrix)) if view == "features" else pattern_png(matrix)
+
+
+def pattern_png(matrix: Matrix) -> bytes:
     side, entries, file = min(matrix.n, _PATTERN_SIDE), matrix.csr.tocoo(), io.BytesIO()
     pixels = np.full((side, side), 255, np.uint8)
     pixels[tuple(index.astype(np.int64) * side // matrix.n for index in entries.coords)] = 0

@@ -9,7 +9,9 @@ from datetime import UTC, datetime
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-_METHODS = ("GET", "HEAD", "POST")
+_METHODS = ("GET", "HEAD", "POST", "DELETE")
+# From a health check to a solve that is stopped.
+_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300)
 
 
 def log(**fields: object) -> None:
@@ -26,7 +28,9 @@ class Monitoring:
         self._count = Counter(
             "precondor_requests", "Requests answered", ["route", "method", "status"], registry=registry
         )
-        self._seconds = Histogram("precondor_request_seconds", "Time to answer", ["route"], registry=registry)
+        self._seconds = Histogram(
+            "precondor_request_seconds", "Time to answer", ["route"], registry=registry, buckets=_BUCKETS
+        )
         Gauge("precondor_jobs", "Requests with a worker or waiting for one", registry=registry).set_function(at_work)
         ProcessCollector(registry=registry)
 

@@ -1,26 +1,42 @@
 """Takes files from a request: the multipart fields `matrix` and `rhs`, or else the raw body."""
 
+import contextlib
 import shutil
 import tempfile
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Annotated, Any, Literal
 
 import anyio
 import anyio.to_thread
-from fastapi import HTTPException, Request
+from fastapi import Depends, HTTPException, Query, Request
 from starlette.datastructures import UploadFile
 from starlette.types import Message
 
 from precondor.errors import InputError, TooLargeError
+from precondor.files.request import Hints
+from precondor_service.jobs import File, Upload
 
 _EXAMPLE = "%%MatrixMarket matrix coordinate real general\n2 2 3\n1 1 4\n1 2 -1\n2 2 3\n"
+_SLOWEST_BYTES_A_SECOND = 1000  # on average, or a trickle could hold its place in the queue for ever
 _FILE = {"type": "string", "format": "binary"}
 
 
-class Upload(NamedTuple):
-    matrix: Path
-    rhs: Path | None
+class Gate:
+    """Bounds the requests that are under way, from the first byte of the upload to the answer."""
+
+    def __init__(self, capacity: int) -> None:
+        self._room = capacity
+
+    @contextlib.contextmanager
+    def admission(self) -> Iterator[None]:
+        if self._room <= 0:
+            raise HTTPException(503, "All workers are busy, and the queue is full.", {"Retry-After": "2"})
+        self._room -= 1
+        try:
+            yield
+        finally:
+            self._room += 1
 
 
 def file_body(*optional: str) -> dict[str, Any]:
@@ -39,14 +55,17 @@ def bounded(request: Request, limit: int) -> Request:
     if int(request.headers.get("content-length", 0)) > limit:
         raise TooLargeError(too_large)
     received, patience = 0, request.app.state.limits.stall_seconds
+    began = anyio.current_time()
 
     async def receive() -> Message:
         nonlocal received
+        lag = max(anyio.current_time() - began - received / _SLOWEST_BYTES_A_SECOND, 0)
         try:
-            with anyio.fail_after(patience):
+            with anyio.fail_after(patience - lag):
                 message = await request.receive()
         except TimeoutError:
-            raise HTTPException(408, f"Nothing arrived for {patience:g} seconds.", {"Connection": "close"}) from None
+            cause = f"The upload stalled, or fell behind a kilobyte a second, for {patience:g} seconds."
+            raise HTTPException(408, cause, {"Connection": "close"}) from None
         received += len(message.get("body", b""))
         if received > limit:
             raise TooLargeError(too_large)
@@ -55,11 +74,22 @@ def bounded(request: Request, limit: int) -> Request:
     return Request(request.scope, receive)
 
 
-async def uploaded(request: Request) -> AsyncIterator[Upload]:
+async def hints(
+    name: Annotated[str | None, Query(description="The matrix, in a file that holds several")] = None,
+    layout: Annotated[Literal["sparse", "dense"] | None, Query(description="An entry a line, or a row")] = None,
+    index_base: Annotated[int | None, Query(ge=0, le=1)] = None,
+    symmetry: Annotated[
+        Literal["symmetric", "hermitian", "general"] | None, Query(description="Of one triangle")
+    ] = None,
+    decimal: Literal[".", ","] | None = None,
+) -> Hints:
+    return Hints(name, layout, index_base, symmetry, decimal)
+
+
+async def uploaded(request: Request, given: Annotated[Hints, Depends(hints)]) -> AsyncIterator[Upload]:
     """Files that a worker can open, and that are gone when the request ends."""
-    request.app.state.workers.require_room()
     request = bounded(request, request.app.state.limits.upload_bytes)
-    with tempfile.TemporaryDirectory(prefix="precondor-") as folder:
+    with request.app.state.gate.admission(), tempfile.TemporaryDirectory(prefix="precondor-") as folder:
         matrix, rhs = Path(folder, "matrix"), Path(folder, "rhs")
         if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
             async with request.form(max_files=4, max_fields=4) as form:
@@ -72,11 +102,15 @@ async def uploaded(request: Request) -> AsyncIterator[Upload]:
                     elif field is not None:
                         path.write_text(field, "utf-8", errors="replace")
         else:
-            async with await anyio.open_file(matrix, "wb") as file:
-                async for piece in request.stream():
-                    await file.write(piece)
+            await save_body(request, matrix)
         # A browser sends an empty field for a file that was not chosen.
-        yield Upload(matrix, rhs if rhs.exists() and rhs.stat().st_size else None)
+        yield Upload(File(matrix, given), File(rhs, given) if rhs.exists() and rhs.stat().st_size else None)
+
+
+async def save_body(request: Request, path: Path) -> None:
+    async with await anyio.open_file(path, "wb") as file:
+        async for piece in request.stream():
+            await file.write(piece)
 
 
 def _save(source: IO[bytes], path: Path) -> None:

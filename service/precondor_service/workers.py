@@ -20,17 +20,12 @@ class Workers:
         self._limits, self._limiter = limits, anyio.CapacityLimiter(limits.workers)
         self.requests = 0
 
-    def require_room(self) -> None:
-        if self.requests >= self._limits.workers + self._limits.queue:
-            raise HTTPException(503, "All workers are busy, and the queue is full.", {"Retry-After": "2"})
-
     async def start(self, model: str | None) -> None:
         async with anyio.create_task_group() as group:
             for _ in range(self._limits.workers):
                 group.start_soon(anyio.to_process.run_sync, jobs.warm_up, model)
 
     async def run(self, request: Request, job: Callable[..., bytes], *arguments: Any) -> bytes:
-        self.require_room()
         self.requests += 1
         outcome: bytes | Exception = ClientDisconnect()
         try:

@@ -1,6 +1,5 @@
 """Fields in NumPy's files."""
 
-import io
 import zipfile
 import zlib
 from pathlib import Path
@@ -10,6 +9,7 @@ import numpy as np
 
 from precondor.compiled.jit import Array
 from precondor.errors import InputError
+from precondor.saving import replacing
 from precondor_stencil.equation import PhaseField
 
 FORMAT_VERSION = 1
@@ -39,6 +39,5 @@ def constants(arrays: dict[str, Array], **given: float | None) -> PhaseField:
 
 def write_arrays(path: Path, field: PhaseField, **arrays: Any) -> None:
     known = {name: value for name, value in vars(field).items() if value is not None}
-    content = io.BytesIO()
-    np.savez(content, format_version=FORMAT_VERSION, **known, **arrays)
-    path.write_bytes(content.getbuffer())
+    with replacing(path) as draft, draft.open("wb") as file:
+        np.savez(file, format_version=FORMAT_VERSION, **known, **arrays)

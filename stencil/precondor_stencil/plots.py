@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from precondor.compiled.jit import Array
+from precondor.saving import replacing
 from precondor_stencil.assimilation import Fit
 from precondor_stencil.performance import RefinedModel, published_bounds
 from precondor_stencil.timing import Bench, Setting
@@ -27,7 +28,8 @@ def plot_fields(fields: Array, times: Array, path: Path) -> None:
     panels = figure.subplots(1, len(shown), squeeze=False)[0]
     images = [_draw(axes, fields[k], f"t = {times[k]:g}") for axes, k in zip(panels, shown, strict=True)]
     figure.colorbar(images[0], ax=list(panels), label="φ")
-    figure.savefig(path, dpi=100)
+    with replacing(path) as draft:
+        figure.savefig(draft, dpi=100)
 
 
 def plot_fit(fit: Fit, observed: Array, fitted: Array, time: float, path: Path) -> None:
@@ -43,7 +45,8 @@ def plot_fit(fit: Fit, observed: Array, fitted: Array, time: float, path: Path) 
     misfit.set(title=f"misfit {fit.misfit:.3g}", xlabel="iteration")
     m.plot(fit.history[:, 1])
     m.set(title=f"m = {fit.m:.5f}", xlabel="iteration")
-    figure.savefig(path, dpi=100)
+    with replacing(path) as draft:
+        figure.savefig(draft, dpi=100)
 
 
 def plot_models(bench: Bench, model: RefinedModel, measured: Mapping[Setting, float], path: Path) -> None:
@@ -59,4 +62,5 @@ def plot_models(bench: Bench, model: RefinedModel, measured: Mapping[Setting, fl
         axes.set(title=f"threads: {threads}", xlabel="settings, in the refined model's order", ylabel="ms")
     axes.set_ylim(0)
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=4)
-    figure.savefig(path, dpi=100)
+    with replacing(path) as draft:
+        figure.savefig(draft, dpi=100)

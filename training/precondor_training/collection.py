@@ -3,16 +3,15 @@
 import csv
 import glob
 import hashlib
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from precondor.errors import InputError
+from precondor.files.names import MATRIX_SUFFIX
 
 GENERATED = "generated_"  # begins the name of a generator's folder, and so of its family
-_SUFFIX = re.compile(r"(\.(mtx|mm|tar|npz|mat|petsc|rb|hb|[rcpi][usrhz]a)(\.(gz|bz2|xz))?|\.tgz)$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -21,7 +20,7 @@ class MatrixFile:
 
     @property
     def stem(self) -> str:
-        return _SUFFIX.sub("", self.path.name)
+        return MATRIX_SUFFIX.sub("", self.path.name)
 
     @property
     def name(self) -> str:
@@ -47,7 +46,7 @@ def find_files(paths: Iterable[Path]) -> list[MatrixFile]:
         for path in [given] if given.exists() else sorted(map(Path, glob.glob(str(given)))) or [given]:  # noqa: PTH207
             if not path.is_dir():
                 found.append(path)
-            elif inside := sorted(p for p in path.rglob("[!.]*") if _SUFFIX.search(p.name) and p.is_file()):
+            elif inside := sorted(p for p in path.rglob("[!.]*") if MATRIX_SUFFIX.search(p.name) and p.is_file()):
                 found += inside
             else:
                 raise InputError(f"{path} holds no matrix files.")

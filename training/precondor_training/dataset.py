@@ -14,8 +14,8 @@ from precondor.advisor.forecast import prior, product_seconds
 from precondor.advisor.model import network_inputs
 from precondor.compiled.jit import Array
 from precondor.errors import InputError, Status
+from precondor.files.read import read_matrix
 from precondor.matrix.canonical import as_matrix
-from precondor.matrix.files import read_matrix
 from precondor.preconditioners.candidates import CANDIDATES, XABCLIB, candidate
 from precondor_training.collection import GENERATED, MatrixFile
 from precondor_training.labelling.table import Label, read_labels

@@ -7,6 +7,7 @@ import gzip
 import logging
 import os
 import re
+import shutil
 import sqlite3
 import tempfile
 import time
@@ -16,15 +17,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from unittest import mock
+from urllib.parse import urlsplit
 
 import pooch
 import requests
+from urllib3.exceptions import InvalidHeader
+from urllib3.util import Retry
 
+from precondor.checks import needs_no_proxy
 from precondor.errors import InputError
+from precondor.saving import replacing
 
 SITE = "https://sparse.tamu.edu"
 _SAFE_NAME = re.compile(r"\w[\w.+-]*")
-_TIMEOUT_SECONDS = 30
+_TIMEOUT_SECONDS, _LONGEST_WAIT_SECONDS = 30, 300
+_TAR_END = bytes(1024)
 
 
 class DownloadError(Exception):
@@ -93,10 +100,17 @@ def _fetch(url: str, path: Path, check: Callable[[Path], None], retries: int, pr
     """pooch writes to a temporary name, and renames only once `check` has passed."""
     if not url.startswith(("http://", "https://")):
         raise InputError("The mirror's address must begin with http:// or https://.")
-    transfer = pooch.HTTPDownloader(progressbar=progress, timeout=_TIMEOUT_SECONDS, chunk_size=1 << 16)
+    transfer = pooch.HTTPDownloader(
+        progressbar=progress,
+        chunk_size=1 << 16,
+        timeout=_TIMEOUT_SECONDS,
+        headers={"Accept-Encoding": "identity"},
+        proxies={"no_proxy": urlsplit(url).hostname} if needs_no_proxy(url) else None,
+    )
 
     def transfer_and_check(url: str, temporary: str, owner: Any) -> None:
         transfer(url, temporary, owner)
+        _compress_again(Path(temporary))
         check(Path(temporary))
 
     pooch.get_logger().setLevel(logging.WARNING)
@@ -108,9 +122,30 @@ def _fetch(url: str, path: Path, check: Callable[[Path], None], retries: int, pr
         except (requests.RequestException, DownloadError) as error:
             response = getattr(error, "response", None)
             final = response is not None and response.status_code < 500 and response.status_code != 429
-            if final or attempt == retries:
-                raise DownloadError(f"{url}: {_cause(error)}") from error
-            time.sleep(0.25 * 2**attempt)
+            asked = _asked_wait(response)
+            if final or attempt == retries or asked > _LONGEST_WAIT_SECONDS:
+                advice = f" It asks to be left alone for {asked:,.0f} seconds." if asked else ""
+                raise DownloadError(f"{url}: {_cause(error)}{advice}") from error
+            time.sleep(max(0.25 * 2**attempt, asked))
+
+
+def _asked_wait(response: requests.Response | None) -> float:
+    try:
+        return 0.0 if response is None else Retry().parse_retry_after(response.headers["Retry-After"])
+    except (KeyError, InvalidHeader):
+        return 0.0
+
+
+def _compress_again(path: Path) -> None:
+    """Some servers label a .tar.gz as a tar with Content-Encoding: gzip, and so it arrives decompressed."""
+    with path.open("rb") as plain:
+        if plain.read(262)[257:] != b"ustar":
+            return
+        plain.seek(max(path.stat().st_size - len(_TAR_END), 0))
+        if plain.read() != _TAR_END:
+            raise DownloadError("the transfer was cut off.")
+    with replacing(path) as draft, path.open("rb") as plain, gzip.open(draft, "wb") as packed:
+        shutil.copyfileobj(plain, packed)
 
 
 def _cause(error: Exception) -> str:
@@ -118,6 +153,8 @@ def _cause(error: Exception) -> str:
         return f"the server answered {error.response.status_code} {error.response.reason}."
     if isinstance(error, requests.exceptions.ChunkedEncodingError):
         return "the transfer was cut off."
+    if isinstance(error, requests.exceptions.ContentDecodingError):
+        return "the reply is not encoded as the server says."
     if isinstance(error, requests.ConnectionError | requests.Timeout):
         return "the server cannot be reached, or stopped answering."
     return str(error)

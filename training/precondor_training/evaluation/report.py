@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from precondor.saving import replacing, save_bytes
 from precondor_training.dataset import ALL, SIX, Dataset
 from precondor_training.evaluation.protocols import Result
 from precondor_training.evaluation.scores import MEASURES, WORST_SLOWDOWN
@@ -81,13 +82,14 @@ def _calibration(result: Result) -> list[str]:
 
 def write_report(data: Dataset, results: list[Result], command: str, folder: Path) -> None:
     text = markdown(data, results, command) + "\n![Slowdown profiles and confusion tables](plots.png)\n"
-    (folder / "report.md").write_text(text, "utf-8")
+    save_bytes(folder / "report.md", text.encode())
     sections = _sections([each for each in results if each.group == "real"] or results)
     figure = Figure(figsize=(12, 4.4 * len(sections)), layout="constrained")
     for (title, section), axes in zip(sections.items(), figure.subplots(len(sections), 2, squeeze=False), strict=True):
         _plot_profiles(axes[0], title, section)
         _plot_confusion(axes[1], list(section.values())[-1][0])
-    figure.savefig(folder / "plots.png", dpi=70)
+    with replacing(folder / "plots.png") as draft:
+        figure.savefig(draft, dpi=70)
 
 
 def _table(header: list[str], rows: list[list[str]]) -> list[str]:

@@ -17,8 +17,8 @@ from typing import Any, NamedTuple
 from precondor.compiled.jit import Array
 from precondor.cost import clock
 from precondor.errors import InputError
+from precondor.files.read import read_system
 from precondor.matrix.canonical import Matrix, as_matrix, times_power_of_two
-from precondor.matrix.files import read_system
 from precondor_training.labelling.table import Timing
 from precondor_training.labelling.timing import likely_order, time_candidate
 from precondor_training.sides import PRODUCT, Side, sides_of

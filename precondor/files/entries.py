@@ -11,6 +11,7 @@ import numpy as np
 
 from precondor.compiled.jit import Array, kernel, sparse_kernel, unsigned
 from precondor.errors import InputError
+from precondor.files.text import count_lines
 
 _NEWLINE, _SPACE, _TAB, _PERCENT, _PLUS, _MINUS, _POINT, _ZERO, _NINE, _E, _D = b"\n \t%+-.09ed"
 _LOWER_CASE = 0x20
@@ -24,10 +25,6 @@ class Entries(NamedTuple):
     lines: Array
     indices: Array
     values: Array
-
-
-def count_lines(text: bytes) -> int:
-    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == _NEWLINE))  # ten times as fast as text.count
 
 
 def read_entries(text: bytes, first_line: int | Array, indices: int, values: int, integer: bool) -> Entries:

@@ -3,21 +3,27 @@
 import io
 import itertools
 import re
-from collections.abc import Iterator
-from typing import IO, Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
 from precondor.compiled.jit import Array
-from precondor.errors import InputError, TooLargeError
-from precondor.matrix.canonical import MAX_INDEX
-from precondor.matrix.entries import read_entries
-from precondor.matrix.stored import FileLimits, as_stored, check_shape
-from precondor.matrix.text import mirrored, read_line
+from precondor.errors import InputError
+from precondor.files.entries import read_entries
+from precondor.files.request import Request
+from precondor.files.stored import Stored, as_stored, from_entries
+from precondor.files.streams import naming
+from precondor.files.text import Chunk
+from precondor.files.triangles import mirrored
 
 _SIGNATURE = re.compile(rb"[\r\n]\s*[rcpiq][usrhz][ae][ \t]+\d[\d \t]*[\r\n]\s*\(", re.IGNORECASE)
-_FORMAT = re.compile(r"\((?:([+-]?\d)P,?)?(\d{0,3})\(?(?:([+-]?\d)P,?)?([IEDFG])S?(\d{1,3})(?:\.(\d+)(?:E\d)?)?\)?\)")
+_FORMAT = re.compile(
+    r"\((?:(?P<outer>[+-]?\d)P,?)?(?:(?P<margin>\d{1,2})X,)?(?P<count>\d{0,3})\(?(?:(?P<inner>[+-]?\d)P,?)?"
+    r"(?:(?P<before>\d{1,2})X,)?(?:(?P<late>[+-]?\d)P,?)?(?P<letter>E[SN]|[IEDFG]S?)(?P<width>\d{1,3})"
+    r"(?:\.(?P<decimals>\d+)(?:E\d)?)?(?:,(?P<after>\d{1,2})X)?\)?\)"
+)
+_NO_LETTER = re.compile(r"(\.\d*)(?=[+-]\d+$)", re.MULTILINE)  # Fortran reads 4.0+00 as 4.0E+00
 _BLANK_SIGN = re.compile(r"(?<=[EDed]) (?=\d)")  # old Fortran's way to write a positive exponent
 _SYMMETRIES = {"s": "symmetric", "z": "skew-symmetric", "h": "hermitian"}
 _LINES_AT_ONCE = 50_000
@@ -30,16 +36,15 @@ class _Format(NamedTuple):
     integer: bool
     decimals: int
     scale: int
+    margin: int  # blanks at the start of a line
 
 
 def is_harwell_boeing(head: bytes) -> bool:
     return bool(_SIGNATURE.search(head[:1000])) and b"%matrixmarket" not in head[:100].lower()
 
 
-def read_harwell_boeing(stream: IO[bytes], limits: FileLimits) -> tuple[Any, Any]:
-    text = io.TextIOWrapper(stream, encoding="utf-8-sig", errors="replace")
-    numbered = ((number, read_line(text, number)) for number in itertools.count(1))
-    lines = (pair for pair in itertools.takewhile(lambda pair: pair[1], numbered) if pair[1].strip())
+def read_harwell_boeing(chunks: Iterable[Chunk], request: Request) -> Stored:
+    lines, limits = _filled_lines(chunks), request.limits
     header: list[tuple[int, str]] = []
     while not (header and header[-1][1].lstrip().startswith("(") and len(header) >= 3):
         header.append(_next(lines, "its header"))
@@ -50,9 +55,8 @@ def read_harwell_boeing(stream: IO[bytes], limits: FileLimits) -> tuple[Any, Any
     rows, columns, entries = _integers(kind_line, "".join(rest), 3)[:3]
     if not re.fullmatch("[rcpi][usrhz]a", kind):
         raise InputError(f"line {kind_line}: the type {kind[:9]!r} is not an assembled matrix with its own values.")
-    check_shape((rows, columns), limits)
-    if entries > MAX_INDEX:
-        raise TooLargeError(f"line {kind_line}: {entries:,} entries pass the limit of {MAX_INDEX:,}.")
+    with naming(f"line {kind_line}"):
+        limits.check_shape((rows, columns), entries)
     if kind[1] in _SYMMETRIES and rows != columns:
         raise InputError(f"line {kind_line}: a {_SYMMETRIES[kind[1]]} matrix must be square, not {rows} x {columns}.")
     formats = _formats(format_line, formats_text, 2 + (kind[0] != "p"))
@@ -61,21 +65,42 @@ def read_harwell_boeing(stream: IO[bytes], limits: FileLimits) -> tuple[Any, Any
     row_of, column_of, values, at = _read_columns(lines, formats, (rows, columns), entries, kind[0])
     if kind[1] in _SYMMETRIES:
         row_of, column_of, values = mirrored(_SYMMETRIES[kind[1]], at, row_of, column_of, values)
-    A = as_stored(sp.coo_array((values, (row_of, column_of)), shape=(rows, columns)), limits)
+    A = from_entries(values, row_of, column_of, (rows, columns), limits)
     if rhs_header is None:
         if (extra := next(lines, None)) and extra[1].strip("\x1a \n"):
             raise InputError(f"line {extra[0]}: more entries than the {entries:,} that line {kind_line} declares.")
-        return A, None
+        return Stored(A)
     storage, *rest = rhs_header[1].lower().split(None, 1)
     count, stored = [*_integers(rhs_header[0], "".join(rest), 1), 0][:2]
-    check_shape((rows, count), limits)
+    limits.check_shape((rows, count), stored)
     if storage.startswith("f"):
-        values = _read_values(lines, formats[-1], rows * count, kind[0] == "c")[0]
-        return A, as_stored(values.reshape(count, rows).T, limits)
+        limits.check_dense((rows, count))
+        return Stored(A, as_stored(_read_full_sides(lines, formats[-1], (rows, count), kind[0] == "c"), limits))
     row_of, column_of, values, _ = _read_columns(
         lines, [*formats[:2], formats[-1]], (rows, count), stored, kind[0].replace("p", "r")
     )
-    return A, as_stored(sp.coo_array((values, (row_of, column_of)), shape=(rows, count)), limits)
+    return Stored(A, from_entries(values, row_of, column_of, (rows, count), limits))
+
+
+def _filled_lines(chunks: Iterable[Chunk]) -> Lines:
+    for first_line, text in chunks:
+        if not text.isspace():
+            yield from (pair for pair in enumerate(io.StringIO(text.decode()), first_line) if pair[1].strip())
+
+
+def _read_full_sides(lines: Lines, layout: _Format, shape: tuple[int, int], is_complex: bool) -> Array:
+    """Some writers run the columns together, and others begin each on a new line, after a short one."""
+    (rows, count), parts = shape, 1 + is_complex
+    whole_lines, left = divmod(rows * parts, layout.per_line)
+    first = list(itertools.islice(lines, whole_lines + 1))
+    lines = itertools.chain(first, lines)
+    if count > 1 and left and first and _is_short(first[-1][1], layout):
+        return np.column_stack([_read_values(lines, layout, rows, is_complex)[0] for _ in range(count)])
+    return _read_values(lines, layout, rows * count, is_complex)[0].reshape(count, rows).T
+
+
+def _is_short(line: str, layout: _Format) -> bool:
+    return line.count(".") < layout.per_line if "." in line else len(line.split()) < layout.per_line
 
 
 def _next(lines: Lines, place: str) -> tuple[int, str]:
@@ -93,13 +118,18 @@ def _integers(number: int, line: str, least: int) -> list[int]:
 
 def _formats(number: int, line: str, least: int) -> list[_Format]:
     squeezed = "".join(line.upper().split())
-    found = [
-        _Format(int(count or 1), int(width), letter == "I", int(decimals or 0), int(outer or inner or 0))
-        for outer, count, inner, letter, width, decimals in _FORMAT.findall(squeezed)
-    ]
+    found = [_format(each.groupdict("")) for each in _FORMAT.finditer(squeezed)]
     if len(found) < least or _FORMAT.sub("", squeezed) or not all(each.per_line and each.width for each in found):
         raise InputError(f"line {number}: cannot read the Fortran formats {line.strip()[:80]!r}.")
     return found
+
+
+def _format(parts: dict[str, str]) -> _Format:
+    def number(*names: str) -> int:
+        return sum(int(parts[name] or 0) for name in names)
+
+    width, scale = number("before", "width", "after"), number("outer", "inner", "late")
+    return _Format(int(parts["count"] or 1), width, parts["letter"] == "I", number("decimals"), scale, number("margin"))
 
 
 def _read_columns(
@@ -139,7 +169,8 @@ def _read_numbers(lines: Lines, layout: _Format, count: int, what: str) -> tuple
                 f"{f'line {last}: ' * (last > 0)}the file ends within its {what}. It may have been cut off."
             )
         places.append(np.array(at))
-        values = read_entries(("\n".join(fields) + "\n").encode(), places[-1], 0, 1, layout.integer).values.ravel()
+        text = _NO_LETTER.sub(r"\1E", "\n".join(fields) + "\n")
+        values = read_entries(text.encode(), places[-1], 0, 1, layout.integer).values.ravel()
         if not layout.integer:
             values = _as_fortran_reads(values, fields, at, layout)
         numbers.append(values)
@@ -152,7 +183,7 @@ def _fields(number: int, line: str, layout: _Format, count: int, what: str) -> l
     line = _BLANK_SIGN.sub("+", line)
     fields = line.split()
     if len(fields) != count:
-        fields = [line[k * layout.width : (k + 1) * layout.width].strip() for k in range(count)]
+        fields = [line[layout.margin + k * layout.width :][: layout.width].strip() for k in range(count)]
     if not all(fields) or "%" in line or (count < layout.per_line and len(line.split()) > count and layout.integer):
         raise InputError(
             f"line {number}: expected {count} {what} of {layout.width} characters. It may have been cut off."

@@ -1,32 +1,34 @@
-"""What every file reader shares: limits, and the form of its result."""
+"""What every reader returns."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from precondor.errors import InputError, TooLargeError
+from precondor.compiled.jit import Array
+from precondor.errors import InputError
+from precondor.files.doubts import Doubt
+from precondor.files.request import FileLimits
 from precondor.matrix.canonical import MAX_INDEX, working_dtype
 
 
-@dataclass(frozen=True)
-class FileLimits:
-    rows: int = 250_000_000
-    decompressed_bytes: float = float("inf")
+class Stored(NamedTuple):
+    """A and b as `as_stored` gives them. A file that holds only a vector has it as A."""
 
-
-def check_shape(shape: tuple[int, ...], limits: FileLimits) -> None:
-    if len(shape) != 2 or min(shape) < 0:
-        raise InputError(f"the shape {shape} is not that of a matrix.")
-    if max(shape) > limits.rows:
-        raise TooLargeError(f"{shape[0]:,} x {shape[1]:,} passes the limit of {limits.rows:,} rows or columns.")
+    A: Any
+    b: Any = None
+    doubts: tuple[Doubt, ...] = ()  # that did not stop the reading
+    labels: Array | None = None  # node · 2¹⁶ + degree of freedom, for each row of a matrix from Abaqus
 
 
 def as_stored(values: Any, limits: FileLimits) -> Any:
     """A finite csr_array of float64 or complex128, sorted and without repeats. A vector becomes a column."""
-    values = values[:, None] if values.ndim == 1 else values
-    check_shape(values.shape, limits)
+    if sp.issparse(values):
+        values = values.reshape((-1, 1)) if values.ndim == 1 else values
+        limits.check_shape(values.shape, values.data.size)
+    else:
+        limits.check_dense(values.shape)
+        values = values[:, None] if values.ndim == 1 else values
     dtype = working_dtype(values.dtype, "the matrix")
     if hasattr(values, "check_format"):
         values.check_format(full_check=True)
@@ -42,3 +44,9 @@ def as_stored(values: Any, limits: FileLimits) -> Any:
         row, column = np.searchsorted(matrix.indptr, k, "right"), matrix.indices[k] + 1
         raise InputError(f"entry ({row}, {column}) is {matrix.data[k]}; infinite and NaN values are refused.")
     return matrix
+
+
+def from_entries(values: Array, rows: Array, columns: Array, shape: tuple[int, int], limits: FileLimits) -> Any:
+    limits.check_shape(shape, len(values))
+    places = rows.astype(np.int32, copy=False), columns.astype(np.int32, copy=False)
+    return as_stored(sp.coo_array((values, places), shape=shape), limits)

@@ -1,5 +1,6 @@
-"""MATLAB's version 5 to 7 files: a SuiteSparse `Problem`, variables named A and b, or a single matrix."""
+"""MATLAB's version 5 to 7 files."""
 
+import functools
 import inspect
 import io
 import struct
@@ -9,8 +10,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from precondor.errors import InputError, TooLargeError
-from precondor.matrix.stored import FileLimits, as_stored
+from precondor.errors import InputError
+from precondor.files.request import FileLimits, Request
+from precondor.files.stored import Stored
+from precondor.files.variables import Variable, system_among
 
 _HEADER, _MATRIX, _COMPRESSED = 128, 14, 15
 _DATA_TYPES = {1, 2, 3, 4, 5, 6, 7, 9, 12, 13, 16, 17, 18}
@@ -18,13 +21,11 @@ _CELL, _STRUCT, _TEXT, _SPARSE, _LAST_NUMERIC = 1, 2, 4, 5, 15
 _DEEPEST = 20
 
 
-def read_matlab(content: bytes, limits: FileLimits) -> tuple[Any, Any]:
+def read_matlab(content: bytes, request: Request) -> Stored:
     from scipy.io import loadmat
 
-    if content.startswith(b"MATLAB 7.3"):
-        raise InputError("this is a version 7.3 file, which is HDF5. In MATLAB, save it again with -v7.")
     try:
-        plain = _Checker(content, limits).plain_file()
+        plain = _Checker(content, request.limits).plain_file()
         # SciPy takes this argument from 1.15 on, and is to warn where it is left out.
         as_arrays = {"spmatrix": False} if "spmatrix" in inspect.signature(loadmat).parameters else {}
         variables = loadmat(io.BytesIO(plain), **as_arrays)
@@ -37,27 +38,18 @@ def read_matlab(content: bytes, limits: FileLimits) -> tuple[Any, Any]:
     numeric = {
         name: value for name, value in variables.items() if getattr(value, "dtype", np.dtype("O")).kind in "biufc"
     }
-    names = [name for name, value in numeric.items() if sp.issparse(value) and min(value.shape) > 1]
-    names = (
-        ["A"]
-        if "A" in numeric
-        else names or [name for name, value in numeric.items() if min(value.shape) > 1] or list(numeric)
-    )
-    if len(names) != 1:
-        raise InputError(f"it holds {len(names)} matrices ({', '.join(names[:9])}), and none is named A.")
-    A = as_stored(numeric[names[0]], limits)
-    if "Zeros" in numeric and (zeros := as_stored(numeric["Zeros"], limits).tocoo()).shape == A.shape:
-        entries = A.tocoo()
-        places = tuple(np.r_[first, second] for first, second in zip(entries.coords, zeros.coords, strict=True))
-        A = as_stored(sp.coo_array((np.r_[entries.data, np.zeros(zeros.nnz)], places), shape=A.shape), limits)
-    return A, as_stored(numeric["b"], limits) if "b" in numeric and names != ["b"] else None
+    found = {
+        name: Variable(value.shape, sp.issparse(value), functools.partial(numeric.get, name))
+        for name, value in numeric.items()
+    }
+    return system_among(found, request)
 
 
 class _Checker:
     """SciPy's reader trusts sizes and type codes, and can crash on wrong ones. So it gets only what passed here."""
 
     def __init__(self, content: bytes, limits: FileLimits) -> None:
-        self._content, self._room = content, limits.decompressed_bytes
+        self._content, self._limits, self._inflated = content, limits, 0
         self._order = "<" if content[126:128] == b"IM" else ">"
 
     def plain_file(self) -> bytes:
@@ -65,17 +57,20 @@ class _Checker:
         kept: list[Any] = [self._content[:_HEADER]]
         for kind, data in self._elements(memoryview(self._content)[_HEADER:]):
             if kind == _COMPRESSED:
-                inflater = zlib.decompressobj()
-                inflated = inflater.decompress(data, int(min(self._room + 1, 2**62)))
-                self._room -= len(inflated)
-                if self._room < 0:
-                    raise TooLargeError("the content passes the limit on decompressed bytes.")
-                if not inflater.eof:
-                    raise ValueError("a compressed variable ends early")
-                ((kind, data),) = self._elements(memoryview(inflated))
+                ((kind, data),) = self._elements(memoryview(self._inflate(data)))
             if kind == _MATRIX and self._is_plain(data, 0):
                 kept += [struct.pack(f"{self._order}II", kind, len(data)), data]
         return b"".join(kept)
+
+    def _inflate(self, data: memoryview) -> bytes:
+        size = 8 + struct.unpack(f"{self._order}II", zlib.decompressobj().decompress(data, 8))[1]
+        self._inflated += size
+        self._limits.check_bytes(self._inflated)
+        inflater = zlib.decompressobj()
+        inflated = inflater.decompress(data, size + 8)
+        if not inflater.eof:
+            raise ValueError("a compressed variable ends early or late")
+        return inflated
 
     def _elements(self, data: memoryview) -> list[tuple[int, memoryview]]:
         found, at = [], 0

@@ -1,0 +1,32 @@
+"""Fits a right-hand side to its matrix."""
+
+from dataclasses import replace
+from typing import Any
+
+from precondor.compiled.jit import Array
+from precondor.errors import InputError, TooLargeError
+from precondor.files.request import FileLimits, Request
+from precondor.files.stored import Stored
+
+
+class MisfitError(InputError):
+    """The file is sound, but its size does not fit the matrix."""
+
+
+def misfit(shape: tuple[int, ...], n: int, remark: str = "") -> MisfitError:
+    return MisfitError(f"the right-hand side is {shape[0]:,} x {shape[1]:,}, but the matrix has {n:,} rows.{remark}")
+
+
+def rhs_request(request: Request, stored: Stored) -> Request:
+    limits = replace(request.limits, dense_entries=request.limits.rhs_entries)
+    return Request(limits, replace(request.hints, name=None, symmetry=None), True, stored.A.shape[0], stored.labels)
+
+
+def dense_rhs(b: Any, n: int, limits: FileLimits) -> Array:
+    """Right-hand sides that were read as a sparse matrix, as (n,) or (n, k)."""
+    if b.shape[0] != n and b.shape != (1, n):
+        raise misfit(b.shape, n)
+    if b.shape[0] * b.shape[1] > limits.rhs_entries:
+        raise TooLargeError(f"the right-hand sides hold more than {limits.rhs_entries:,} numbers.")
+    dense: Array = b.toarray()
+    return dense.ravel() if dense.size == n else dense
