@@ -5,7 +5,7 @@ PETSC := .petsc
 OLDEST := .oldest
 INSTALL = $(BIN)/uv pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test test-oldest test-all lint petsc applications applications-environment
+.PHONY: demo test test-oldest test-browser test-petsc test-all lint petsc applications applications-environment
 
 demo: $(VENV)/.library
 	$(BIN)/precondor solve data/examples/convection.mtx
@@ -17,10 +17,15 @@ test: $(VENV)/.dev
 test-oldest: $(OLDEST)/.ready
 	$(OLDEST)/bin/pytest --numprocesses 2 --dist loadfile --library -m 'not browser and not petsc'
 
-# Needs chromium and micromamba on the PATH.
-test-all: test test-oldest petsc
-	$(BIN)/pytest -m browser
-	$(PETSC)/bin/python -m pytest -m petsc tests/test_petsc.py
+# Needs chromium on the PATH.
+test-browser: $(VENV)/.dev
+	$(BIN)/pytest -m browser tests/test_page.py
+
+# Needs micromamba on the PATH.
+test-petsc: petsc
+	$(PETSC)/bin/python -m pytest -m petsc tests/test_petsc*.py
+
+test-all: test test-oldest test-browser test-petsc
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -2,6 +2,7 @@
 
 import bz2
 import csv
+import decimal
 import gzip
 import io
 import lzma
@@ -10,6 +11,7 @@ import subprocess
 import sys
 import tarfile
 import zipfile
+from fractions import Fraction
 from pathlib import Path
 
 import h5py
@@ -396,6 +398,7 @@ def test_one_triangle_without_a_banner_gets_a_warning():
         (b"", "empty"),
         (b"<html>Not found</html>", "HTML"),
         (gzip.compress(CLEAN)[:-6], "cut off"),
+        (gzip.compress(HARWELL_BOEING + b" 1.0\n" * 200_000)[:-6], "cut off"),
         (HARWELL_BOEING[:-27], "line 8.*cut off"),
         (HARWELL_BOEING.replace(b"1323", b"1023"), "line 7.*row 0"),
         (HARWELL_BOEING.replace(b"1345", b"1435"), "line 6.*pointers"),
@@ -453,6 +456,18 @@ def test_mutated_files_are_read_or_refused_but_never_crash(name, rounds=250):
             matrix.check_format()
             assert np.isfinite(matrix.data).all()
     assert refused > rounds // 10
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_decimals_round_as_python_rounds_them_even_beside_a_tie(seed):
+    dice, words = random.Random(seed), ["9007199254740993", "1e23", "0.000", "-0", "00012.5e-0003", "4.9e-324"]
+    for _ in range(3000):
+        low = dice.uniform(1, 10) * 10.0 ** dice.choice((0, 15, 17, dice.randint(-305, 305)))
+        tie = (Fraction(low) + Fraction(np.nextafter(low, np.inf))) / 2
+        exact = decimal.Context(prec=800).divide(tie.numerator, tie.denominator)
+        words += [f"{exact:.{dice.choice((3, 15, 16, 17, 18, 19, 22, 70))}e}", f"-{low:.25f}"[: 340 * (low > 1)] or "1"]
+    text = f"%%MatrixMarket matrix array real general\n{len(words)} 1\n" + "\n".join(words)
+    assert read(text.encode())[0].toarray().ravel().tolist() == list(map(float, words))
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -39,6 +39,9 @@ SIDES = {
     "decimal commas": "Last\n1500,5\n-2\n0,25\n",
     "quoted decimal commas": 'node,load\n1,"1500,5"\n2,-2\n3,"0,25"\n',
     "semicolons": "sep=;\nnode;load\n11;1500,5\n12;-2\n20;0,25\n",
+    "thousands": 'node,load\n1,"1,500.5"\n2,-2\n3,0.25\n',
+    "German thousands": "1.500,5\n-2\n0,25\n",
+    "French thousands": "node;load\n1;1\xa0500,5\n2;-2\n3;0,25\n",
     "out of order": "load,node\n0.25,3\n1500.5,1\n-2,2\n",
     "units": "Case 1\n\nnode,load\n-,kN\n1,1500.5\n2,\N{MINUS SIGN}2\n3,0.25\n",
     "pandas": ",0\n0,1500.5\n1,-2\n2,0.25\n",
@@ -102,6 +105,7 @@ def test_abaqus_exports_one_triangle_by_node():
         ("2 2 7\n1 1 5\n", {"layout": "sparse"}, [[5, 0], [0, 7]]),
         ("2,1\n1,3\n", {"decimal": "."}, [[2, 1], [1, 3]]),
         ("2,1\n1,3\n", {"decimal": ","}, [[2.1], [1.3]]),
+        ("1,500;0\n0;2\n", {"decimal": "."}, [[1500, 0], [0, 2]]),
         ("1,500;0\n0;2\n", {"decimal": ","}, [[1.5, 0], [0, 2]]),
     ],
 )
@@ -127,7 +131,7 @@ def test_numbered_rows_without_a_heading():
         (TRIPLETS.replace("2 1 -2", "#REF! 1 -2"), "line 3: '#REF!' is not a number"),
         (TRIPLETS.replace("-2", "nan"), "line 3.*NaN"),
         (TRIPLETS.replace(" -2", ""), "line 3: expected 3"),
-        (TRIPLETS.replace("1500.25", "1,500.25"), "line 4.*thousands"),
+        (TRIPLETS.replace("1500.25", "15,00.25"), "line 4.*thousands"),
         (TRIPLETS.replace(" ", ",").replace("1500.25", "1,500.25"), "line 4: expected 3"),
         (TRIPLETS.replace(" ", ";").replace("4.5", "4,5").replace("1500.25", "1.500"), "line 4.*thousands"),
         ("1.5,,2\n,3,4\n", "line 2"),
@@ -143,7 +147,9 @@ def test_damage_is_named(text, cause):
 
 def test_a_right_hand_side_of_the_wrong_length():
     with pytest.raises(InputError, match=r"2 x 1, but the matrix has 3 rows\. Line 1 was taken for a heading"):
-        read(MATRIX, b"about 1\n2\n3\n".replace(b" ", b"_"))
+        read(MATRIX, b"n/a\n2\n3\n")
+    with pytest.raises(InputError, match="no column of values"):
+        read(MATRIX, b"node,load\n1,\n2,\n3,\n")
 
 
 def test_a_long_table_keeps_its_numbers_and_its_lines():

@@ -11,7 +11,7 @@ import numpy as np
 from precondor.compiled.jit import Array
 from precondor.errors import InputError
 from precondor.files.entries import read_entries
-from precondor.files.request import Request
+from precondor.files.request import FileLimits, Request
 from precondor.files.stored import Stored, as_stored, from_entries
 from precondor.files.streams import naming
 from precondor.files.text import Chunk
@@ -43,8 +43,14 @@ def is_harwell_boeing(head: bytes) -> bool:
     return bool(_SIGNATURE.search(head[:1000])) and b"%matrixmarket" not in head[:100].lower()
 
 
-def read_harwell_boeing(chunks: Iterable[Chunk], request: Request) -> Stored:
-    lines, limits = _filled_lines(chunks), request.limits
+def read_harwell_boeing(chunks: Iterator[Chunk], request: Request) -> Stored:
+    stored = _read_system(_filled_lines(chunks), request.limits)
+    for _ in chunks:  # guesses and solutions may follow, and then a checksum
+        pass
+    return stored
+
+
+def _read_system(lines: Lines, limits: FileLimits) -> Stored:
     header: list[tuple[int, str]] = []
     while not (header and header[-1][1].lstrip().startswith("(") and len(header) >= 3):
         header.append(_next(lines, "its header"))

@@ -47,6 +47,8 @@ def rhs_from(table: Table, request: Request, n: int) -> Stored:
         return Stored(as_stored(values, request.limits))
     if values.shape == (n + 1, 1) and values[0, 0] == n:  # the length comes first
         return Stored(as_stored(values[1:], request.limits))
+    if width == 1 and layout != "dense" and _column(table, _ROW_NAMES) is not None and _counts_up(values[:, 0]):
+        raise InputError("it numbers the rows, but has no column of values.")
     named = _column(table, _ROW_NAMES) if width > 1 and layout != "dense" else None
     may_be_numbered = width > 1 and layout != "dense" and _is_whole(values[:, 0])
     if named is not None or (may_be_numbered and layout == "sparse"):

@@ -153,6 +153,8 @@ def _read_body(body: Iterable[Chunk], header: _Header) -> Entries:
 
 
 def _check_indices(piece: Entries, shape: tuple[int, int]) -> None:
+    if piece.indices.min(initial=1) >= 1 and piece.indices.max(initial=0) <= min(shape):
+        return
     rows, columns = piece.indices.T
     outside = (rows < 1) | (columns < 1) | (rows > shape[0]) | (columns > shape[1])
     if outside.any():

@@ -46,18 +46,18 @@ class _Metered(io.RawIOBase):
         return len(data)
 
 
-def metered(stream: IO[bytes], limits: FileLimits) -> Any:
+def _metered(stream: IO[bytes], limits: FileLimits) -> Any:
     return io.BufferedReader(_Metered(stream, limits), 1 << 16)
 
 
 @contextlib.contextmanager
 def decompressed(source: IO[bytes], limits: FileLimits) -> Iterator[Any]:
-    stream = metered(source, limits)
+    stream = _metered(source, limits)
     for magic, decompress in _DECOMPRESSORS.items():
         if stream.peek(8).startswith(magic):
-            stream = metered(decompress(stream), limits)
+            stream = _metered(decompress(stream), limits)
             break
-    # A text reader closes what it wraps.
-    yield metered(stream, limits)
-    while stream.read(1 << 20):  # gzip's checksum is only compared at the very end
+    yield stream
+    # gzip's checksum is only compared at the very end. A text reader gets there itself, and closes the stream.
+    while not stream.closed and stream.read(1 << 20):
         pass

@@ -18,7 +18,9 @@ _SAMPLED_LINES, _SAMPLED_CHARACTERS, _MOST_HEADINGS = 20, 10_000, 1000
 _REAL = r"(?:\d++(?:\.\d*+|,\d++)*+|[.,]\d++)(?:[ed][+-]?\d++)?"
 _NUMBER = re.compile(rf"\(?[+-]?(?:{_REAL}(?:[+-]++{_REAL})?[ij]?|nan|inf|infinity)\)?", re.IGNORECASE | re.ASCII)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
-_COMMA_PAIR = re.compile(r"[+-]?\d+(,\d+([eE][+-]?\d+)?)?")
+_THOUSANDS = r"[+-]?[1-9]\d{0,2}(?:,\d{3})+(?![\d,])"
+_THIN_GROUPS = re.compile(r"(?<=\d)[\xa0\u202f](?=\d{3}\b)")
+_COMMA_PAIR = re.compile(r"[+-]?\d+(,\d+([eE][+-]?\d+)?)?|[+-]?[1-9]\d{0,2}(\.\d{3})+,\d+")
 _FORTRAN_OR_MATLAB = re.compile(r"(?<=[\d.])(?:([dD])(?=[+-]?\d)|i\b)")
 _COMMENTS = ("%", "# ", "**")  # a bare # may begin a spreadsheet's #N/A
 _OTHER_MARK = str.maketrans(".,", ",.")
@@ -42,6 +44,7 @@ class Table(NamedTuple):
 class _Dialect(NamedTuple):
     separator: str | None
     decimal: str
+    grouped: bool  # the other mark stands between thousands
     numeric: list[bool]  # for each cell of a row
     first_line: int
 
@@ -66,7 +69,8 @@ def read_table(chunks: list[Chunk], decimal: str | None) -> Table:
         numeric = [any(map(_is_number, column)) for column in itertools.zip_longest(*sample, fillvalue="")][
             : len(first)
         ]
-    dialect = _Dialect(separator, decimal or _decimal_mark(rows, separator), numeric, rows[0].number)
+    mark, grouped = (decimal, True) if decimal else _decimal_mark(rows, separator)
+    dialect = _Dialect(separator, mark, grouped, numeric, rows[0].number)
     pieces = [_numbers(lines, dialect) for chunk in chunks if (lines := _rows(chunk, dialect))]
     values, places = (np.concatenate(parts) for parts in zip(*pieces, strict=True))
     names = [[cell.lower() for cell in itertools.compress(cells, numeric)] for cells in titles]
@@ -76,7 +80,8 @@ def read_table(chunks: list[Chunk], decimal: str | None) -> Table:
 def _lines(chunk: Chunk) -> Iterator[Line]:
     """Those that hold more than separators."""
     if chunk.text.strip(b' \t\n,;"'):
-        numbered = enumerate(chunk.text.decode().split("\n"), chunk.first_line)
+        whole = chunk.text.decode()
+        numbered = enumerate((whole if whole.isascii() else _THIN_GROUPS.sub("", whole)).split("\n"), chunk.first_line)
         yield from (Line(number, text) for number, text in numbered if text.strip(' \t,;"\x1a\xa0'))
 
 
@@ -127,16 +132,19 @@ def _may_be_one_column(headings: list[Line], rows: list[Line]) -> bool:
     return not any("," in line.text for line in headings) and all(_COMMA_PAIR.fullmatch(r.text.strip()) for r in rows)
 
 
-def _decimal_mark(rows: list[Line], separator: str | None) -> str:
+def _decimal_mark(rows: list[Line], separator: str | None) -> tuple[str, bool]:
+    """And whether thousands are marked, which only a number with both marks can show."""
     cells = ((line, cell) for line in rows for cell in _cells(line.text[:_SAMPLED_CHARACTERS], separator))
     with_commas = [(line, cell) for line, cell in cells if "," in cell and _is_number(cell)]
-    if not with_commas or any(cell.rfind(".") > cell.rfind(",") for _, cell in with_commas):
-        return "."
+    if not with_commas:
+        return ".", False
+    if both := next((cell for _, cell in with_commas if "." in cell), None):
+        return max(".,", key=both.rfind), True
     if all(_GROUPED.fullmatch(cell) for _, cell in with_commas):
         line, cell = with_commas[0]
         cause = f"line {line.number}: the comma in {cell!r} could mark decimals or thousands."
-        raise Doubt(cause, "decimal", {",": _DECIMAL_MEANINGS[","]}).refusal()
-    return ","
+        raise Doubt(cause, "decimal", _DECIMAL_MEANINGS).refusal()
+    return ",", False
 
 
 def _numbers(lines: list[Line], dialect: _Dialect) -> tuple[Array, Array]:
@@ -159,6 +167,9 @@ def _parsed(rows: list[str], dialect: _Dialect) -> Array | None:
         text, separator = text.translate(_OTHER_MARK), separator and separator.translate(_OTHER_MARK)
     if separator and '"' in text:
         text = re.sub(f'(?<={re.escape(separator)}) +"', '"', text)
+    if dialect.grouped:
+        pattern = f'(?<="){_THOUSANDS}(?=[."])' if separator == "," else rf"(?<![\d.,]){_THOUSANDS}"
+        text = re.sub(pattern, lambda found: found[0].replace(",", ""), text)
     values = _loaded(text, separator, dialect.numeric, float)
     if values is None:
         text = _FORTRAN_OR_MATLAB.sub(lambda found: "e" if found[1] else "j", text.replace("\N{MINUS SIGN}", "-"))
@@ -192,8 +203,5 @@ def _fault(text: str, dialect: _Dialect) -> str:
         if is_wanted and not _is_number(cell):
             return f"{cell[:40]!r} is not a number."
         if is_wanted and dialect.decimal.translate(_OTHER_MARK) in cell:
-            return (
-                f"cannot read {cell[:40]!r}. Save numbers without marks for thousands, or set the option "
-                "decimal (--decimal)."
-            )
+            return f"cannot tell what the marks in {cell[:40]!r} mean. If one is for thousands, set the option decimal."
     return f"cannot read {text.strip()[:60]!r} as a row of numbers."
