@@ -58,8 +58,9 @@ def read_number(text: Array, at: int, powers: Array) -> tuple[int, float]:
     lettered = (text[unsigned(at)] | _LOWER_CASE) == _E or (text[unsigned(at)] | _LOWER_CASE) == _D
     at += lettered
     mark = text[unsigned(at)]
-    if lettered or mark == _PLUS or mark == _MINUS:
-        first = at + ((mark == _MINUS) | (mark == _PLUS))
+    is_signed = (mark == _PLUS) | (mark == _MINUS)
+    if lettered or is_signed:
+        first = at + is_signed
         at, exponent, _ = _gather(text, first, unsigned(0))
         # Fortran leaves the letter out only to make room for a third digit, as in 1.5-102.
         if at == first or not (lettered or (at == first + 3 and pointed)):
