@@ -145,7 +145,7 @@ def test_a_file_as_an_editor_saves_it_an_empty_one_and_a_damaged_entry(path):
 
 
 def test_a_place_that_cannot_be_written_costs_only_a_warning(path):
-    path.with_name("wins.json.part").mkdir()
+    path.with_name("wins.json.lock").mkdir()
     with pytest.warns(precondor.PrecondorWarning, match="Nothing could be remembered"):
         assert_solves(A, precondor.solve(A, B, remember=path), B)
 
