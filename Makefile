@@ -62,7 +62,7 @@ $(OLDEST)/.ready: pyproject.toml constraints-oldest.txt | $(BIN)/uv
 	touch $@
 
 $(PETSC)/.ready: pyproject.toml constraints.txt | $(BIN)/uv
-	micromamba create --quiet --yes --prefix $(abspath $(PETSC)) --channel conda-forge python=3.11 petsc4py 'mumps-mpi=5.8'
+	micromamba create --quiet --yes --prefix $(abspath $(PETSC)) --channel conda-forge python=3.11 petsc4py mpi4py 'mumps-mpi=5.8'
 	$(INSTALL) --python $(PETSC)/bin/python --editable '.[label]' pyamg pytest pytest-timeout
 	touch $@
 

@@ -19,7 +19,7 @@ from benchmarks import one_blas_thread
 from benchmarks.harness import geometric_mean, ours, print_header, print_row, race
 from precondor.preconditioners.candidates import candidate
 from precondor.tuning.spline import Point, Search
-from precondor.tuning.tune import Tuner
+from precondor.tuning.tune import OwnBench, Tuner
 from precondor_training.collection import find_files
 from precondor_training.labelling.table import read_labels
 from precondor_training.sides import standard_rhs
@@ -46,7 +46,7 @@ def fresh_times(A: Any, b: Any, contestants: list[precondor.Settings]) -> list[f
 
 def compare_searches(A: Any, b: Any, name: str) -> tuple[int, int, precondor.Settings, list[float]]:
     """The grid's size, d-Spline's measurements, the best setting, and three times over the exhaustive search's."""
-    parameters, tuner = candidate(name).parameters, Tuner(A, b, 1e9, {"threads": 1, "candidates": [name]})
+    parameters, tuner = candidate(name).parameters, Tuner(OwnBench(A, b, {"threads": 1, "candidates": [name]}), 1e9)
     axes = [list(each.values) for each in parameters]
     if 3 * len(axes[0]) * len(axes[1]) >= _LEAST_GRID:
         axes[2] = [9, 30, 100]  # fewer restart lengths, to keep the exhaustive search short

@@ -8,6 +8,8 @@ from urllib.parse import urlsplit
 
 from precondor.errors import InputError
 
+OWN, PETSC = ENGINES = "own", "petsc"
+
 
 def whole_number(name: str, value: Any, least: int) -> int:
     """Takes 1e4 for 10,000."""

@@ -157,6 +157,7 @@ def test_compare_and_image_draw(folder):
         ("solve a.mtx --policy fast", "Unknown policy"),
         ("solve a.mtx -o a.mtx", "one of the inputs"),
         ("solve a.mtx c.mtx -o x.mtx", "one file"),
+        ("solve a.mtx --engine petsc", "conda install -c conda-forge petsc4py mpi4py"),
         ("train a.mtx", "label table"),
         ("generate magic", "Unknown generator"),
     ],

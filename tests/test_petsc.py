@@ -5,8 +5,8 @@ import pytest
 import scipy.sparse as sp
 
 import precondor
-from precondor.advisor.recommendation import petsc_options
 from precondor.preconditioners.candidates import CANDIDATES
+from precondor.preconditioners.petsc_options import petsc_options
 from tests import systems
 
 pytestmark = pytest.mark.petsc
@@ -17,14 +17,14 @@ def test_the_options_run_and_an_exact_translation_takes_our_steps(name):
     from petsc4py import PETSc
 
     A = {"schur": systems.saddle(10), "block_ilu0": systems.blocks(10, [[3, 1], [1, 2]])}.get(name, systems.poisson(20))
-    options, _, inexact = petsc_options(name, 2).partition("#")
+    options, _, inexact = petsc_options(name).partition("#")
     database = PETSc.Options()
     for key in database.getAll():
         database.delValue(key)
-    database.insertString(f"{options} -ksp_rtol 1e-8")
+    database.insertString(options)
     matrix = PETSc.Mat().create(PETSc.COMM_SELF)
     matrix.setSizes(A.shape)
-    matrix.setFromOptions()
+    matrix.setType("aij")
     stored = sp.csr_array(A + 1e-300 * sp.eye_array(A.shape[0]))
     matrix.setValuesCSR(stored.indptr, stored.indices, np.where(stored.data == 1e-300, 0, stored.data))
     matrix.assemble()

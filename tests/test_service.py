@@ -20,6 +20,7 @@ from PIL import Image
 
 import precondor
 from precondor.advisor.descriptor import describe
+from precondor.advisor.wire import DescriptorMessage
 from precondor.matrix.canonical import as_matrix
 from precondor_service import shelf
 from tests import systems
@@ -82,6 +83,12 @@ def test_an_ambiguous_file_comes_back_as_a_question(service):
     ).json()
     np.testing.assert_allclose(answer["x"], [1, 1, 0.5])
     assert not answer["made_up_rhs"] and service.client.post("/v1/solve", content=CONTENT).json()["made_up_rhs"]
+
+
+def test_the_petsc_engine_gets_its_own_models_advice(service):
+    message = DescriptorMessage.of(describe(as_matrix(systems.convection(20)))).model_dump(mode="json")
+    for engine, model in (("own", "default"), ("petsc", "petsc")):
+        assert service.client.post(f"/v1/recommend/descriptor?engine={engine}", json=message).json()["model"] == model
 
 
 def test_head_is_answered_wherever_get_is(service):

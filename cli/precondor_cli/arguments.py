@@ -22,3 +22,4 @@ Rhs = Annotated[Path | None, typer.Option(help="A file with b: text, CSV, or any
 Rtol = Annotated[float, typer.Option(help="The relative residual to reach.")]
 BlockSize = Annotated[int | None, typer.Option(help="Unknowns at each node.")]
 Threads = Annotated[int | None, typer.Option(help="The most threads to use.")]
+Engine = Annotated[str, typer.Option(help="own, or petsc for PETSc's solvers on all the ranks of mpiexec.")]

@@ -1,11 +1,13 @@
 """`precondor label`."""
 
+import contextlib
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from precondor_cli.arguments import Candidates, Files
+from precondor_cli import on_petsc
+from precondor_cli.arguments import Candidates, Engine, Files
 from precondor_cli.batch import report_bad_file
 from precondor_cli.output import BAD_INPUT, DONE, needing_extra, say, track
 
@@ -29,6 +31,7 @@ def label(
     stop_at: Annotated[
         float | None, typer.Option(min=1, help="Stop every rival at this multiple of the best time, to label quickly.")
     ] = None,
+    engine: Engine = "own",
 ) -> None:
     """Time every candidate on each matrix."""
     with needing_extra("label"):
@@ -40,15 +43,26 @@ def label(
         from precondor_training.sides import sides_named
 
     names, found, family_of = candidate_names(candidates), find_files(files), read_families(families)
-    sides, table, refused = sides_named(rhs), LabelTable(output), 0
-    request = Request(names, table.sides_for(sides), Limits(time_limit, paper_limits, stop_at))
-    with connect(scheduler, workers) as client:
-        outcomes = label_files(client, found, table, family_of, request)
+    is_parallel, table, sides, refused = on_petsc.is_wanted(engine), None, sides_named(rhs), 0
+    with on_petsc.on_first_rank() if is_parallel else contextlib.nullcontext(True) as is_first:
+        if is_first:
+            table = LabelTable(output)
+            sides = table.sides_for(sides, is_parallel)
+    request = Request(names, sides, Limits(time_limit, paper_limits, stop_at))
+    with contextlib.ExitStack() as stack:
+        if is_parallel:
+            from precondor_training.labelling.on_petsc import label_on_ranks
+
+            outcomes = label_on_ranks(found, table, family_of, request)
+        else:
+            assert table
+            outcomes = label_files(stack.enter_context(connect(scheduler, workers)), found, table, family_of, request)
         for file, error in track(outcomes, "Labelling", len(found)):
             if error:
                 refused += 1
                 report_bad_file(file.path, error)
-    matrices = {label.matrix for label in table.labels}
-    solved = {label.matrix for label in table.labels if label.status == "converged"}
+    labels = table.labels if table else []
+    matrices = {label.matrix for label in labels}
+    solved = {label.matrix for label in labels if label.status == "converged"}
     say(f"{output}: {len(matrices)} matrices, {len(solved)} solved by some candidate; {refused} files refused")
     raise typer.Exit(BAD_INPUT if refused else DONE)

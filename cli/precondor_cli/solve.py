@@ -7,8 +7,20 @@ from typing import Annotated, Any
 import typer
 
 import precondor
-from precondor_cli import systems
-from precondor_cli.arguments import BlockSize, Candidates, Files, Json, Model, Rhs, Rtol, Service, Threads, Token
+from precondor_cli import on_petsc, systems
+from precondor_cli.arguments import (
+    BlockSize,
+    Candidates,
+    Engine,
+    Files,
+    Json,
+    Model,
+    Rhs,
+    Rtol,
+    Service,
+    Threads,
+    Token,
+)
 from precondor_cli.batch import run_batch
 from precondor_cli.hints import Hints, with_hints
 from precondor_cli.output import DONE, UNSOLVED, say, say_json, show_log
@@ -19,7 +31,7 @@ def solve(
     files: Files,
     rhs: Rhs = None,
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="Write x here: .mtx, .npy or .txt, or a folder for a batch.")
+        Path | None, typer.Option("--output", "-o", help="Write x here: .mtx, .npy, .txt, .petsc, or a folder.")
     ] = None,
     preconditioner: Annotated[str, typer.Option(help="Naming one turns selection and fallback off.")] = "auto",
     method: Annotated[str, typer.Option(help="The Krylov method.")] = "auto",
@@ -41,6 +53,7 @@ def solve(
     model: Model = None,
     service: Service = None,
     token: Token = None,
+    engine: Engine = "own",
     as_json: Json = False,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Tell each decision and its reason.")] = False,
     *,
@@ -54,7 +67,10 @@ def solve(
 
     if verbose:
         show_log()
-    Options(**options)  # a wrong option is reported once, before any file is read
+    if is_parallel := on_petsc.is_wanted(engine):
+        options = on_petsc.known_options(options)
+    else:
+        Options(**options)  # a wrong option is reported once, before any file is read
     targets = _targets(find_files(files), output, rhs) if output else {}
 
     used_as_rhs: set[Path | None] = set()
@@ -62,12 +78,15 @@ def solve(
     def handle(path: Path) -> int:
         if path in used_as_rhs:
             return DONE
-        A, b, source = systems.read(path, rhs, hints)
+        A, b, source = (on_petsc if is_parallel else systems).read(path, rhs, hints)
         used_as_rhs.add(source)
-        solution = precondor.solve(A, b, **options, raise_on_failure=False)
+        if is_parallel:
+            solution = precondor.petsc.solve(A, b, x := b.duplicate(), **options, raise_on_failure=False)
+        else:
+            x = (solution := precondor.solve(A, b, **options, raise_on_failure=False)).x
         if output and solution.solved:
             systems.refuse_to_overwrite(targets[path], source)
-            systems.write_x(targets[path], solution.x)
+            (on_petsc if is_parallel else systems).write_x(targets[path], x)
         if as_json:
             answer = json.loads(SolutionMessage.model_validate(solution).model_dump_json())
             say_json({"file": str(path), **answer, "made_up_rhs": source is None})
@@ -78,7 +97,7 @@ def solve(
     run_batch(files, as_json, handle)
 
 
-_OWN_ARGUMENTS = ("files", "rhs", "output", "as_json", "verbose", "hints")
+_OWN_ARGUMENTS = ("files", "rhs", "output", "as_json", "verbose", "hints", "engine")
 
 
 def _targets(files: list[Any], output: Path, rhs: Path | None) -> dict[Path, Path]:

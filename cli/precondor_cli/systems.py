@@ -10,7 +10,7 @@ from precondor.saving import save_bytes
 from precondor_cli.hints import Hints
 from precondor_cli.output import note
 
-X_SUFFIXES = (".mtx", ".npy", ".txt")
+X_SUFFIXES = (".mtx", ".npy", ".txt", ".petsc")
 PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 MADE_UP = "No right-hand side was found, so x answers a made-up one: b = A·ones. Give yours with --rhs."
 
@@ -51,6 +51,18 @@ def read(path: Path, rhs: Path | None, hints: Hints) -> System:
     return System(stored.A, stored.A @ np.ones(stored.A.shape[1]), None)
 
 
+def read_rhs_alone(path: Path, n: int, hints: Hints) -> Any:
+    import scipy.sparse as sp
+
+    from precondor.files import request
+    from precondor.files.read import read_rhs, warn_of
+    from precondor.files.stored import Stored
+
+    b, doubts = read_rhs(path, Stored(sp.coo_array((n, n))), request.Request(hints=request.Hints(**hints)))
+    warn_of(path, doubts)
+    return b
+
+
 def find_companion(path: Path) -> Path | None:
     found = companions(path.name, (each.name for each in path.parent.glob("*_[br]*")))
     if len(found) > 1:
@@ -62,11 +74,15 @@ def write_x(path: Path, x: Any) -> None:
     import numpy as np
     from scipy.io import mmwrite
 
+    from precondor.files.petsc import as_petsc_vector
+
     content = io.BytesIO()
     if path.suffix.lower() == ".mtx":
         mmwrite(content, x.reshape(len(x), -1), symmetry="general")
     elif path.suffix.lower() == ".npy":
         np.save(content, x)
+    elif path.suffix.lower() == ".petsc":
+        content.write(as_petsc_vector(x))
     else:
         np.savetxt(content, x)
     save_bytes(path, content.getvalue())

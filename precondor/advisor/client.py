@@ -27,7 +27,7 @@ _resting_until: dict[str, float] = {}
 
 
 def ask_service(
-    url: str, token: str | None, described: Descriptor, candidates: tuple[str, ...], solves: int
+    url: str, token: str | None, described: Descriptor, candidates: tuple[str, ...], solves: int, engine: str
 ) -> Recommendation | None:
     """None, after one warning for each URL, if no usable answer comes in time."""
     if time.monotonic() < _resting_until.get(url, 0):
@@ -36,7 +36,7 @@ def ask_service(
 
     def work() -> None:
         try:
-            replies.put(_request(url, token, described, candidates, solves))
+            replies.put(_request(url, token, described, candidates, solves, engine))
         except Exception as error:  # whatever goes wrong, the bundled model can answer
             replies.put(error)
 
@@ -58,7 +58,7 @@ def ask_service(
 
 
 def _request(
-    url: str, token: str | None, described: Descriptor, candidates: tuple[str, ...], solves: int
+    url: str, token: str | None, described: Descriptor, candidates: tuple[str, ...], solves: int, engine: str
 ) -> Recommendation:
     if urlsplit(url).scheme not in ("http", "https"):
         raise httpx.InvalidURL(url)
@@ -66,7 +66,11 @@ def _request(
     with httpx.stream(
         "POST",
         f"{url.rstrip('/')}/v1/recommend/descriptor",
-        params={"candidates": "all" if candidates == CANDIDATES else ",".join(candidates), "solves": solves},
+        params={
+            "candidates": "all" if candidates == CANDIDATES else ",".join(candidates),
+            "solves": solves,
+            "engine": engine,
+        },
         json=DescriptorMessage.of(described).model_dump(mode="json"),
         headers={"Accept-Encoding": "identity"} | ({"Authorization": f"Bearer {token.strip()}"} if token else {}),
         timeout=_DEADLINE_SECONDS,
@@ -90,7 +94,12 @@ def _request(
     ranking += [name for name in rule_out(candidates, described.traits)[0] if name not in ranking]
     forecasts = {name: advice.forecasts.get(name) or prior(name, described.traits) for name in ranking}
     return dataclasses.replace(
-        advice, ranking=ranking, forecasts=forecasts, block_size=described.traits.block_size, source="service"
+        advice,
+        ranking=ranking,
+        forecasts=forecasts,
+        block_size=described.traits.block_size,
+        source="service",
+        _indefinite=described.seems_indefinite,
     )
 
 

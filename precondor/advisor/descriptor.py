@@ -15,6 +15,7 @@ from precondor.matrix.traits import Traits
 VERSION = 1  # a later one may only add inputs or append numbers, so that old models keep working
 STATISTICS = ROW_STATISTICS + PROBES
 LARGEST_STATISTIC = 100.0
+_AGAINST = STATISTICS.index("rows that sum against their diagonal")
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,13 @@ class Descriptor:
     image: Array
     detail: Array
     statistics: Array
+
+    @property
+    def seems_indefinite(self) -> bool:
+        """A diagonal of both signs or with zeros proves it. Rows that sum against it are those of a wave equation."""
+        return (
+            not self.traits.definite_diagonal or self.traits.zero_diagonals > 0 or bool(self.statistics[_AGAINST] > 0.7)
+        )
 
     @property
     def numbers(self) -> Array:
@@ -37,7 +45,10 @@ class Descriptor:
 
 def describe(matrix: Matrix) -> Descriptor:
     sampled, detail = sample_rows(matrix)
-    statistics = np.concatenate([sampled, probe(matrix)], dtype=np.float32)
+    return assembled(matrix.traits, feature_image(matrix), detail, sampled, probe(matrix))
+
+
+def assembled(traits: Traits, image: Array, detail: Array, sampled: Array, probes: Array) -> Descriptor:
     # fmin and fmax also turn a NaN, from a probe that overflowed, into a number.
-    statistics = np.fmax(np.fmin(statistics, LARGEST_STATISTIC), -LARGEST_STATISTIC)
-    return Descriptor(matrix.traits, feature_image(matrix), detail, statistics)
+    statistics = np.fmax(np.fmin(np.concatenate([sampled, probes]), LARGEST_STATISTIC), -LARGEST_STATISTIC)
+    return Descriptor(traits, image, detail, statistics.astype(np.float32))

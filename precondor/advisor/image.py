@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from precondor.compiled.jit import Array, kernel, unsigned
+from precondor.compiled.jit import Array, kernel, signed, unsigned
 from precondor.compiled.sparse import Rows
 from precondor.matrix.canonical import Matrix
 
@@ -16,9 +16,22 @@ _ORDER_DECADES = 8
 
 def feature_image(matrix: Matrix) -> Array:
     """(64, 64, 3) bytes: red for magnitude, green for density, blue for order; black where a block is empty."""
-    side = min(matrix.n, SIDE)
+    return painted(gathered(matrix.rows, 0, matrix.n), matrix.n)
+
+
+def gathered(rows: Rows, first: int, n: int) -> Array:
+    """Each block's count of nonzeros and the sum of their magnitudes, over the rows from `first` on."""
+    side = min(n, SIDE)
+    blocks = np.zeros((side, side, 2))
+    _gather(rows, first, n, blocks)
+    return blocks
+
+
+def painted(blocks: Array, n: int) -> Array:
+    """Overwrites `blocks`."""
+    side = len(blocks)
     image = np.zeros((side, side, 3), np.uint8)
-    _draw(matrix.rows, np.empty(matrix.n, np.uint8), np.zeros(side), np.zeros((side, side, 2)), image)
+    _paint(blocks, n, np.zeros(side), image)
     if side == SIDE:
         return image
     pixel_block = np.arange(SIDE) * side // SIDE
@@ -40,27 +53,27 @@ def _level(fraction: float) -> int:
 
 
 @kernel
-def _draw(rows: Rows, block_of: Array, lengths: Array, blocks: Array, image: Array) -> None:
-    """`blocks` gathers each block's count of nonzeros, and the sum of their magnitudes."""
-    n, side = len(block_of), len(lengths)
-    for block in range(side):
-        first, end = -(-block * n // side), -(-(block + 1) * n // side)
-        lengths[block] = end - first
-        for i in range(first, end):
-            block_of[i] = block
+def _gather(rows: Rows, first: int, n: int, blocks: Array) -> None:
+    side, own, inverse = len(blocks), len(rows.starts) - 1, 1 / n
     for row in range(side):
-        gathered = blocks[row]
-        first, end = rows.starts[-(-row * n // side)], rows.starts[-(-(row + 1) * n // side)]
-        current, count, total = 0, 0, 0.0
-        for k in range(unsigned(first), unsigned(end)):
-            column = block_of[rows.columns[k]]
+        top, bottom = min(max(-(-row * n // side) - first, 0), own), min(max(-(-(row + 1) * n // side) - first, 0), own)
+        sums, current, count, total = blocks[row], 0, 0, 0.0
+        for k in range(unsigned(rows.starts[top]), unsigned(rows.starts[bottom])):
+            column = int((signed(rows.columns[k]) * side + 0.5) * inverse)
             if column != current:
-                gathered[current, 0] += count
-                gathered[current, 1] += total
+                sums[current, 0] += count
+                sums[current, 1] += total
                 current, count, total = column, 0, 0.0
             count, total = count + (rows.values[k] != 0), total + abs(rows.values[k])
-        gathered[current, 0] += count
-        gathered[current, 1] += total
+        sums[current, 0] += count
+        sums[current, 1] += total
+
+
+@kernel
+def _paint(blocks: Array, n: int, lengths: Array, image: Array) -> None:
+    side = len(lengths)
+    for block in range(side):
+        lengths[block] = -(-(block + 1) * n // side) + (-block * n // side)
     least, greatest = math.inf, -math.inf
     for row in range(side):
         for column in range(side):

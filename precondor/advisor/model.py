@@ -17,6 +17,7 @@ import precondor_models
 from precondor.advisor import descriptor
 from precondor.advisor.descriptor import Descriptor
 from precondor.advisor.forecast import Forecast, product_seconds
+from precondor.checks import PETSC
 from precondor.compiled.jit import Array
 from precondor.errors import InputError
 from precondor.matrix.canonical import as_matrix
@@ -114,6 +115,11 @@ def confidence_features(costs: list[float], failure: float) -> list[float]:
 @functools.cache
 def bundled_models() -> list[str]:
     return sorted(path.parent.name for path in precondor_models.FOLDER.glob(f"*/{SETTINGS}"))
+
+
+def model_for(engine: str, named: ModelName) -> ModelName:
+    """PETSc's solvers cost otherwise than ours, so that engine has a bundled model of its own name."""
+    return PETSC if named is None and engine == PETSC else named
 
 
 def load_model(model: ModelName = None) -> Model:

@@ -27,7 +27,16 @@ def rank(described: Descriptor, candidates: tuple[str, ...], solves: int, model:
     confidence = model.confidence(costs, forecasts[ranking[0]].failure)
     reasons = [_outlook(ranking, costs, forecasts[ranking[0]]), *_observations(described), *against]
     reasons += [_UNFAMILIAR] * unfamiliar
-    return Recommendation(ranking, reasons, model.name, forecasts, traits.block_size, confidence, unfamiliar)
+    return Recommendation(
+        ranking,
+        reasons,
+        model.name,
+        forecasts,
+        traits.block_size,
+        confidence,
+        unfamiliar,
+        _indefinite=described.seems_indefinite,
+    )
 
 
 def completed(known: dict[str, Forecast], names: list[str], traits: Traits) -> dict[str, Forecast]:
@@ -49,7 +58,9 @@ def rank_without_network(traits: Traits, candidates: tuple[str, ...], solves: in
     forecasts = {name: prior(name, traits) for name in usable}
     ordered = _ordered(forecasts, solves)[0]
     ranking = list(dict.fromkeys(filter(None, [taken, *for_small_systems(ordered), *ordered])))
-    return Recommendation(ranking, [_SMALL, *against], "none", forecasts, traits.block_size)
+    return Recommendation(
+        ranking, [_SMALL, *against], "none", forecasts, traits.block_size, _indefinite=not traits.definite_diagonal
+    )
 
 
 def _rank_by_chances(
@@ -65,7 +76,14 @@ def _rank_by_chances(
         f"The network gives {name} a {chances[name]:.0%} chance of being the fastest that it knows."
         for name in known[:1]
     ]
-    return Recommendation(ranking, reasons + against, model.name, forecasts, described.traits.block_size)
+    return Recommendation(
+        ranking,
+        reasons + against,
+        model.name,
+        forecasts,
+        described.traits.block_size,
+        _indefinite=described.seems_indefinite,
+    )
 
 
 def _ordered(forecasts: dict[str, Forecast], solves: int) -> tuple[list[str], list[float]]:

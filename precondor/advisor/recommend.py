@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from precondor.advisor.descriptor import describe
-from precondor.advisor.model import ModelName, load_model
+from precondor.advisor.descriptor import Descriptor, describe
+from precondor.advisor.model import ModelName, load_model, model_for
 from precondor.advisor.ranking import for_small_systems, rank, rank_without_network
 from precondor.advisor.recommendation import Recommendation
-from precondor.checks import whole_number
+from precondor.checks import OWN, whole_number
 from precondor.errors import InputError
 from precondor.matrix.canonical import Matrix, as_matrix
 from precondor.preconditioners.candidates import candidate_names
@@ -39,18 +39,21 @@ class Advisor:
     ) -> Recommendation:
         """`hurry` lets a small system go straight to a complete factorisation."""
         traits = dataclasses.replace(matrix.traits, block_size=block_size) if block_size else matrix.traits
-        url = self.url
         small = matrix.nnz < SMALL_ENTRIES and for_small_systems(names)
-        if hurry and small and not url and self.model is None:
+        if hurry and small and not self.url and self.model is None:
             return rank_without_network(traits, names, solves)
-        described = dataclasses.replace(describe(matrix), traits=traits)
-        if url:
+        return self.advise_on(dataclasses.replace(describe(matrix), traits=traits), names, solves)
+
+    def advise_on(
+        self, described: Descriptor, names: tuple[str, ...], solves: int, engine: str = OWN
+    ) -> Recommendation:
+        if url := self.url:
             from precondor.advisor.client import ask_service
 
             token = os.environ.get("PRECONDOR_TOKEN") if self.token is None else self.token
-            if advice := ask_service(url, token, described, names, solves):
+            if advice := ask_service(url, token, described, names, solves, engine):
                 return advice
-        return rank(described, names, solves, load_model(self.model))
+        return rank(described, names, solves, load_model(model_for(engine, self.model)))
 
 
 def recommend(

@@ -1,12 +1,13 @@
 """The advice that comes back, and how it follows from forecasts."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from precondor.advisor.forecast import Forecast
 from precondor.display import duration, html_table
 from precondor.matrix.traits import Traits
 from precondor.preconditioners.candidates import candidate
+from precondor.preconditioners.petsc_options import petsc_options
 
 _SHOWN = 3
 
@@ -28,6 +29,8 @@ class Recommendation:
     confidence: float | None = None
     unfamiliar: bool = False
     source: str = "local"
+    _indefinite: bool = field(default=False, kw_only=True)
+    _packages: tuple[str, ...] | None = field(default=None, kw_only=True)  # of the PETSc at hand
 
     @property
     def preconditioner(self) -> str:
@@ -40,7 +43,7 @@ class Recommendation:
     @property
     def petsc_options(self) -> str:
         """The first candidate as PETSc options. A closing comment says where the translation is inexact."""
-        return petsc_options(self.ranking[0], self.block_size)
+        return petsc_options(self.ranking[0], self._indefinite, self._packages)
 
     def __repr__(self) -> str:
         sure = "" if self.confidence is None else f", confidence {self.confidence:.0%}"
@@ -56,13 +59,6 @@ class Recommendation:
             setup, iteration, failure = self.forecasts[name]
             rows.append((name, duration(setup), duration(iteration), f"{failure:.0%}"))
         return html_table(" ".join(self.reasons), rows)
-
-
-def petsc_options(name: str, block_size: int) -> str:
-    chosen = candidate(name)
-    options = f"{chosen.method.petsc} {chosen.preconditioner.petsc.format(block_size=block_size)}"
-    differences = "; ".join(filter(None, (chosen.preconditioner.petsc_differs, chosen.method.petsc_differs)))
-    return f"{options}  # inexact: {differences}" if differences else options
 
 
 def rule_out(candidates: tuple[str, ...], traits: Traits) -> tuple[list[str], list[str]]:

@@ -1,7 +1,7 @@
 """Statistics of a sample of rows, and a second, coarser picture from the same sample. None depends on units."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,15 +42,36 @@ _SHARES = (
 ROW_STATISTICS = tuple(f"{name}, quantile {q:g}" for name in _SPREADS for q in _QUANTILES) + _SHARES
 
 
+class Slab(NamedTuple):
+    """The rows from `first` on, of a matrix that has `n` and whose largest entry is `largest`."""
+
+    rows: Rows
+    diagonal: Array
+    row_max: Array
+    first: int
+    n: int
+    largest: float
+
+
 def sample_rows(matrix: Matrix) -> tuple[Array, Array]:
     """The statistics, and (16, 16, 3) bytes: sign against the diagonal, size relative to it, and asymmetry."""
-    count = min(matrix.n, _SAMPLED_ROWS, max(32, _SAMPLED_ENTRIES * matrix.n // max(matrix.nnz, 1)))
-    table, sums = np.empty((len(_SPREADS) + len(_SHARES), count)), np.zeros((DETAIL_SIDE, DETAIL_SIDE, 4))
-    detail = np.zeros((DETAIL_SIDE, DETAIL_SIDE, 3), np.uint8)
-    _sample(matrix.rows, matrix.diagonal, matrix.row_max, table, sums, detail)
+    largest = float(matrix.row_max[matrix.row_max.argmax()])
+    return summarised(*sampled(Slab(matrix.rows, matrix.diagonal, matrix.row_max, 0, matrix.n, largest), matrix.nnz))
+
+
+def sampled(slab: Slab, nnz: int) -> tuple[Array, Array]:
+    """A column of numbers for each sampled row, zero where that lies in another slab; and the picture's sums."""
+    count = min(slab.n, _SAMPLED_ROWS, max(32, _SAMPLED_ENTRIES * slab.n // max(nnz, 1)))
+    table, sums = np.zeros((len(_SPREADS) + len(_SHARES), count)), np.zeros((DETAIL_SIDE, DETAIL_SIDE, 4))
+    _sample(*slab, table, sums)
+    return table, sums
+
+
+def summarised(table: Array, sums: Array) -> tuple[Array, Array]:
+    statistics, detail = np.empty(len(ROW_STATISTICS)), np.zeros((DETAIL_SIDE, DETAIL_SIDE, 3), np.uint8)
     table[: len(_SPREADS)].sort()
-    statistics = np.empty(len(ROW_STATISTICS))
     _summarise(table, len(_SPREADS), statistics)
+    _paint(sums, detail)
     return statistics, detail
 
 
@@ -81,22 +102,25 @@ def _shared_neighbours(rows: Rows, i: int, j: int) -> float:
 
 
 @kernel
-def _sample(rows: Rows, diagonal: Array, row_max: Array, table: Array, sums: Array, detail: Array) -> None:
-    n, count, largest = len(diagonal), table.shape[1], 0.0
-    for size in row_max:
-        largest = max(largest, size)
+def _sample(
+    rows: Rows, diagonal: Array, row_max: Array, offset: int, n: int, largest: float, table: Array, sums: Array
+) -> None:
+    """i and j count from the slab's first row."""
+    count, held = table.shape[1], len(diagonal)
     for place in range(count):
         # The golden ratio keeps the sample from falling in step with a block structure.
-        i = place if count == n else int((place + place * 0.6180339887 % 1) * n / count)
+        i = (place if count == n else int((place + place * 0.6180339887 % 1) * n / count)) - offset
+        if not 0 <= i < held:
+            continue
         first, end = signed(rows.starts[i]), signed(rows.starts[i + 1])
         scale = 1 / row_max[i] if row_max[i] > 1e-290 else 0.0
         own = abs(diagonal[i]) * scale
         turn: Any = diagonal[i].conjugate() * scale / own if own > 0 else diagonal.dtype.type(1)
         total = diagonal[i] * scale
-        off = top = strongest = two_way = gaps = pairs = same = below = beside = skew = 0.0
+        off = top = top_held = strongest = two_way = gaps = pairs = same = below = beside = skew = 0.0
         contrast, reach, seen, mirrored, lower, zeros, partner = 1.0, 0, 0, 0, 0, 0, i
         for k in range(first, end):
-            j, value = signed(rows.columns[k]), rows.values[k] * scale
+            j, value = signed(rows.columns[k]) - offset, rows.values[k] * scale
             if j == i:
                 continue
             size = abs(value)
@@ -104,11 +128,14 @@ def _sample(rows: Rows, diagonal: Array, row_max: Array, table: Array, sums: Arr
             same += size * ((turn * value).real > 0)
             below, beside = below + size * (j < i), beside + size * (abs(i - j) == 1)
             lower, zeros = lower + (j < i), zeros + (size == 0)
-            if size > top * (1 + 1e-9):
-                top, partner = size, j
+            top = size if size > top * (1 + 1e-9) else top
+            if not 0 <= j < held:
+                continue
+            if size > top_held * (1 + 1e-9):
+                top_held, partner = size, j
             if size == 0 or (end - first > 64 and k % ((end - first) // 32)):
                 continue
-            at = _find(rows, j, i)
+            at = _find(rows, j, i + offset)
             mirror = rows.values[at].conjugate() * scale if at >= 0 else 0 * value
             gap, pair, pivots = abs(value - mirror), size + abs(mirror), own * abs(diagonal[j]) * scale
             seen, mirrored, gaps, pairs = seen + 1, mirrored + (mirror != 0), gaps + gap, pairs + pair
@@ -117,7 +144,7 @@ def _sample(rows: Rows, diagonal: Array, row_max: Array, table: Array, sums: Arr
                 strongest, two_way = (max(strongest, size * size / pivots), two_way + size * abs(mirror) / pivots)
             if row_max[j] * scale > 1e-290:
                 contrast = max(contrast, row_max[j] * scale, 1 / (row_max[j] * scale))
-            cell = sums[i * len(sums) // n, j * len(sums) // n]
+            cell = sums[(i + offset) * len(sums) // n, (j + offset) * len(sums) // n]
             cell[0] += 1
             cell[1] += (turn * value).real < 0
             cell[2] += size / (size + own)
@@ -149,6 +176,10 @@ def _sample(rows: Rows, diagonal: Array, row_max: Array, table: Array, sums: Arr
         )
         for kind in range(len(numbers)):
             table[kind, place] = numbers[kind]
+
+
+@kernel
+def _paint(sums: Array, detail: Array) -> None:
     for row in range(len(sums)):
         for column in range(len(sums)):
             for channel in range(3 if sums[row, column, 0] else 0):

@@ -12,13 +12,13 @@ from precondor.files.request import FileLimits, Request
 from precondor.files.stored import Stored, as_stored
 from precondor.files.triangles import is_one_triangle, one_triangle
 
-_VECTOR, _MATRIX, _INDEX_SET, _NULL_SPACE, _GRID = 1211214, 1211216, 1211218, 1211220, 1211221
+VECTOR, MATRIX, _INDEX_SET, _NULL_SPACE, _GRID = 1211214, 1211216, 1211218, 1211220, 1211221
 _DENSE = -1
 _TYPE_NAME_BYTES, _GRID_NUMBERS = 256, 10
 # Single-precision complex numbers cannot be told from double-precision real ones, and are far rarer.
 _SCALARS = tuple(map(np.dtype, (">f8", ">c16", ">f4")))
 _FLAGS = np.dtype("u1"), np.dtype(">u4")  # PetscBool was once an enum
-_SBAIJ = "the file holds one triangle, as PETSc writes a symmetric SBAIJ matrix. It was read as a triangular matrix."
+SBAIJ = "the file holds one triangle, as PETSc writes a symmetric SBAIJ matrix. It was read as a triangular matrix."
 
 
 class _Types(NamedTuple):
@@ -28,7 +28,7 @@ class _Types(NamedTuple):
 
 
 def is_petsc(head: bytes) -> bool:
-    return any(int.from_bytes(head[:width]) in (_MATRIX, _VECTOR, _GRID) for width in (4, 8))
+    return any(int.from_bytes(head[:width]) in (MATRIX, VECTOR, _GRID) for width in (4, 8))
 
 
 def read_petsc(stream: IO[bytes], request: Request) -> Stored:
@@ -43,16 +43,22 @@ def read_petsc(stream: IO[bytes], request: Request) -> Stored:
     A = as_stored(objects[first], limits)
     b = next((as_stored(each, limits) for each in objects[first:] + objects[:first] if each.ndim == 1), None)
     unsure = request.rows is None and not request.hints.symmetry and sp.issparse(objects[first]) and is_one_triangle(A)
-    return Stored(A, b, (one_triangle(_SBAIJ, A),) if unsure else ())
+    return Stored(A, b, (one_triangle(SBAIJ, A),) if unsure else ())
+
+
+def as_petsc_vector(x: Array) -> bytes:
+    if x.ndim > 1:
+        raise InputError("A PETSc vector holds one solution. Write several to .mtx, .npy or .txt.")
+    return np.array([VECTOR, len(x)], ">i4").tobytes() + x.astype(x.dtype.newbyteorder(">")).tobytes()
 
 
 def _objects(stream: IO[bytes], limits: FileLimits) -> list[Any]:
     head = stream.read(32)
     integer = np.dtype(">i8" if head.startswith(bytes(4)) else ">i4")
     kind, *sizes = np.frombuffer(head.ljust(32, b"\0"), integer).tolist()
-    if kind == _MATRIX:
+    if kind == MATRIX:
         _check_matrix(sizes[0], sizes[1], sizes[2], limits)
-    elif kind == _VECTOR:
+    elif kind == VECTOR:
         limits.check_dense((sizes[0],))
     content = head + stream.read()
     for scalar, flag in itertools.product(_SCALARS, _FLAGS):
@@ -79,9 +85,9 @@ class _Reader:
         found = []
         while self._at < len(self._content):
             (kind,) = self._integers(1)
-            if kind == _MATRIX:
+            if kind == MATRIX:
                 found.append(self._matrix(*self._integers(3)))
-            elif kind == _VECTOR:
+            elif kind == VECTOR:
                 found.append(self._take(self._types.scalar, *self._integers(1)))
             elif kind == _INDEX_SET:
                 self._take(self._types.integer, *self._integers(1))
@@ -115,7 +121,7 @@ class _Reader:
     def _skip_vectors(self, count: int) -> None:
         for _ in range(count):
             kind, size = self._integers(2)
-            if kind != _VECTOR:
+            if kind != VECTOR:
                 raise EOFError
             self._take(self._types.scalar, size)
 

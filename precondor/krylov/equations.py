@@ -9,7 +9,7 @@ import numpy as np
 
 from precondor.compiled.jit import Array
 from precondor.compiled.vectors import EPSILON, norm, weighted_norm
-from precondor.krylov.residual import exact_residual, plain_residual
+from precondor.krylov.residual import Sizes, exact_residual, plain_residual
 from precondor.matrix.canonical import Matrix
 
 # Residuals, as multiples of `Iterate.rounding`.
@@ -94,6 +94,9 @@ class MatrixEquations:
         rounding = Norms(EPSILON * self.size.plain, EPSILON * self.size.scaled)
         return Iterate(np.zeros(len(self.b), self.b.dtype), self.size, rounding)
 
+    def sizes(self, x: Array, r: Array) -> Sizes:
+        return plain_residual(self.matrix.rows, self.row_scale, self.b, x, r)
+
     def exact_residual(self, x: Array) -> Array:
         return exact_residual(self.matrix.rows, self.b, x)
 
@@ -104,7 +107,7 @@ class MatrixEquations:
 
     def measure(self, x: Array, r: Array | None = None) -> Iterate:
         r = np.empty_like(x) if r is None else r
-        sizes = plain_residual(self.matrix.rows, self.row_scale, self.b, x, r)
+        sizes = self.sizes(x, r)
         if not math.isfinite(sizes.largest_x + sizes.plain + sizes.terms_plain):
             return Iterate(x, Norms(math.inf, math.inf))
         norms, target = Norms(sizes.plain, sizes.scaled), self.target.plain
@@ -112,7 +115,8 @@ class MatrixEquations:
         if self.matrix.given is not None and target > 0 and norms.plain < _ORDER_MATTERS * rounding.plain:
             norms = self.norms_of(np.subtract(self.b, self.matrix.given @ x, out=r))
         # A residual below its own rounding error proves nothing: a huge x can cancel to zero.
-        if norms.plain <= target < rounding.plain and norm(exact := self.exact_residual(x)) > _CHANCE * target:
-            r[:] = exact
-            norms = self.norms_of(r)
+        if norms.plain <= target < rounding.plain:
+            exact = self.exact_residual(x)
+            if (exact_norms := self.norms_of(exact)).plain > _CHANCE * target:
+                r[:], norms = exact, exact_norms
         return Iterate(x, norms, rounding, sizes.backward_error, sizes.largest_x)

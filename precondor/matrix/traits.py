@@ -47,7 +47,7 @@ def traits_of(rows: Rows, diagonal_at: Array, diagonal: Array, row_max: Array) -
         hermitian=is_symmetric(rows, row_max, True),
         definite_diagonal=bool(diagonal.real.min() >= 0 or diagonal.real.max() <= 0),
         saddle=0 < 2 * zeros <= n and _is_zero_block(rows, row_max, zero),
-        block_size=_block_size(rows, np.zeros(n, np.int32)),
+        block_size=block_size_of(rows, n, np.zeros(n, np.int32)),
         complex_symmetric=is_complex and is_symmetric(rows, row_max, False),
     )
 
@@ -129,12 +129,15 @@ def _is_zero_block(rows: Rows, row_max: Array, zero: Array) -> bool:
 
 
 @kernel
-def _block_size(rows: Rows, seen: Array) -> int:
-    """The largest size at which the rows of a block touch the same blocks, and fill them at least half."""
-    n, stamp = len(seen), 0
+def block_size_of(rows: Rows, whole: int, seen: Array) -> int:
+    """The largest size at which the rows of a block touch the same blocks, and fill them at least half.
+
+    `rows` may be a part of the `whole` that begins with a block. `seen` has a zero for each of their columns.
+    """
+    n, stamp = len(rows.starts) - 1, 0
     best, best_fill = 1, 0.0
     for size in range(2, min(LARGEST_BLOCK, n // 4) + 1):
-        if n % size:
+        if whole % size:
             continue
         entries = blocks = touches = 0
         inverse = 1 / size  # a division would take most of the time

@@ -25,6 +25,7 @@ from precondor.preconditioners import (
     none,
     objections,
     schur,
+    translations,
 )
 from precondor.preconditioners.base import Setup
 
@@ -40,8 +41,7 @@ class Preconditioner:
     summary: str
     prior: tuple[float, float]  # set-up and iteration, in products with A, where no model knows better
     memory: float  # typically, in copies of A
-    petsc: str
-    petsc_differs: str = ""
+    petsc: tuple[translations.Translation, ...]  # in order of preference
     objection: Callable[[Traits], str] = objections.no_objection
     symmetric: bool = True  # where A is
     exact: bool = False
@@ -57,14 +57,13 @@ class Preconditioner:
     xabclib: bool = False  # one of Xabclib's six
 
 
-_NONZERO_SHIFT = "-pc_factor_shift_type nonzero"
 PRECONDITIONERS = {
     "none": Preconditioner(
         none.set_up,
         "no preconditioner",
         (0, 1500),
         0,
-        "-pc_type none",
+        translations.NONE,
         methods=("gmres", "cg"),
         xabclib=True,
         plain="Uses the matrix as it is. Nothing to prepare, but it may take many steps.",
@@ -74,7 +73,7 @@ PRECONDITIONERS = {
         "the diagonal",
         (1, 900),
         0.1,
-        "-pc_type jacobi",
+        translations.JACOBI,
         objection=objections.needs_nonzero_diagonal,
         methods=("gmres", "cg"),
         xabclib=True,
@@ -85,7 +84,7 @@ PRECONDITIONERS = {
         "symmetric Gauss-Seidel",
         (6, 800),
         1,
-        "-pc_type sor -pc_sor_symmetric -mat_no_inode",
+        translations.GAUSS_SEIDEL,
         objection=objections.needs_nonzero_diagonal,
         parameters=(gauss_seidel.WEIGHT,),
         xabclib=True,
@@ -96,8 +95,7 @@ PRECONDITIONERS = {
         "incomplete LU that changes the diagonal only",
         (9, 700),
         1,
-        "-pc_type ilu",
-        "PETSc has no diagonal ILU, so this is ILU(0)",
+        translations.ILU0_DIAGONAL,
         objection=objections.needs_stored_diagonal,
         xabclib=True,
         plain="The cheapest rough elimination, which changes only the diagonal.",
@@ -107,7 +105,7 @@ PRECONDITIONERS = {
         "incomplete LU with no fill",
         (15, 400),
         1,
-        "-pc_type ilu",
+        translations.ILU0,
         objection=objections.needs_stored_diagonal,
         methods=("gmres", "cg", "bicgstab"),
         xabclib=True,
@@ -118,8 +116,7 @@ PRECONDITIONERS = {
         "threshold incomplete LU",
         (80, 400),
         1.5,
-        f"-pc_type ilu -pc_factor_levels 1 {_NONZERO_SHIFT}",
-        "PETSc's own ILU drops by level, not by size",
+        translations.ILUT,
         objection=objections.needs_filled_rows,
         symmetric=False,
         parameters=(ilut.FILL, ilut.THRESHOLD),
@@ -131,8 +128,7 @@ PRECONDITIONERS = {
         "classical multigrid",
         (200, 250),
         4,
-        "-pc_type hypre -pc_hypre_type boomeramg",
-        "hypre coarsens and smooths differently, and must be installed",
+        translations.AMG_RS,
         objection=objections.needs_real_nonzero_diagonal,
         parameters=(amg_rs.STRENGTH, multigrid.SWEEPS),
         compiles_by_matrix=True,
@@ -144,8 +140,7 @@ PRECONDITIONERS = {
         "smoothed-aggregation multigrid",
         (100, 200),
         3,
-        "-pc_type gamg -pc_gamg_type agg",
-        "GAMG aggregates and smooths differently",
+        translations.AMG_SA,
         objection=objections.needs_nonzero_diagonal,
         methods=("gmres", "cg"),
         parameters=(amg_sa.STRENGTH, multigrid.SWEEPS),
@@ -158,8 +153,7 @@ PRECONDITIONERS = {
         "threshold incomplete LU after matching, scaling and reordering",
         (350, 300),
         5,
-        f"-pc_type ilu -pc_factor_levels 3 -pc_factor_mat_ordering_type rcm {_NONZERO_SHIFT}",
-        "PETSc's own ILU has no matching and drops by level; store every diagonal entry, even if zero",
+        translations.ILU_ROBUST,
         symmetric=False,
         parameters=(ilu_robust.FILL_FACTOR, ilu_robust.THRESHOLD),
         analyse=ilu_robust.analyse,
@@ -170,7 +164,7 @@ PRECONDITIONERS = {
         "incomplete LU on small dense blocks",
         (25, 400),
         1,
-        "-pc_type ilu -mat_type baij -mat_block_size {block_size}",
+        translations.ILU0,
         objection=objections.needs_blocks,
         plain="A rough elimination that treats the unknowns of one node together.",
     ),
@@ -179,10 +173,7 @@ PRECONDITIONERS = {
         "block triangular, with an approximate Schur complement",
         (250, 500),
         5,
-        "-pc_type fieldsplit -pc_fieldsplit_detect_saddle_point -pc_fieldsplit_type schur "
-        "-pc_fieldsplit_schur_fact_type upper -pc_fieldsplit_schur_precondition selfp "
-        "-fieldsplit_0_ksp_type preonly -fieldsplit_1_ksp_type preonly",
-        "PETSc approximates both blocks differently",
+        translations.SCHUR,
         objection=objections.needs_zero_block,
         symmetric=False,
         compiles_by_matrix=True,
@@ -194,8 +185,7 @@ PRECONDITIONERS = {
         "complete LU with partial pivoting",
         (900, 30),
         40,
-        "-pc_type lu -pc_factor_mat_solver_type superlu",
-        "SuperLU orders differently, and must be installed",
+        translations.LU,
         exact=True,
         threaded=True,
         analyse=lu.analyse,
@@ -207,8 +197,7 @@ PRECONDITIONERS = {
         "complete LU with diagonal pivots",
         (250, 20),
         20,
-        "-pc_type lu -pc_factor_mat_solver_type mumps",
-        "MUMPS orders and pivots differently, and must be installed",
+        translations.LU_SYMMETRIC,
         exact=True,
         threaded=True,
         analyse=lu_symmetric.analyse,
@@ -220,8 +209,7 @@ PRECONDITIONERS = {
         "complete Cholesky, or LDLᵀ where A is not definite",
         (170, 15),
         10,
-        "-pc_type cholesky -pc_factor_mat_solver_type mumps",
-        "MUMPS orders and pivots differently, and must be installed",
+        translations.CHOLESKY,
         objection=objections.needs_symmetry,
         exact=True,
         threaded=True,

@@ -10,7 +10,7 @@ import numpy as np
 
 from precondor.advisor.model import ModelName
 from precondor.advisor.recommend import Advisor
-from precondor.checks import amount, whole_number
+from precondor.checks import OWN, amount, whole_number
 from precondor.cost import machine
 from precondor.errors import InputError
 from precondor.krylov.equations import Norms
@@ -53,6 +53,7 @@ class Options:
     error_limit: float | None = None
     progress: bool = False
     remember: str | os.PathLike[str] | None = None
+    engine = OWN  # no field: a subclass says otherwise
 
     def __post_init__(self) -> None:
         self.rtol, self.atol = amount("rtol", self.rtol), amount("atol", self.atol)
@@ -91,7 +92,10 @@ class Options:
             raise InputError(f"settings must come from tune, or be a file's path, not {type(self.settings).__name__}.")
         if not self.automatic or self.method != "auto" or self.restart:
             raise InputError("settings choose the preconditioner, method and restart, so those cannot be named too.")
-        return self.settings if isinstance(self.settings, Settings) else Settings.load(self.settings)
+        settings = self.settings if isinstance(self.settings, Settings) else Settings.load(self.settings)
+        if settings.engine != self.engine:
+            raise InputError(f"The settings were tuned for the engine {settings.engine!r}, not {self.engine!r}.")
+        return settings
 
     def with_tolerances(self, rtol: float | None, atol: float | None) -> "Options":
         """None keeps a tolerance as it is."""

@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable
-from typing import NamedTuple, cast
+from typing import NamedTuple, Protocol, cast
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from precondor.errors import PrecondorWarning, Status
 from precondor.krylov.equations import Norms
 from precondor.preconditioners.candidates import Candidate, candidate
 from precondor.solver.contest import SINGULAR
-from precondor.solver.driver import Driver
+from precondor.solver.options import Options
 from precondor.solver.solution import Attempt, Solution
 from precondor.solver.story import Story
 from precondor.solver.verdict import VERDICTS, Answer, Knowledge
@@ -23,13 +23,26 @@ _CALLER = 6  # frames from the warning to the call of `solve`
 Advice = Recommendation | Callable[[], Recommendation] | None
 
 
+class Guide(Protocol):
+    """What led the solve: the `Driver`, or its counterpart for PETSc."""
+
+    @property
+    def options(self) -> Options: ...
+    @property
+    def advice(self) -> Recommendation | None: ...
+    @property
+    def first(self) -> Candidate: ...
+    @property
+    def empty_lines(self) -> str: ...
+
+
 class Settled(NamedTuple):
     answer: Answer
     size: Norms  # of b
     history: list[float]  # from before the first step
 
 
-def report(driver: Driver, story: Story, x: Array, first_residual: float) -> Solution:
+def report(driver: Guide, story: Story, x: Array, first_residual: float) -> Solution:
     (found, knowledge, error), equations, demands = story.best, story.task.equations, story.task.demands
     status = story.task.verdict(story.best) or (Status.STAGNATION if story.status in VERDICTS else story.status)
     solved, size = status in VERDICTS, equations.size
@@ -82,7 +95,7 @@ def settled(clean: Settled, x: Array, chosen: Candidate, advice: Advice, detail:
     )
 
 
-def unworked(driver: Driver, zeros: Array, status: Status, message: str) -> Solution:
+def unworked(driver: Guide, zeros: Array, status: Status, message: str) -> Solution:
     """x = 0: the answer if b is zero, and otherwise a column that was never begun."""
     converged = status == Status.CONVERGED
     residual = 0.0 if converged else 1.0

@@ -6,12 +6,14 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from precondor.checks import amount, whole_number
+from precondor.checks import ENGINES, OWN, amount, whole_number
 from precondor.errors import InputError
+from precondor.krylov.parameter import Parameter
 from precondor.preconditioners.candidates import candidate
+from precondor.preconditioners.petsc_options import any_parameters_of
 from precondor.saving import save_bytes
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # adds the engine. Settings for our own are still written as version 1
 THREADS = "threads"
 _LONGEST_FILE = 1 << 16
 
@@ -27,11 +29,14 @@ class Settings:
     parameters: dict[str, float] = field(default_factory=dict)
     iterations: int | None = None
     speedup: float | None = None
+    engine: str = OWN
 
     def __post_init__(self) -> None:
         if not isinstance(self.candidate, str) or not isinstance(self.parameters, dict):
             raise InputError("Settings take a candidate's name, and a dictionary of its parameters.")
-        known = {} if self.candidate == "auto" else {each.name: each for each in candidate(self.candidate).parameters}
+        if self.engine not in ENGINES:
+            raise InputError(f"Unknown engine {self.engine!r}. Choose from: {', '.join(ENGINES)}.")
+        known = {each.name: each for each in self._known_parameters()}
         checked: dict[str, float] = {}
         for name, value in self.parameters.items():
             if name != THREADS and name not in known:
@@ -43,11 +48,20 @@ class Settings:
         if self.speedup is not None:
             object.__setattr__(self, "speedup", amount("speedup", self.speedup))
 
+    def _known_parameters(self) -> tuple[Parameter, ...]:
+        if self.candidate == "auto":
+            return ()
+        chosen = candidate(self.candidate)
+        return chosen.parameters if self.engine == OWN else any_parameters_of(chosen)
+
     def __str__(self) -> str:
         return ", ".join([self.candidate, *(f"{name}={value:g}" for name, value in self.parameters.items())])
 
     def save(self, path: str | os.PathLike[str]) -> None:
         record = {"format_version": FORMAT_VERSION, **dataclasses.asdict(self)}
+        if self.engine == OWN:
+            record["format_version"] = 1
+            del record["engine"]
         save_bytes(path, f"{json.dumps(record, indent=2)}\n".encode())
 
     @classmethod
@@ -61,8 +75,8 @@ class Settings:
             raise InputError(f"{path} is not a settings file: {error}.") from None
         if not isinstance(record, dict) or not {"format_version", "candidate"} <= record.keys():
             raise InputError(f"{path} is not a settings file: it needs a format_version and a candidate.")
-        if (version := record.pop("format_version")) != FORMAT_VERSION:
-            raise InputError(f"{path} has format version {version!r}; this Precondor reads version {FORMAT_VERSION}.")
+        if (version := record.pop("format_version")) not in range(1, FORMAT_VERSION + 1):
+            raise InputError(f"{path} has format version {version!r}; this Precondor reads up to {FORMAT_VERSION}.")
         if unknown := record.keys() - cls.__dataclass_fields__.keys():
             raise InputError(f"{path} has the unknown key {min(unknown)!r}.")
         try:

@@ -4,10 +4,10 @@ import dataclasses
 import math
 import statistics
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 from precondor.advisor.model import ModelName
-from precondor.checks import amount
+from precondor.checks import OWN, amount
 from precondor.errors import Status
 from precondor.krylov.parameter import Parameter
 from precondor.matrix.canonical import as_matrix
@@ -15,7 +15,7 @@ from precondor.preconditioners.candidates import candidate
 from precondor.solver.executor import useful_threads
 from precondor.solver.options import Options
 from precondor.solver.settings import THREADS, Settings
-from precondor.solver.solution import SolveError
+from precondor.solver.solution import Solution, SolveError
 from precondor.tuning.spline import Point, Search
 from precondor.tuning.stopwatch import timed_solve
 
@@ -48,21 +48,45 @@ def tune(
     clearly faster. The other options are those of `solve`. If that cannot solve the system, `SolveError` is raised.
     """
     options = {name: value for name, value in locals().items() if name not in ("A", "b", "time_limit")}
-    return Tuner(A, b, time_limit, options).run()
+    return Tuner(OwnBench(A, b, options), time_limit).run()
 
 
-class Tuner:
-    def __init__(
-        self, A: Any, b: Any, time_limit: float, options: dict[str, Any], on_progress: Callable[[float], object] = float
-    ) -> None:
-        self._time_limit, self._on_progress = amount("time_limit", time_limit), on_progress
+class Bench(Protocol):
+    """One system on one engine."""
+
+    engine: str
+    ranking: list[str]
+
+    def parameters(self, name: str) -> tuple[Parameter, ...]: ...
+
+    def timed(self, settings: Settings, limit: float | None) -> tuple[float, Solution]: ...
+
+
+class OwnBench:
+    engine = OWN
+
+    def __init__(self, A: Any, b: Any, options: dict[str, Any]) -> None:
         checked, matrix = Options(**options), as_matrix(A)
         self._A, self._b, self._options = A, b, options | {"candidates": checked.names}
         self._threads = useful_threads(matrix, checked.threads)
-        self._ranking = checked.advisor.advise(matrix, checked.names, 1, checked.block_size).ranking
+        self.ranking = checked.advisor.advise(matrix, checked.names, 1, checked.block_size).ranking
+
+    def parameters(self, name: str) -> tuple[Parameter, ...]:
+        team = Parameter(THREADS, self._threads, tuple(range(1, self._threads + 1)))
+        own = () if candidate(name).preconditioner.exact else candidate(name).parameters
+        return (*own, team) if self._threads > 1 else own
+
+    def timed(self, settings: Settings, limit: float | None) -> tuple[float, Solution]:
+        return timed_solve(self._A, self._b, settings=settings, time_limit=limit, **self._options)
+
+
+class Tuner:
+    def __init__(self, bench: Bench, time_limit: float, on_progress: Callable[[float], object] = float) -> None:
+        self._bench, self._time_limit, self._on_progress = bench, amount("time_limit", time_limit), on_progress
+        self._untuned = Settings(speedup=1.0, engine=bench.engine)
         self._trials: list[tuple[float, Settings]] = []
         self.searches: dict[str, tuple[Sequence[Parameter], Search]] = {}
-        self.spent, solution = timed_solve(A, b, time_limit=self._time_limit, **self._options)
+        self.spent, solution = bench.timed(self._untuned, self._time_limit)
         if not solution.solved:
             raise SolveError(solution)
         self._wanted = (Status.CONVERGED, solution.status)
@@ -73,20 +97,17 @@ class Tuner:
         return len(self._trials)
 
     def run(self) -> Settings:
-        screened = dict.fromkeys(self._ranking, math.inf)
-        for name in self._ranking:
+        screened = dict.fromkeys(self._bench.ranking, math.inf)
+        for name in self._bench.ranking:
             if self._has_time(_SCREEN_UNTIL):
-                screened[name] = self.measure(Settings(name))
-        hopeful = [name for name in sorted(screened, key=screened.__getitem__) if self.parameters(name)][:_SEARCHED]
+                screened[name] = self.measure(Settings(name, engine=self._bench.engine))
+        hopeful = [name for name in sorted(screened, key=screened.__getitem__) if self._bench.parameters(name)][
+            :_SEARCHED
+        ]
         for k, name in enumerate(hopeful):
             now = self.spent / self._time_limit
             self._search(name, until=now + (_SEARCH_UNTIL - now) / (len(hopeful) - k))
         return self._confirmed()
-
-    def parameters(self, name: str) -> tuple[Parameter, ...]:
-        team = Parameter(THREADS, self._threads, tuple(range(1, self._threads + 1)))
-        own = () if candidate(name).preconditioner.exact else candidate(name).parameters
-        return (*own, team) if self._threads > 1 else own
 
     def measure(self, settings: Settings) -> float:
         """Seconds; infinite for a failure, or for a run that is far behind the best."""
@@ -98,7 +119,7 @@ class Tuner:
         return seconds
 
     def _time(self, settings: Settings, limit: float | None) -> tuple[float, int]:
-        seconds, solution = timed_solve(self._A, self._b, settings=settings, time_limit=limit, **self._options)
+        seconds, solution = self._bench.timed(settings, limit)
         self.spent += seconds
         self._on_progress(min(self.spent / self._time_limit, 1.0))
         fell_back = solution.recommendation is not None and settings.candidate != "auto"
@@ -111,10 +132,11 @@ class Tuner:
         return self.spent < min(until * self._time_limit, self._time_limit - reserve)
 
     def _search(self, name: str, until: float) -> None:
-        parameters = self.parameters(name)
+        parameters = self._bench.parameters(name)
 
         def cost(point: Point) -> float:
-            return self.measure(Settings(name, {p.name: p.values[k] for p, k in zip(parameters, point, strict=True)}))
+            values = {p.name: p.values[k] for p, k in zip(parameters, point, strict=True)}
+            return self.measure(Settings(name, values, engine=self._bench.engine))
 
         if self._has_time(until):
             search = Search([len(p.values) for p in parameters], cost, lambda: self._has_time(until))
@@ -133,15 +155,11 @@ class Tuner:
         """The least of many noisy times is too low, so the winner is picked, and then judged, on fresh runs."""
         leaders = [each for seconds, each in sorted(self._trials, key=lambda trial: trial[0]) if seconds < math.inf]
         if not (leaders := leaders[:_FINALISTS]):
-            return Settings(speedup=1.0)
+            return self._untuned
         winner = leaders[0]
         if self._has_time(1 - len(leaders) * self._best / self._time_limit):
             times = self._race(leaders, (self._time_limit - self.spent) / 3, 1)
             winner = leaders[times.index(min(times))]
-        self.default_seconds, tuned = self._race([Settings(), winner], self._time_limit - self.spent, _FEWEST_ROUNDS)
+        self.default_seconds, tuned = self._race([self._untuned, winner], self._time_limit - self.spent, _FEWEST_ROUNDS)
         speedup = self.default_seconds / tuned
-        return (
-            dataclasses.replace(winner, speedup=round(speedup, 3))
-            if speedup >= _LEAST_SPEEDUP
-            else Settings(speedup=1.0)
-        )
+        return dataclasses.replace(winner, speedup=round(speedup, 3)) if speedup >= _LEAST_SPEEDUP else self._untuned

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 import precondor
 import precondor_models
 from precondor.advisor.descriptor import describe
-from precondor.advisor.model import load_model
+from precondor.advisor.model import load_model, model_for
 from precondor.advisor.wire import DescriptorMessage, RecommendationMessage
 from precondor.errors import InputError
 from precondor.matrix.canonical import as_matrix
@@ -64,7 +64,7 @@ Credentials = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(
 
 def create_app(model: str | None, limits: Limits, token: str | None = None) -> FastAPI:
     # Once it is named, the model is asked about small systems too, so a solve starts with what was recommended.
-    model = model or precondor_models.DEFAULT
+    named, model = model, model or precondor_models.DEFAULT
     settings, workers, registry = load_model(model).settings, Workers(limits), CollectorRegistry()
     descriptor_gate = Gate(_MOST_DESCRIPTORS)
 
@@ -88,7 +88,9 @@ def create_app(model: str | None, limits: Limits, token: str | None = None) -> F
         return Response(body, media_type=_JSON)
 
     @api.post("/v1/recommend/descriptor", openapi_extra=_descriptor_body(), response_model=RecommendationMessage)
-    async def recommend_from_descriptor(request: Request, candidates: Candidates, solves: Solves = 1) -> Response:
+    async def recommend_from_descriptor(
+        request: Request, candidates: Candidates, solves: Solves = 1, engine: Literal["own", "petsc"] = "own"
+    ) -> Response:
         """Ranks the candidates for a matrix that stays with its owner."""
         with descriptor_gate.admission():
             body = await bounded(request, _LARGEST_DESCRIPTOR).body()
@@ -96,9 +98,8 @@ def create_app(model: str | None, limits: Limits, token: str | None = None) -> F
             message = DescriptorMessage.model_validate_json(body, strict=True)
         except ValidationError as error:
             raise InputError(f"Not a descriptor: {describe_faults(error.errors())}") from None
-        return Response(
-            jobs.advice(message.descriptor(), candidates, solves, model).model_dump_json(), media_type=_JSON
-        )
+        advice = jobs.advice(message.descriptor(), candidates, solves, model_for(engine, named))
+        return Response(advice.model_dump_json(), media_type=_JSON)
 
     @api.post("/v1/solve", openapi_extra=file_body("rhs"), response_model=jobs.SolutionWithVector)
     async def solve(

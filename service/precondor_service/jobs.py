@@ -13,7 +13,7 @@ from PIL import Image
 
 from precondor.advisor.descriptor import Descriptor, describe
 from precondor.advisor.image import as_png, feature_image
-from precondor.advisor.model import load_model
+from precondor.advisor.model import ModelName, load_model
 from precondor.advisor.ranking import rank
 from precondor.advisor.wire import RecommendationMessage
 from precondor.errors import PrecondorWarning, TooLargeError
@@ -77,7 +77,7 @@ def warm_up(model: str | None) -> None:
     solve_system(example(), np.ones(1600), model=model, service="", threads=1)
 
 
-def advice(described: Descriptor, candidates: tuple[str, ...], solves: int, model: str | None) -> RecommendationMessage:
+def advice(described: Descriptor, candidates: tuple[str, ...], solves: int, model: ModelName) -> RecommendationMessage:
     message = RecommendationMessage.model_validate(rank(described, candidates, solves, load_model(model)))
     message.source = "service"
     return message

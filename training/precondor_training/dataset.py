@@ -12,6 +12,7 @@ import numpy as np
 from precondor.advisor.descriptor import Descriptor, describe
 from precondor.advisor.forecast import prior, product_seconds
 from precondor.advisor.model import network_inputs
+from precondor.advisor.shares import described_in_parts
 from precondor.compiled.jit import Array
 from precondor.errors import InputError, Status
 from precondor.files.read import read_matrix
@@ -23,6 +24,7 @@ from precondor_training.sides import PRODUCT, Side
 
 FAMILY_CAP = 6
 _LEAST_COST = 0.1  # in products with A: a set-up that is free has no logarithm
+_RANKS = (1, 2, 4, 16)  # a model for PETSc learns to give one answer, however the rows are shared out
 Race = dict[str, Label]
 
 
@@ -188,6 +190,8 @@ def load_dataset(
         races[label.matrix][label.rhs][label.candidate] = label
     if not any(label.status == Status.CONVERGED for label in labels):
         raise InputError(f"{', '.join(map(str, tables))}: no candidate solved any matrix.")
+    if len({label.is_from_petsc for label in labels}) > 1:
+        raise InputError("The tables hold the times of two engines, and a model learns those of one.")
     paths = {file.name: file.path for file in files if file.name.startswith(GENERATED)}
     paths |= {file.digest: file.path for file in files}
     firsts = {label.matrix: label for label in reversed(labels)}
@@ -195,6 +199,9 @@ def load_dataset(
         raise InputError(f"The files of {len(absent)} labelled matrices were not found, such as {absent[0]}.")
     examples = []
     for name in track(sorted(races)):
-        described = describe(as_matrix(read_matrix(paths.get(firsts[name].digest) or paths[name])))
-        examples += [Example(name, firsts[name].family, described, race, side) for side, race in races[name].items()]
+        matrix, first = as_matrix(read_matrix(paths.get(firsts[name].digest) or paths[name])), firsts[name]
+        views = [described_in_parts(matrix, parts) for parts in _RANKS] if first.is_from_petsc else [describe(matrix)]
+        examples += [
+            Example(name, first.family, view, race, side) for side, race in races[name].items() for view in views
+        ]
     return Dataset(examples)

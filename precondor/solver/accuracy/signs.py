@@ -51,7 +51,7 @@ def signs_of(matrix: Matrix) -> Signs:
         sizes = sizes.clip(1e-300)
         spread = max(spread, float(sizes.max()) / float(sizes.min()))
         drift = float((-sums.real * np.sign(matrix.diagonal.real) / sizes).max())
-    return _survey_rows(matrix.rows, matrix.diagonal, scale)._replace(spread=spread, drift=drift)
+    return survey_rows(matrix.rows, matrix.diagonal, scale)._replace(spread=spread, drift=drift)
 
 
 def plausible_condition(signs: Signs) -> float:
@@ -71,7 +71,7 @@ def plausible_condition(signs: Signs) -> float:
 
 
 @sparse_kernel
-def _survey_rows(rows: Rows, diagonal: Array, scale: Array) -> Signs:
+def survey_rows(rows: Rows, diagonal: Array, scale: Array) -> Signs:
     """Leaves `spread` and `drift` at the values that give no warning."""
     starts, _, values = rows
     n, least_margin, margins, sums, balanced, faint, weakest = len(scale), math.inf, 0.0, 0.0, 0, 0, 1.0

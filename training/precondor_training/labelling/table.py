@@ -13,6 +13,7 @@ from precondor.errors import InputError, Status
 from precondor_training.sides import PRODUCT, Side
 
 FORMAT_VERSION = 2
+PETSC_MARK = "; PETSc "  # in the machine's description, where PETSc's solvers were timed
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 _Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 _Optional = Annotated[float | None, BeforeValidator(lambda value: None if value == "" else value)]
@@ -68,6 +69,10 @@ class Label(Timing):
     nnz: int
     machine: str
     rhs: Side = PRODUCT
+
+    @property
+    def is_from_petsc(self) -> bool:
+        return PETSC_MARK in self.machine
 
 
 COLUMNS = ["format_version", "matrix", "family", "n", "nnz", "rhs", *Timing.model_fields, "digest", "machine"]
@@ -129,7 +134,9 @@ class LabelTable:
         self._columns = next(csv.reader([content.splitlines()[0].decode("utf-8-sig", errors="replace")]))
         self.version = _version_of(self._columns)
 
-    def sides_for(self, asked: tuple[Side, ...]) -> tuple[Side, ...]:
+    def sides_for(self, asked: tuple[Side, ...], on_petsc: bool = False) -> tuple[Side, ...]:
+        if any(label.is_from_petsc != on_petsc for label in self.labels) or (on_petsc and self.version == 1):
+            raise InputError(f"{self._path} holds the times of another engine. Label into a new table.")
         if self.version > 1:
             return asked
         if set(asked) - {PRODUCT}:

@@ -1,0 +1,47 @@
+"""What PETSc's solvers cost, in work on the two ranks that the bundled labels were timed on.
+
+The scheduler only compares costs, so another number of ranks changes them all alike. The rates are
+fitted to those labels.
+"""
+
+import math
+
+from precondor.matrix.traits import Traits
+from precondor.petsc.plans import Plan
+
+LABELLED_RANKS = 2
+_ENTRY, _ROW, _STEP = 0.7, 2.0, 3e4
+_VECTOR_PASSES = {"gmres": 9.0, "cg": 3.0, "bicgstab": 7.0}
+_FLOP, _FACTOR_ENTRY, _ANALYSIS_ENTRY, _DISSECTION_ENTRY = 0.04, 12.0, 250.0, 900.0
+_FILL_UPDATE = 2.0
+_FLOPS_A_FACTOR = 0.1  # times its entries to the power 1.5; about the least, as in two dimensions
+_BYTES_A_FACTOR_ENTRY, _LEAST_MEBIBYTES = 32, 100
+
+
+def step_work(plan: Plan, traits: Traits) -> float:
+    products = (1 + plan.step) * (2 if plan.candidate.method_name == "bicgstab" else 1)
+    vectors = _VECTOR_PASSES.get(plan.candidate.method_name, _VECTOR_PASSES["gmres"])
+    return products * _ENTRY * (traits.nnz + _ROW * traits.n) + vectors * traits.n + _STEP
+
+
+def fill_work(levels: int, traits: Traits) -> float:
+    """Of ILU(k). A row fills as a neighbourhood grows, in two dimensions or three."""
+    return _FILL_UPDATE * traits.n * (traits.nnz / traits.n * (1 + levels) ** 1.5) ** 2
+
+
+def analysis_work(traits: Traits) -> float:
+    return _ANALYSIS_ENTRY * traits.nnz
+
+
+def dissection_work(traits: Traits) -> float:
+    return _DISSECTION_ENTRY * traits.nnz
+
+
+def factor_work(flops: float, entries: float) -> float:
+    return _FLOP * flops + _FACTOR_ENTRY * entries
+
+
+def mebibytes_for(work: float, ranks: int) -> float:
+    """On each rank: enough for any factorisation of this much work."""
+    entries = min(work / _FACTOR_ENTRY, (work / _FLOP / _FLOPS_A_FACTOR) ** (2 / 3))
+    return _LEAST_MEBIBYTES + entries * _BYTES_A_FACTOR_ENTRY / 2**20 / math.sqrt(ranks)
