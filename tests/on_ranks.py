@@ -181,6 +181,16 @@ def check_it_moves_on_from_a_failure_and_from_a_slow_iteration():
     assert_right(A, x)
 
 
+def check_a_dense_row_is_kept_from_set_ups_that_it_would_fill():
+    hub = sp.coo_array((np.full(8000, 1e-3), (np.zeros(8000, int), np.arange(8000))), shape=(8000, 8000))
+    matrix, b, x = shared(A := sp.csr_array(systems.line(8000, centre=3.0) + hub + hub.T))
+    for name in ("ilut", "amg_sa"):
+        with ranked(name, "jacobi"):
+            solution = precondor.petsc.solve(matrix, b, x)
+        assert "its fill would take more work" in solution.attempts[0].detail
+        assert_right(A, x)
+
+
 @contextlib.contextmanager
 def ranked(*names):
     """Wrong advice: the first is said to be far the cheapest."""

@@ -1,7 +1,7 @@
 """What PETSc's solvers cost, in work on the two ranks that the bundled labels were timed on.
 
-The scheduler only compares costs, so another number of ranks changes them all alike. The rates are
-fitted to those labels.
+The scheduler only compares costs, so another number of ranks changes them all alike. The rates of a
+step follow the medians of those labels.
 """
 
 import math
@@ -13,7 +13,7 @@ LABELLED_RANKS = 2
 _ENTRY, _ROW, _STEP = 0.7, 2.0, 3e4
 _VECTOR_PASSES = {"gmres": 9.0, "cg": 3.0, "bicgstab": 7.0}
 _FLOP, _FACTOR_ENTRY, _ANALYSIS_ENTRY, _DISSECTION_ENTRY = 0.04, 12.0, 250.0, 900.0
-_FILL_UPDATE = 2.0
+_FILL_UPDATE, _HUB_IN_ILU, _HUB_IN_GAMG = 2.0, 2.0, 30.0
 _FLOPS_A_FACTOR = 0.1  # times its entries to the power 1.5; about the least, as in two dimensions
 _BYTES_A_FACTOR_ENTRY, _LEAST_MEBIBYTES = 32, 100
 
@@ -24,9 +24,14 @@ def step_work(plan: Plan, traits: Traits) -> float:
     return products * _ENTRY * (traits.nnz + _ROW * traits.n) + vectors * traits.n + _STEP
 
 
-def fill_work(levels: int, traits: Traits) -> float:
-    """Of ILU(k). A row fills as a neighbourhood grows, in two dimensions or three."""
-    return _FILL_UPDATE * traits.n * (traits.nnz / traits.n * (1 + levels) ** 1.5) ** 2
+def fill_work(plan: Plan, traits: Traits, hub_cubes: float) -> float:
+    """Of the set-ups whose fill has no bound. In ILU(k), a row fills as a neighbourhood grows in three dimensions."""
+    if plan.flags.get("pc_type") == "gamg":
+        return _HUB_IN_GAMG * hub_cubes
+    if not ((given := str(plan.flags.get("sub_pc_factor_levels"))).isdigit() and (levels := int(given))):
+        return 0.0
+    row = traits.nnz / traits.n * (1 + levels) ** 1.5
+    return float(_FILL_UPDATE * traits.n * row**2 + _HUB_IN_ILU * levels * hub_cubes)
 
 
 def analysis_work(traits: Traits) -> float:

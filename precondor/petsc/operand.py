@@ -21,6 +21,7 @@ from precondor.solver.accuracy.signs import Signs, sum_columns, survey_rows
 
 _WITHOUT_ENTRIES = ("shell", "python", "mffd", "schurcomplement", "composite")
 _ASYMMETRY = 1e-10
+_HUB = 10  # times the mean row
 _ALIGNED = math.lcm(*range(1, LARGEST_BLOCK + 1))
 _BLOCK_SAMPLE = 4 * _ALIGNED  # rows
 
@@ -109,6 +110,12 @@ class Operand:
             rows = Rows(starts, (places * _ALIGNED + within).astype(np.uint32), self._rows.values)
             found = block_size_of(rows, self.n, np.zeros(len(known) * _ALIGNED, np.int32))
         return int(self.ranks.max(found))
+
+    @cached_property
+    def hub_cubes(self) -> float:
+        """The sum of the cubed lengths of the few very long rows, each of which can fill a dense block."""
+        lengths = np.diff(self._rows.starts).astype(float)
+        return float(self.ranks.sum((lengths[lengths > _HUB * self.traits.nnz / self.n] ** 3).sum()))
 
     def described(self) -> Descriptor:
         traits = self.traits

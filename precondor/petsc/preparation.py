@@ -35,11 +35,8 @@ class Preparer:
 
     def set_up(self, plan: Plan, allowance: Allowance) -> Krylov:
         """Raises Halt."""
-        levels = str(plan.flags.get("sub_pc_factor_levels"))
-        if levels.isdigit() and int(levels):
-            needs = costs.fill_work(int(levels), self._operand.traits)
-            if needs > allowance.work:
-                raise Halt(allowance.status, "its fill would take more work than was allowed", needs)
+        if (needs := costs.fill_work(plan, self._operand.traits, self._operand.hub_cubes)) > allowance.work:
+            raise Halt(allowance.status, "its fill would take more work than was allowed", needs)
         if plan.flags.get("pc_factor_mat_solver_type") != "mumps" or not plan.exact or _MEMORY in plan.flags:
             return self._built(plan)
         name, traits = plan.candidate.name, self._operand.traits

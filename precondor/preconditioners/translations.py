@@ -32,6 +32,14 @@ _BY_MUMPS = "MUMPS orders and pivots differently"
 
 NONE = (Translation("-pc_type none", 0.0),)
 JACOBI = (Translation("-pc_type jacobi", 0.1),)
+CHEBYSHEV = (
+    Translation(
+        "-pc_type ksp -ksp_ksp_type chebyshev -ksp_ksp_chebyshev_kind fourth -ksp_ksp_max_it 4 "
+        "-ksp_ksp_norm_type none -ksp_ksp_convergence_test skip -ksp_pc_type jacobi",
+        4.0,
+        "PETSc estimates the spectrum differently",
+    ),
+)
 GAUSS_SEIDEL = (Translation("-pc_type sor -pc_sor_local_symmetric -mat_no_inode", 2.0),)
 ILU0 = (
     Translation(
@@ -42,11 +50,11 @@ ILU0 = (
     ),
 )
 ILU0_DIAGONAL = (ILU0[0]._replace(differs="PETSc has no diagonal ILU, so this is ILU(0)"),)
-ILUT = (Translation(_SCHWARZ, 3.0, "PETSc's own ILU drops by level, not by size", parameters=(_OVERLAP, _fill(1))),)
+ILUT = (Translation(_SCHWARZ, 5.0, "PETSc's own ILU drops by level, not by size", parameters=(_OVERLAP, _fill(1))),)
 ILU_ROBUST = (
     Translation(
         f"{_SCHWARZ} -sub_pc_factor_mat_ordering_type rcm",
-        4.5,
+        7.0,
         "PETSc's own ILU has no matching and drops by level; store every diagonal entry, even if zero",
         parameters=(_OVERLAP, _fill(2)),
     ),
@@ -54,7 +62,7 @@ ILU_ROBUST = (
 AMG_SA = (
     Translation(
         "-pc_type gamg -pc_gamg_type agg -pc_gamg_threshold {threshold}",
-        9.0,
+        7.0,
         "GAMG aggregates and smooths differently",
         parameters=(Parameter("threshold", 0.01, (0.0, 0.003, 0.01, 0.02, 0.04, 0.08, 0.15)),),
     ),
@@ -63,7 +71,7 @@ AMG_RS = (
     Translation(
         "-pc_type hypre -pc_hypre_type boomeramg -pc_hypre_boomeramg_strong_threshold {threshold} "
         "-pc_hypre_boomeramg_coarsen_type HMIS -pc_hypre_boomeramg_interp_type ext+i -pc_hypre_boomeramg_P_max 4",
-        11.0,
+        15.0,
         "hypre coarsens and smooths differently",
         "hypre",
         (Parameter("threshold", 0.25, (0.1, 0.25, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)),),

@@ -7,6 +7,7 @@ import numpy as np
 
 from precondor.advisor.model import CLASSIFIER
 from precondor_training.dataset import ALL, SIX, Dataset
+from precondor_training.labelling.table import PETSC_MARK
 
 _CLASSIFIER = """\
 A convolutional network sees a matrix's 64 × 64 feature image, and gives each of the paper's six preconditioners
@@ -41,7 +42,7 @@ trains the same network afresh on held-out splits. For a bundled model its repor
 reproduces it, is [evaluation/report.md](evaluation/report.md).
 
 ## Limits
-The times are for one thread, a tolerance of 1e-8, and these right-hand sides: {sides}. Another processor,
+The times are for {engine}, a tolerance of 1e-8, and these right-hand sides: {sides}. Another processor,
 tolerance or right-hand side may favour other candidates. {large} of the matrices have over 100,000 rows, and the
 largest has {largest:,}; beyond that the network extrapolates.
 """
@@ -66,6 +67,7 @@ def card(settings: dict[str, Any], data: Dataset, difference: float) -> str:
         families=len(set(data.families)),
         machines=" / ".join(data.machines),
         winners="\n".join(f"| `{name}` | {counts[name]} |" for name in settings["candidates"]),
+        engine="PETSc's solvers on those ranks" if any(PETSC_MARK in each for each in data.machines) else "one thread",
         large=data.count(sizes > 100_000),
         largest=int(sizes.max()),
     )
