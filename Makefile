@@ -51,7 +51,9 @@ $(VENV)/.library: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) --python $(BIN)/python --editable .
 	touch $@
 
+# PyTorch comes through pip, so that a CPU build that pip is configured to find is taken.
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/uv
+	$(BIN)/python -m pip install --quiet --no-compile --no-deps --constraint constraints.txt torch
 	$(INSTALL) --python $(BIN)/python --compile-bytecode --editable '.[dev]'
 	touch $@
 

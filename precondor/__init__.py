@@ -1,7 +1,7 @@
 """Solves sparse linear systems, and chooses the preconditioner for you.
 
-The names in `__all__`, and `precondor.petsc`, are the public interface; the other subpackages are private. Each name is
-imported on first use, so that the command starts quickly.
+The names in `__all__`, `precondor.petsc` and `precondor.torch` are the public interface; the other subpackages are
+private. Each name is imported on first use, so that the command starts quickly.
 """
 
 import importlib
@@ -68,8 +68,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "petsc":
-        return importlib.import_module("precondor.petsc")
+    if name in ("petsc", "torch"):
+        return importlib.import_module(f"precondor.{name}")
     for module, names in _HOMES.items():
         if name in names:
             globals()[name] = getattr(importlib.import_module(f"precondor.{module}"), name)

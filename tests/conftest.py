@@ -9,17 +9,9 @@ from tests.running import Service
 
 # These need an extra, or test something else than the library's arithmetic.
 BEYOND_THE_LIBRARY = {
-    *("application_benchmark", "command", "compiling", "docs", "download", "labelling", "model_versions", "page"),
-    *(
-        "generators",
-        "partial_models",
-        "petsc",
-        "petsc_ranks",
-        "release_files",
-        "release_interface",
-        "service",
-        "training",
-    ),
+    *("application_benchmark", "command", "compiling", "device", "docs", "download", "generators", "labelling"),
+    *("model_versions", "page", "partial_models", "petsc", "petsc_ranks", "release_files", "release_interface"),
+    *("service", "torch", "training"),
 }
 
 

@@ -4,7 +4,7 @@ An adjoint is made only on request, from the arrays that the operator holds anyw
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from precondor.compiled.jit import Array
 from precondor.compiled.operator import Operator, chain
@@ -21,6 +21,7 @@ class TwoWay(NamedTuple):
     solve_block: Callable[[Array, bool], Array] | None = None
     rounded: bool = False  # the factors are in single precision
     perturbed: bool = False  # a pivot was raised or is noise, so they may make a singular matrix look regular
+    on_device: Any = None  # the same on a device's tensors, where it lives there
 
 
 def diagonal(entries: Array, team: Team = SOLO) -> TwoWay:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 from precondor.compiled.jit import Array
 from precondor.compiled.operator import Operator
@@ -20,6 +20,7 @@ class Preconditioned:
     `adjoint()` makes the operator that applies M⁻ᴴ, from the same set-up. `solve_block(B, adjoint)`, where there
     is one, gives M⁻¹B or M⁻ᴴB for the columns of B, faster than one by one. `rounded` says that an exact M is
     held in single precision, so that it may be of no use; `perturbed`, that a pivot was raised or is noise.
+    `on_device` is M⁻¹ for a device's tensors, where it lives there.
     """
 
     n: int
@@ -32,6 +33,7 @@ class Preconditioned:
     solve_block: Callable[[Array, bool], Array] | None = None
     rounded: bool = False
     perturbed: bool = False
+    on_device: Any = None
 
 
 @dataclass(frozen=True)

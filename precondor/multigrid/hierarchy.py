@@ -33,9 +33,9 @@ class Hierarchy(NamedTuple):
     team: Team
 
     def inverse(self, sweeps: int) -> TwoWay:
-        return TwoWay(self._operator(sweeps), lambda: self._adjoint()._operator(sweeps))
+        return TwoWay(self._operator(sweeps), lambda: self.adjoint()._operator(sweeps))
 
-    def _adjoint(self) -> "Hierarchy":
+    def adjoint(self) -> "Hierarchy":
         levels = [
             Level(adjoint_smoother(smoother), transfers and adjoint_transfers(transfers), visits)
             for smoother, transfers, visits in self.levels

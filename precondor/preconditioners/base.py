@@ -1,7 +1,7 @@
 """What a preconditioner is built from, and what it yields."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -18,6 +18,7 @@ from precondor.factor.triangular import eisenstat_product, inverse_of, split
 from precondor.krylov.method import Preconditioned
 from precondor.matrix.canonical import Matrix
 from precondor.matrix.traits import NO_ENTRY, zero_diagonal
+from precondor.multigrid.hierarchy import Hierarchy
 
 _EISENSTAT_FROM = 6  # entries a row
 _EISENSTAT_GROWTH = 1e3  # its rounding errors grow with the pivots
@@ -36,6 +37,7 @@ class Setup:
     careful: bool = False  # a factorisation is to pivot for accuracy, whatever the fill, and pass over no small pivot
     threads: int = 1  # for a factorisation, which can use more than a small matrix's team has
     rounded_for: float = math.inf  # so many right-hand sides may be refined from factors in single precision
+    cycle_of: Callable[[Hierarchy, int], TwoWay] = Hierarchy.inverse  # with so many sweeps
 
     @property
     def blocks(self) -> int:

@@ -39,7 +39,7 @@ def system(
         kept = _fresh(setup, dataclasses.replace(kept.choices, by_level=[]))
     hierarchy = build(matrix.rows, modes, scheme, kept.choices, setup.team, setup.budget)
     analysis.kept["coarsening"], analysis.renewal = kept, setup.budget.work - began
-    return setup.system(hierarchy.inverse(sweeps_of(setup)))
+    return setup.system(setup.cycle_of(hierarchy, sweeps_of(setup)))
 
 
 def sweeps_of(setup: Setup) -> int:

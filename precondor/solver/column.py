@@ -56,7 +56,7 @@ class Column:
         if guess is None or not guess.norms.plain < _WORST_GUESS * task.equations.size.plain:
             guess = task.equations.at_zero()
         self._first_residual = guess.norms.plain
-        self.story = Story(task, Answer(guess), budget, driver.first, options.max_iterations)
+        self.story = Story(task, Answer(guess), budget, driver.first, options.max_iterations, device=options.device)
         if on_iterate:
             self.story.on_iterate = lambda x: on_iterate(times_power_of_two(x, shift))
 

@@ -178,7 +178,7 @@ class Contest:
         return prepared.memory + prepared.method.memory + _COURSE_VECTORS * matrix.n * matrix.dtype.itemsize
 
     def _speed(self, prepared: Prepared) -> float:
-        return 1.0 if prepared.system.exact else team_speed(self._executor.team.size)
+        return 1.0 if prepared.system.exact else team_speed(self._executor.iterating_threads)
 
     def _watch(self, prepared: Prepared, action: Action, progress: Turn) -> Watch | None:
         options, budget = self._executor.options, self._story.budget

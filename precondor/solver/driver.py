@@ -7,6 +7,7 @@ from functools import cached_property
 from precondor.advisor.recommendation import Recommendation
 from precondor.cost.budget import Budget
 from precondor.cost.logbook import LOGGER, Stage
+from precondor.device.choice import counterparts, for_a_device
 from precondor.errors import Halt, Status
 from precondor.krylov.equations import Norms
 from precondor.matrix.canonical import Matrix
@@ -56,11 +57,18 @@ class Driver:
             if options.remember:
                 self._memory = Memory(self.matrix, options, self.solves, self.executor.threads)
                 self.advice = self._memory.advice()
-            advise = options.advisor.advise
-            self.advice = self.advice or advise(self.matrix, options.names, self.solves, options.block_size, hurry=True)
+            self.advice = self.advice or self._fresh_advice()
             _log_advice(self.advice, self.matrix)
-        outlooks = outlooks_of(self.advice, self.matrix.traits, options.rtol, self.executor.team.size, self.solves)
-        return favouring_small(outlooks, self.matrix.traits, self.solves) if options.policy == "memory" else outlooks
+        traits = self.matrix.traits
+        outlooks = outlooks_of(self.advice, traits, options.rtol, self.executor.iterating_threads, self.solves)
+        return favouring_small(outlooks, traits, self.solves) if options.policy == "memory" else outlooks
+
+    def _fresh_advice(self) -> Recommendation:
+        options, matrix, solves = self.options, self.matrix, self.solves
+        if not options.device:
+            return options.advisor.advise(matrix, options.names, solves, options.block_size, hurry=True)
+        advice = options.advisor.advise(matrix, counterparts(options.names), solves, options.block_size)
+        return for_a_device(advice, options.names, matrix.traits, solves)
 
     @cached_property
     def empty_lines(self) -> str:

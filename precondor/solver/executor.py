@@ -4,7 +4,7 @@ import dataclasses
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from precondor.compiled.jit import Array
 from precondor.compiled.operator import chain
@@ -25,6 +25,9 @@ from precondor.solver.experience import Life
 from precondor.solver.options import Options
 from precondor.solver.scheduler import SETUP_OVERRUN
 from precondor.solver.settings import THREADS, Settings
+
+if TYPE_CHECKING:
+    from precondor.device.engine import Engine
 
 _TEAM_FROM = 400_000  # work in a product; below it a second thread costs more than it gives
 _OWN_VECTORS = 15
@@ -82,6 +85,16 @@ class Executor:
     def signs(self) -> Signs:
         return signs_of(self.matrix)
 
+    @cached_property
+    def _engine(self) -> "Engine":
+        from precondor.device.engine import Engine
+
+        return Engine(self.matrix, self.options.device)
+
+    @property
+    def iterating_threads(self) -> int:
+        return 1 if self.options.device else self.team.size
+
     def set_up(
         self, candidate: Candidate, budget: Budget, limit: float = math.inf, held: float = 0.0, solves: float = math.inf
     ) -> Prepared:
@@ -119,7 +132,8 @@ class Executor:
         try:
             budget.spend(0)
             budget.require(0, "the solver's own vectors")
-            system = candidate.build(setup)
+            on_device = self.options.device and not candidate.preconditioner.exact
+            system = self._engine.build(candidate, setup) if on_device else candidate.build(setup)
             method = self._method(candidate, system, budget)
         except MemoryError:
             raise Halt(Status.MEMORY_LIMIT, "the machine ran out of memory") from None
@@ -160,6 +174,8 @@ class Executor:
 
     def _method(self, candidate: Candidate, system: Preconditioned, budget: Budget) -> Method:
         plan = self.plan_for(candidate)
+        if system.on_device:
+            return self._engine.method(candidate.method_name, system.on_device, plan)
         if system.exact and not self.options.restart:
             restart = min(plan.restart, _REFINING_RESTART)
             plan = dataclasses.replace(plan, restart=restart, longest_restart=0, may_shorten=True)

@@ -12,6 +12,7 @@ from precondor.advisor.model import ModelName
 from precondor.advisor.recommend import Advisor
 from precondor.checks import OWN, amount, whole_number
 from precondor.cost import machine
+from precondor.device.choice import runnable
 from precondor.errors import InputError
 from precondor.krylov.equations import Norms
 from precondor.krylov.method import DEFAULT_RESTART, Plan
@@ -53,6 +54,7 @@ class Options:
     error_limit: float | None = None
     progress: bool = False
     remember: str | os.PathLike[str] | None = None
+    device: Any = None
     engine = OWN  # no field: a subclass says otherwise
 
     def __post_init__(self) -> None:
@@ -84,6 +86,17 @@ class Options:
         self.candidates = self.names  # the caller's may be an iterator, which would not pickle
         self.advisor = Advisor(self.model, self.service, self.token)
         self.tuned = self._checked_settings()
+        if self.device is not None:
+            self._keep_to_the_device()
+
+    def _keep_to_the_device(self) -> None:
+        from precondor.device.place import device_named
+
+        if self.remember:
+            raise InputError("remember keeps the costs of the host, so it cannot be used with a device.")
+        if self.tuned and self.tuned.candidate != "auto":
+            runnable((self.tuned.candidate,))
+        self.device, self.names = device_named(self.device), runnable(self.names)
 
     def _checked_settings(self) -> Settings | None:
         if self.settings is None:

@@ -114,4 +114,5 @@ def _mirrored(system: Preconditioned) -> Preconditioned:
         inverse=system.adjoint(),
         adjoint=lambda: inverse,
         solve_block=block and (lambda b, adjoint: block(b, not adjoint)),
+        on_device=system.on_device and system.on_device.adjoint(),
     )

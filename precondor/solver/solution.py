@@ -10,19 +10,26 @@ from precondor.compiled.jit import Array
 from precondor.display import durations, html_table
 from precondor.errors import Status
 
+HOST = "host"
+
 
 @dataclass(frozen=True)
 class Attempt:
-    """One candidate's turn. `residual` is the relative residual that it left, and `detail` says why it ended."""
+    """One candidate's turn. `residual` is the relative residual that it left, and `detail` says why it ended.
+
+    `device` says where its steps were taken.
+    """
 
     candidate: str
     status: Status
     iterations: int
     residual: float
     detail: str = ""
+    device: str = HOST
 
     def __str__(self) -> str:
-        story = f"{self.candidate}: {self.status} after {self.iterations:,} steps, residual {self.residual:.1e}"
+        where = "" if self.device == HOST else f" on {self.device}"
+        story = f"{self.candidate}{where}: {self.status} after {self.iterations:,} steps, residual {self.residual:.1e}"
         return f"{story} ({self.detail})" if self.detail else story
 
 

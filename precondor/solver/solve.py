@@ -47,6 +47,7 @@ def solve(
     error_limit: float | None = None,
     progress: bool = False,
     remember: str | os.PathLike[str] | None = None,
+    device: Any = None,
 ) -> Solution:
     """Solves Ax = b until ‖b - Ax‖₂ ≤ max(rtol·‖b‖₂, atol), recomputed from A and b, and x's error is small too.
 
@@ -74,6 +75,7 @@ def solve(
         error_limit: the automatic solver goes on until `error_estimate` is below it; by default 1e5·rtol.
         progress: shows the stage, the candidate and the residual on stderr.
         remember: a file in which to note what won, so that the next solve of a like system starts there.
+        device: one of PyTorch's, such as "cuda", on which the iteration runs. A factorisation stays on the host.
     """
     options = Options(*_OPTIONS_OF(locals()))
     with begun(options) as budget:

@@ -10,7 +10,7 @@ from precondor.errors import Status
 from precondor.preconditioners.candidates import Candidate
 from precondor.solver.course import Outcome, Task
 from precondor.solver.singular import Obstacle
-from precondor.solver.solution import Attempt
+from precondor.solver.solution import HOST, Attempt
 from precondor.solver.verdict import Answer, is_better
 
 
@@ -29,6 +29,7 @@ class Story:
     history: list[float] = field(default_factory=list)
     obstacle: Obstacle | None = None
     on_iterate: Callable[[Array], object] | None = None
+    device: str | None = None  # of all but the factorisations
 
     @property
     def is_cut_short(self) -> bool:
@@ -49,7 +50,8 @@ class Story:
             self.best, self.winner = outcome.answer, tried
         self.history += outcome.history
         residual = outcome.answer.found.norms.plain / equations.size.plain
-        self.attempts.append(Attempt(tried.name, outcome.status, len(outcome.history), residual, outcome.detail))
+        where = HOST if tried.preconditioner.exact else self.device or HOST
+        self.attempts.append(Attempt(tried.name, outcome.status, len(outcome.history), residual, outcome.detail, where))
         LOGGER.info("%s.", self.attempts[-1])
         if better or self.status == Status.ABANDONED or self._is_ended_by(outcome.status) or self.is_cut_short:
             self.status, self.detail = outcome.status, outcome.detail

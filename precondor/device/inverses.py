@@ -1,0 +1,198 @@
+"""Preconditioners on a device. Polynomials and multigrid are held in single precision."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+
+from precondor.compiled.jit import Array
+from precondor.device.costs import Cost, product_cost, term_cost, vector_cost
+from precondor.device.place import dense_on, sparse_on
+from precondor.matrix.canonical import Matrix
+from precondor.multigrid.blocks import Blocks
+from precondor.multigrid.hierarchy import Hierarchy
+from precondor.multigrid.level import Smoother
+from precondor.multigrid.numbering import ABSENT
+from precondor.preconditioners.chebyshev import lanczos_start, radius_of, row_bound, terms_for
+
+Apply = Callable[[torch.Tensor, torch.Tensor], object]  # writes to its second argument
+
+
+class Inverse(NamedTuple):
+    """`rounded` says that it is linear only to single precision."""
+
+    apply: Apply
+    cost: Cost
+    adjoint: Callable[[], "Inverse"]
+    rounded: bool = False
+
+
+def identity(n: int) -> Inverse:
+    return Inverse(lambda r, z: z.copy_(r), vector_cost(n, 2, 1), lambda: identity(n))
+
+
+def jacobi(diagonal: Array, device: torch.device) -> Inverse:
+    adjoint = functools.cache(lambda: jacobi(diagonal.conj(), device))
+    return Inverse(_scaling(1 / diagonal, device), vector_cost(len(diagonal), 3, 1), adjoint)
+
+
+def chebyshev(matrix: Matrix, terms: int, device: torch.device) -> Inverse:
+    scale = 1 / np.sqrt(np.abs(matrix.diagonal))
+    left, B = 1 / (scale * matrix.diagonal), matrix.csr.copy()
+    B.data *= np.repeat(left, np.diff(B.indptr)) * scale[B.indices]
+    signs = sp.diags_array(matrix.diagonal * scale**2, format="csr") if matrix.traits.hermitian else None
+    level = _Level(B, signs, row_bound(matrix), terms, device)
+    inward, outward = _scaling(left, device), _scaling(scale, device)
+
+    def apply(r: torch.Tensor, z: torch.Tensor) -> None:
+        inward(r, level.b)
+        level.smooth(from_zero=True)
+        outward(level.x, z)
+
+    cost = vector_cost(matrix.n, 5, 2).plus(level.term_cost, terms - 0.5)
+    return Inverse(apply, cost, functools.cache(lambda: chebyshev(matrix.adjoint(), terms, device)), rounded=True)
+
+
+def multigrid(hierarchy: Hierarchy, sweeps: int, hermitian: bool, device: torch.device) -> Inverse:
+    """A V-cycle, with a polynomial of one term more than `sweeps` in place of Gauss-Seidel, each way."""
+    (_, slots, unknowns, _), scale = hierarchy.numbering, hierarchy.scale
+    n, used = len(slots), np.flatnonzero(unknowns != ABSENT)
+    gather = sp.csr_array((scale[used], (used, unknowns[used])), shape=(len(scale), n))
+    cycle = _Cycle(hierarchy, sweeps + 1, hermitian, device)
+    inward, outward = _mapping(cycle.divided(gather, 0), cycle.dtype, device), _mapping(gather.T, cycle.dtype, device)
+
+    def apply(r: torch.Tensor, z: torch.Tensor) -> None:
+        inward(r, cycle.levels[0].b)
+        cycle.run()
+        outward(cycle.levels[0].x, z)
+
+    adjoint = functools.cache(lambda: multigrid(hierarchy.adjoint(), sweeps, hermitian, device))
+    return Inverse(apply, vector_cost(n, 8, 4).plus(cycle.cost), adjoint, rounded=True)
+
+
+class _Level:
+    """Holds B = D⁻¹A, and works on Bx = b. `D` is given only where A is Hermitian."""
+
+    def __init__(self, B: Any, D: Any, bound: float, terms: int, device: torch.device) -> None:
+        n, self._B = B.shape[0], _rounded_on(B, device)
+        self.b, self.x, self._r, self._z = torch.empty((4, n), dtype=self._B.dtype, device=device)
+        if D is not None:
+            start = dense_on(lanczos_start(n, B.dtype), device).to(self._B.dtype)
+            bound = radius_of(self._B.mv, _rounded_on(D, device).mv, start, bound)
+        self._terms, self.term_cost = terms_for(terms, bound, D is not None), term_cost(B.nnz, n)
+
+    def smooth(self, from_zero: bool) -> None:
+        b, x, z = self.b, self.x, self._z
+        (_, first), *others = self._terms
+        if from_zero:
+            x.copy_(torch.mul(b, first, out=z))
+        else:
+            x.add_(torch.addmv(b, self._B, x, beta=first, alpha=-first, out=z))
+        for keep, take in others:
+            torch.addmv(b, self._B, x, beta=take, alpha=-take, out=self._r)
+            x.add_(torch.add(self._r, z, alpha=keep, out=z))
+
+    def residual(self) -> torch.Tensor:
+        return torch.addmv(self.b, self._B, self.x, alpha=-1, out=self._r)
+
+
+class _Coarsest:
+    """Stays in double precision, since a dense inverse spans the whole condition number."""
+
+    def __init__(self, inverse: Array, device: torch.device) -> None:
+        self._inverse = dense_on(inverse, device)
+        dtype = torch.complex64 if self._inverse.is_complex() else torch.float32
+        self.b, self.x = torch.empty((2, len(inverse)), dtype=dtype, device=device)
+
+    def solve(self) -> None:
+        self.x.copy_(self._inverse.mv(self.b.to(self._inverse.dtype)))
+
+
+class _Cycle:
+    """D⁻¹ is folded into each level's matrix and each restriction, so that a cycle is made of plain products."""
+
+    def __init__(self, hierarchy: Hierarchy, terms: int, hermitian: bool, device: torch.device) -> None:
+        self._inverses = [_block_diagonal(_inverse_blocks(level.smoother)) for level in hierarchy.levels]
+        self._smoothed: list[_Level] = []
+        self._transfers: list[tuple[torch.Tensor, torch.Tensor]] = []
+        self._coarsest = None if hierarchy.coarsest is None else _Coarsest(hierarchy.coarsest, device)
+        self.cost = Cost(0, 4)
+        for depth, (smoother, transfers, _) in enumerate(hierarchy.levels):
+            B, D = _divided_matrix(smoother), _block_diagonal(np.linalg.inv(_inverse_blocks(smoother)))
+            bound = float(abs(B).sum(axis=1).max())
+            self._smoothed.append(_Level(B, D if hermitian else None, bound, terms, device))
+            self.cost = self.cost.plus(self._smoothed[-1].term_cost, 2 * terms)
+            if transfers:
+                restrict, prolong = self.divided(_scipy(transfers.restrict) @ D, depth + 1), _scipy(transfers.prolong)
+                self._transfers.append((_rounded_on(restrict, device), _rounded_on(prolong, device)))
+                self.cost = self.cost.plus(product_cost(prolong.nnz, B.shape[0]), 2)
+        self.levels: list[_Level | _Coarsest] = [*self._smoothed, *filter(None, [self._coarsest])]
+        self.dtype = np.complex128 if self.levels[0].b.is_complex() else np.float64
+
+    def divided(self, matrix: Any, depth: int) -> Any:
+        return self._inverses[depth] @ matrix if depth < len(self._inverses) else matrix
+
+    def run(self, depth: int = 0) -> None:
+        if depth == len(self._smoothed):
+            assert self._coarsest
+            self._coarsest.solve()
+            return
+        level = self._smoothed[depth]
+        level.smooth(from_zero=True)
+        if depth < len(self._transfers):
+            (restrict, prolong), below = self._transfers[depth], self.levels[depth + 1]
+            torch.mv(restrict, level.residual(), out=below.b)
+            self.run(depth + 1)
+            level.x.addmv_(prolong, below.x)
+        level.smooth(from_zero=False)
+
+
+def _scipy(blocks: Blocks) -> Any:
+    shape = blocks.nodes * len(blocks.tall), blocks.span * len(blocks.wide)
+    matrix = sp.bsr_array((blocks.stacked, blocks.columns.view(np.int32), blocks.starts.view(np.int32)), shape=shape)
+    return matrix.tocsr(copy=True) if blocks.area == 1 else matrix
+
+
+def _inverse_blocks(smoother: Smoother) -> Array:
+    """Node by node."""
+    size = len(smoother.lower.tall)
+    return smoother.inverse_blocks.reshape(-1, size, size)[np.argsort(smoother.order)]
+
+
+def _block_diagonal(blocks: Array, columns: Array | None = None) -> Any:
+    starts, n = np.arange(len(blocks) + 1, dtype=np.int32), blocks.shape[0] * blocks.shape[1]
+    matrix = sp.bsr_array((blocks, starts[:-1] if columns is None else columns, starts), shape=(n, n))
+    return matrix.tocsr() if blocks.shape[1] == 1 else matrix
+
+
+def _divided_matrix(smoother: Smoother) -> Any:
+    """D⁻¹A. The rows of the triangles lie in the smoother's order."""
+    inverse = _block_diagonal(_inverse_blocks(smoother), np.argsort(smoother.order).astype(np.int32))
+    beside = (inverse @ (_scipy(smoother.lower) + _scipy(smoother.upper))).tocsr()
+    return beside + sp.eye_array(beside.shape[0], format="csr")
+
+
+def _rounded_on(matrix: Any, device: torch.device) -> torch.Tensor:
+    with np.errstate(over="ignore"):
+        csr = matrix.tocsr().astype(np.complex64 if matrix.dtype.kind == "c" else np.float32)
+    csr.eliminate_zeros()
+    csr.sum_duplicates()
+    return sparse_on(csr, device)
+
+
+def _scaling(factors: Array, device: torch.device) -> Apply:
+    resident = dense_on(factors, device)
+    return lambda x, y: torch.mul(x, resident, out=y)
+
+
+def _mapping(matrix: Any, dtype: Any, device: torch.device) -> Apply:
+    """In double precision, whatever its vectors are in."""
+    csr = matrix.tocsr().astype(dtype)
+    csr.sum_duplicates()
+    if csr.shape[0] == csr.shape[1] and csr.count_nonzero() == np.count_nonzero(csr.diagonal()):
+        return _scaling(csr.diagonal(), device)
+    resident = sparse_on(csr, device)
+    return lambda x, y: y.copy_(resident.mv(x.to(resident.dtype)))
