@@ -14,8 +14,8 @@ _ENTRY, _ROW, _STEP = 0.7, 2.0, 3e4
 _VECTOR_PASSES = {"gmres": 9.0, "cg": 3.0, "bicgstab": 7.0}
 _FLOP, _FACTOR_ENTRY, _ANALYSIS_ENTRY, _DISSECTION_ENTRY = 0.04, 12.0, 250.0, 900.0
 _FILL_UPDATE, _HUB_IN_ILU, _HUB_IN_GAMG = 2.0, 2.0, 30.0
-_FLOPS_A_FACTOR = 0.1  # times its entries to the power 1.5; about the least, as in two dimensions
-_BYTES_A_FACTOR_ENTRY, _LEAST_MEBIBYTES = 32, 100
+_FLOPS_A_FACTOR = 0.15  # times its entries to the power 1.5; between two dimensions' and three's
+_BYTES_A_FACTOR_ENTRY, _LEAST_MEBIBYTES = 11, 60
 
 
 def step_work(plan: Plan, traits: Traits) -> float:
@@ -47,6 +47,7 @@ def factor_work(flops: float, entries: float) -> float:
 
 
 def mebibytes_for(work: float, ranks: int) -> float:
-    """On each rank: enough for any factorisation of this much work."""
-    entries = min(work / _FACTOR_ENTRY, (work / _FLOP / _FLOPS_A_FACTOR) ** (2 / 3))
-    return _LEAST_MEBIBYTES + entries * _BYTES_A_FACTOR_ENTRY / 2**20 / math.sqrt(ranks)
+    """On each rank: about what a factorisation of this much work takes. Too little only costs a second analysis."""
+    work = max(work, 1.0)
+    entries = 1 / (_FACTOR_ENTRY / work + (_FLOP * _FLOPS_A_FACTOR / work) ** (2 / 3))
+    return float(_LEAST_MEBIBYTES + entries * _BYTES_A_FACTOR_ENTRY / 2**20 / math.sqrt(ranks))

@@ -118,4 +118,5 @@ def _sampled(left: torch.Tensor, right: torch.Tensor, pattern: Pattern) -> torch
     """The entries of left·rightᵀ that lie in the pattern. Going column by column keeps the memory to that of A."""
     pairs = zip(*(each.reshape(pattern.n, -1).T.contiguous() for each in (left, right)), strict=True)
     terms = (u.index_select(0, pattern.rows) * v.index_select(0, pattern.columns) for u, v in pairs)
-    return functools.reduce(torch.add, terms)
+    total: torch.Tensor = functools.reduce(torch.add, terms)
+    return total
