@@ -44,10 +44,15 @@ class Problem(NamedTuple):
 
 def of_the_solver(folder: Path) -> Iterator[Problem]:
     """The largest system of a family that the candidate solves in 2 to 8 ms, by the labels, with b = ones."""
-    paths, labels = {file.name: file.path for file in find_files([folder])}, read_labels(Path("data/suitesparse_labels.csv"))
+    paths, labels = (
+        {file.name: file.path for file in find_files([folder])},
+        read_labels(Path("data/suitesparse_labels.csv")),
+    )
     used: set[str] = set()
     for name in ("ilut", "amg_sa", "gauss_seidel", "amg_rs", "ilu_robust"):
-        fitting = [e for e in labels if (e.candidate, e.rhs) == (name, "ones") and 2e-3 < (e.verified_seconds or 0) < 8e-3]
+        fitting = [
+            e for e in labels if (e.candidate, e.rhs) == (name, "ones") and 2e-3 < (e.verified_seconds or 0) < 8e-3
+        ]
         largest = {each.family: each for each in sorted(fitting, key=lambda each: each.n) if each.matrix not in used}
         for label in sorted(largest.values(), key=lambda each: -each.steps)[:_FAMILIES_EACH]:
             used.add(label.matrix)
@@ -72,7 +77,14 @@ def _solving(system: str, A: Any, name: str) -> Problem:
 
 
 def of_the_stencil() -> Iterator[Problem]:
-    for size, steps, backward in ((1024, 16, False), (1024, 16, True), (2048, 8, False), (1536, 8, True), (640, 32, False), (640, 32, True)):
+    for size, steps, backward in (
+        (1024, 16, False),
+        (1024, 16, True),
+        (2048, 8, False),
+        (1536, 8, True),
+        (640, 32, False),
+        (640, 32, True),
+    ):
         bench = Bench(size, steps, backward)
         parameters = {p.name: list(dict.fromkeys([p.default, *p.values])) for p in bench.parameters}
         name = f"{size}², {'backward' if backward else 'forward'}"

@@ -13,6 +13,7 @@ from precondor.version import __version__ as __version__
 if TYPE_CHECKING:
     from precondor.advisor.recommend import recommend
     from precondor.advisor.recommendation import Recommendation
+    from precondor.autotuning.decorator import autotune
     from precondor.files.read import read_matrix, read_system
     from precondor.least_squares.lstsq import lstsq
     from precondor.solver.linear_operator import preconditioner
@@ -35,6 +36,7 @@ __all__ = [
     "SolveError",
     "Solver",
     "Status",
+    "autotune",
     "bicgstab",
     "cg",
     "factorized",
@@ -53,6 +55,7 @@ __all__ = [
 _HOMES = {
     "advisor.recommend": ("recommend",),
     "advisor.recommendation": ("Recommendation",),
+    "autotuning.decorator": ("autotune",),
     "least_squares.lstsq": ("lstsq",),
     "files.read": ("read_matrix", "read_system"),
     "solver.linear_operator": ("preconditioner",),

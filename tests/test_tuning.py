@@ -1,4 +1,4 @@
-"""The d-Spline search, `tune`, and the settings that it gives."""
+"""The search, `tune`, and the settings that it gives."""
 
 import json
 import math
@@ -11,7 +11,8 @@ import precondor
 from precondor import Settings
 from precondor.preconditioners.candidates import CANDIDATES, candidate
 from precondor.tuning import tune as tuning
-from precondor.tuning.spline import Search, fit
+from precondor.tuning.search import Search, Timing
+from precondor.tuning.spline import Axis, Samples, Surface
 from tests import systems
 from tests.running import matrix_market, precondor_command
 from tests.systems import assert_solves
@@ -20,44 +21,67 @@ A = systems.convection(40)
 b = systems.rhs(A)
 
 
-def test_the_fit_minimises_its_objective():
-    measured = {0: 3.0, 4: 1.0, 7: 2.0, 11: 5.0}
+def searched(axes, start, cost, noise=0.0, seed=0):
+    random, search = np.random.default_rng(seed), Search(axes, start)
 
-    def objective(f):
-        return sum((f[k] - y) ** 2 for k, y in measured.items()) + 0.01 * (np.diff(f, 2) ** 2).sum()
+    def measure(point, limit):
+        seconds = cost(point) * math.exp(noise * random.standard_normal())
+        return Timing(limit, stopped=True) if limit < seconds < math.inf else Timing(seconds)
 
-    f = fit(12, measured)
-    assert all(objective(f + 1e-4 * nudge) > objective(f) for nudge in (*np.eye(12), *-np.eye(12)))
+    search.run(measure, lambda: True)
+    return search
 
 
-@pytest.mark.parametrize("seed", range(10))
-def test_the_search_finds_the_bottom_of_a_bowl_that_has_failures(seed):
-    centre, asked = np.random.default_rng(seed).integers(3, 16, 3), []
+def test_the_surface_follows_its_samples_and_is_unsure_far_from_them():
+    line = np.arange(30)[:, None]
+    surface = Surface([Axis(30)], Samples(line[:16:3], np.sin(line[:16:3, 0] / 5), np.full(6, 1e-6)))
+    misses = np.abs(surface.at(line[:16]) - np.sin(line[:16, 0] / 5))
+    assert misses[::3].max() < 1e-3 and misses.max() < 0.1
+    spread = surface.above(line[0], line)[1]
+    assert spread[3] < spread[17] / 5 < spread[29] / 10
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_search_finds_the_bottom_of_a_noisy_bowl_that_has_failures(seed):
+    centre = np.random.default_rng(seed).integers(3, 16, 3)
 
     def cost(point):
-        asked.append(point)
         return math.inf if point[0] < 2 else math.exp(((point - centre) ** 2).sum() / 100)
 
-    found = Search((16, 16, 16), cost, lambda: True).run((8, 8, 8))
-    assert len(set(asked)) == len(asked) < 100
-    assert cost(found) < 1.03
+    search = searched([Axis(16)] * 3, (8, 8, 8), cost, 0.03, seed)
+    assert search.count <= 125
+    assert cost(search.best) < 1.05
 
 
-def test_the_search_leaves_a_valley_that_no_line_follows():
-    def cost(point):
-        return 2 + abs(point[0] - point[1]) - 0.1 * min(point)
-
-    assert Search((10, 10), cost, lambda: True).run((2, 2)) == (9, 9)
+def test_the_search_follows_a_valley_that_runs_across_the_axes():
+    search = searched([Axis(10)] * 2, (2, 2), lambda point: 2 + 0.3 * abs(point[0] - point[1]) - 0.1 * min(point))
+    assert search.best == (9, 9)
 
 
-def test_the_search_ends_on_a_grid_that_it_has_used_up():
-    assert Search((3,), lambda point: 3.0 - point[0], lambda: True).run((0,)) == (2,)
+def test_each_unordered_choice_may_have_its_own_best_value():
+    levels, bottoms = [1.3, 1.6, 1.0, 1.5, 1.4], [1, 5, 10, 3, 6]
+    axes = [Axis(5, ordered=False), Axis(12)]
+    assert searched(axes, (0, 0), lambda p: levels[p[0]] + 0.01 * (p[1] - bottoms[p[0]]) ** 2).best == (2, 10)
+
+
+def test_close_rivals_are_raced_and_hopeless_ones_are_not():
+    costs, axes = [1.04, 1.0, 1.8, 9.0], [Axis(4, ordered=False)]
+    searches = [searched(axes, (0,), lambda point: costs[point[0]], 0.04, seed) for seed in range(30)]
+    assert sum(each.best == (1,) for each in searches) >= 25  # one time of each would find it 23 times
+    assert all(len(each.timings[2,]) == 1 < len(each.timings[each.best]) for each in searches)
+    assert all(each.timings[3,][0].seconds < 4 for each in searches)
+
+
+def test_the_search_ends_on_one_setting_and_where_all_fail():
+    assert searched([Axis(1)], (0,), lambda point: 1.0).best == (0,)
+    hopeless = searched([Axis(3), Axis(2)], (0, 0), lambda point: math.inf)
+    assert (hopeless.best, hopeless.count) == (None, 6)
 
 
 def test_the_search_stops_when_told():
-    asked = []
-    Search((20, 20), lambda point: asked.append(point) or 1.0 + sum(point), lambda: len(asked) < 6).run((9, 9))
-    assert len(asked) == 6
+    search = Search([Axis(20)] * 2, (9, 9))
+    search.run(lambda point, limit: Timing(1.0 + sum(point)), lambda: search.count < 6)
+    assert search.count == 6
 
 
 @pytest.mark.parametrize(
@@ -155,7 +179,7 @@ def test_settings_that_fail_fall_back_to_the_automatic_solver(settings, matrix):
     [
         ("", "not a settings file"),
         ("[1]", "needs a format_version"),
-        ('{"format_version": 2, "candidate": "lu"}', "format version 2"),
+        ('{"format_version": 3, "candidate": "lu"}', "format version 3"),
         ('{"format_version": 1, "candidate": "magic"}', "Unknown preconditioner"),
         ('{"format_version": 1, "candidate": "ilu0", "parameters": {"fill": 1}}', "no parameter 'fill'"),
         ('{"format_version": 1, "candidate": "ilut", "parameters": {"fill": 1e9}}', "fill"),

@@ -77,7 +77,7 @@ def tune(
     if as_json:
         say_json(_record(best) | {"seconds": seconds, "naive_seconds": naive, "start": _record(start)})
     else:
-        say(f"From {start}, {len(search.costs)} measurements led to {best}.")
+        say(f"From {start}, {search.count} measurements led to {best}.")
         say(f"That takes {milliseconds(seconds)} ms, and the naive sweep {milliseconds(naive)} ms. Use:")
         say(f"--threads {best.threads} --blocking {' '.join(map(str, best.blocking))}")
     plot_searches({"backward" if backward else "forward": (bench.parameters, search)}, naive, output)

@@ -18,7 +18,7 @@ H_PARTS, E_PARTS = 0b000111, 0b111000
 
 @numba.njit(cache=True)
 def line(F, parts, i, j):
-    """Advances some of the six components along z. F is Hx, Hy, Hz, Ex, Ey, Ez; tangential E stays zero on the walls."""
+    """Advances some of the six components along z. F is Hx, Hy, Hz, Ex, Ey, Ez; E along a wall stays zero."""
     Hx, Hy, Hz, Ex, Ey, Ez = F[0], F[1], F[2], F[3], F[4], F[5]
     c, last = np.float32(COURANT), F.shape[3] - 1
     if parts & 1:

@@ -1,109 +1,97 @@
-"""The incremental d-Spline search (Tanaka, Katagiri and Yuba, 2006), for the cheapest point of a grid."""
+"""A d-Spline (Tanaka, Katagiri and Yuba, 2006) over a whole grid, which knows how sure it is.
 
-import math
-from collections.abc import Callable, Mapping, Sequence
+On a line, a d-Spline minimises ‖y - Ef‖² + α²‖Df‖², with D the second differences. That is the mean of a Gaussian
+process whose precision is DᵀD. Here each axis has such a process, or an exchangeable one if its values have no order,
+and the grid's covariance is their product. So parameters may interact, and noisy values are weighed as such.
+"""
+
+import functools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import distance_transform_edt
+from scipy.linalg import cholesky, solve_triangular
 
 from precondor.compiled.jit import Array
 
-Point = tuple[int, ...]
-_ALPHA = 0.1
-_STEADY_ROUNDS = 2
-_GAIN = 0.97
-_FAILURE = math.log(1.5)  # above the worst success: enough to repel, too little to make the spline ring
+_LEAST_SPREAD = 0.25
+_IRREGULAR = 0.03  # a setting's own part of its value, which no neighbour tells of
+_PRIOR_WEIGHT = 0.5
 
 
-def fit(count: int, measured: Mapping[int, float]) -> Array:
-    """The f that minimises ‖y - Ef‖² + α²‖Df‖²."""
-    identity = np.eye(count)
-    equations = np.vstack([identity[list(measured)], _ALPHA * np.diff(identity, 2, axis=0)])
-    return np.linalg.lstsq(equations, np.r_[list(measured.values()), np.zeros(max(count - 2, 0))], rcond=None)[0]
-
-
-class Line(NamedTuple):
-    """The costs that were measured along one axis; a failure costs infinity."""
-
+class Axis(NamedTuple):
     size: int
-    costs: dict[int, float]
-
-    def fitted(self) -> Array:
-        """Fits the logarithms, since costs vary by factors."""
-        logs = {k: math.log(cost) for k, cost in self.costs.items()}
-        failure = max((value for value in logs.values() if value < math.inf), default=0.0) + _FAILURE
-        return np.exp(fit(self.size, {k: min(value, failure) for k, value in logs.items()}))
+    ordered: bool = True
 
 
-class Search:
-    """Searches one line at a time through the best point so far, until no line improves on it.
+class _Kind(NamedTuple):
+    """`reach` is the stiffness, in lengths of the axis. `weight` is the share of the variance that the axis moves."""
 
-    Lines cannot follow a valley that runs across the axes, as fill's and threshold's does. So it then starts
-    again from the point furthest from all that were measured, for as long as that gains something.
-    `cost(point)` is positive. It is called once for a point at most, and only while `may_go_on()`.
-    """
-
-    def __init__(self, shape: Sequence[int], cost: Callable[[Point], float], may_go_on: Callable[[], bool]) -> None:
-        self._shape, self._cost, self._may_go_on = shape, cost, may_go_on
-        self.costs: dict[Point, float] = {}
-        self._searched: set[tuple[int, Point]] = set()
-
-    @property
-    def best(self) -> Point:
-        return min(self.costs, key=self.costs.__getitem__)
-
-    def run(self, start: Point) -> Point:
-        self._descend(start)
-        while self._may_go_on() and len(self.costs) < math.prod(self._shape):
-            before = self.costs[self.best]
-            self._descend(self._remotest())
-            if not self.costs[self.best] < _GAIN * before:
-                break
-        return self.best
-
-    def line(self, axis: int, through: Point) -> Line:
-        points = (_moved(through, axis, k) for k in range(self._shape[axis]))
-        return Line(self._shape[axis], {point[axis]: self.costs[point] for point in points if point in self.costs})
-
-    def _descend(self, here: Point) -> None:
-        self.costs[here] = self._cost(here)
-        while self._may_go_on():
-            count = len(self._searched)
-            for axis in range(len(self._shape)):
-                if (line := (axis, _moved(here, axis, 0))) not in self._searched:
-                    self._searched.add(line)
-                    self._search_line(*line)
-                    costs = self.line(*line).costs
-                    here = _moved(here, axis, min(costs, key=costs.__getitem__))
-            if len(self._searched) == count:
-                break
-
-    def _remotest(self) -> Point:
-        unmeasured = np.ones(self._shape, bool)
-        unmeasured[tuple(np.transpose(list(self.costs)))] = False
-        distance = distance_transform_edt(unmeasured, sampling=np.reciprocal(self._shape, dtype=float))
-        return tuple(int(k) for k in np.unravel_index(distance.argmax(), distance.shape))
-
-    def _search_line(self, axis: int, through: Point) -> None:
-        count, least, steady = self._shape[axis], -1, 0
-        wanted = np.linspace(0, count - 1, 4).round().astype(int).tolist()
-        while True:
-            for point in (_moved(through, axis, k) for k in wanted):
-                if point not in self.costs:
-                    if not self._may_go_on():
-                        return
-                    self.costs[point] = self._cost(point)
-            line = self.line(axis, through)
-            f, before = np.log(line.fitted()), least
-            least = int(f.argmin())
-            steady = steady + 1 if least == before else 0
-            if steady == _STEADY_ROUNDS or len(line.costs) == count:
-                return
-            bend = np.abs(np.r_[0, np.diff(f, 2), 0])
-            bend[list(line.costs)] = -1
-            wanted = [int(bend.argmax()) if least in line.costs else least]
+    reach: float
+    weight: float
 
 
-def _moved(point: Point, axis: int, k: int) -> Point:
-    return (*point[:axis], k, *point[axis + 1 :])
+_KINDS = (
+    *(_Kind(0.6, 0.02), _Kind(0.4, 0.12), _Kind(0.35, 0.35)),
+    *(_Kind(0.3, 0.7), _Kind(0.17, 0.8), _Kind(0.09, 0.9)),
+)
+_USUAL = 4
+
+
+class Samples(NamedTuple):
+    points: Array  # a row for each
+    values: Array
+    variances: Array
+
+
+@functools.lru_cache(maxsize=256)
+def _covariance(axis: Axis, kind: _Kind) -> Array:
+    along: Array = np.eye(axis.size)
+    if axis.ordered:
+        bends = np.diff(along, 2, axis=0) * (kind.reach * axis.size) ** 2
+        along = np.linalg.inv(along + bends.T @ bends)
+        along /= np.sqrt(np.outer(along.diagonal(), along.diagonal()))
+    return 1 - kind.weight + kind.weight * along
+
+
+class Surface:
+    """`kinds` are those of an earlier fit. They change along `axis` alone, to what makes the samples likeliest."""
+
+    def __init__(self, axes: Sequence[Axis], samples: Samples, kinds: Sequence[int] = (), axis: int = 0) -> None:
+        self._axes, self._samples = axes, samples
+        self._variance = max(float(samples.values.std()), _LEAST_SPREAD) ** 2
+        earlier = list(kinds or [_USUAL] * len(axes))
+        near = range(max(earlier[axis] - 1, 0), min(earlier[axis] + 2, len(_KINDS)))
+        self.kinds = max(([*earlier[:axis], k, *earlier[axis + 1 :]] for k in near), key=self._fit)
+        self._fit(self.kinds)
+
+    def _between(self, these: Array, those: Array, kinds: Sequence[int]) -> Array:
+        smooth, same = np.full((len(these), len(those)), self._variance), np.ones((len(these), len(those)), bool)
+        for axis, kind, rows, columns in zip(self._axes, kinds, these.T, those.T, strict=True):
+            smooth *= _covariance(axis, _KINDS[kind])[rows][:, columns]
+            same &= rows[:, None] == columns
+        return np.asarray(smooth + _IRREGULAR**2 * same)
+
+    def _fit(self, kinds: Sequence[int]) -> float:
+        """Returns the logarithm of the likelihood, with a slight prior for the usual kind."""
+        points, values, variances = self._samples
+        self._root = cholesky(self._between(points, points, kinds) + np.diag(variances), lower=True)
+        ones, white = solve_triangular(self._root, np.c_[np.ones(len(values)), values], lower=True).T
+        self._level = ones @ white / (ones @ ones)
+        self._white = white - self._level * ones
+        unusual = _PRIOR_WEIGHT * sum(abs(kind - _USUAL) for kind in kinds)
+        return float(-self._white @ self._white / 2 - np.log(self._root.diagonal()).sum() - unusual)
+
+    def _projected(self, points: Array) -> Array:
+        found: Array = solve_triangular(self._root, self._between(self._samples.points, points, self.kinds), lower=True)
+        return found
+
+    def at(self, points: Array) -> Array:
+        values: Array = self._level + self._white @ self._projected(points)
+        return values
+
+    def above(self, base: Array, points: Array) -> tuple[Array, Array]:
+        """The mean and the standard deviation of each point's value less that of `base`."""
+        apart = self._projected(points) - self._projected(base[None])
+        prior = 2 * (self._variance + _IRREGULAR**2 - self._between(base[None], points, self.kinds)[0])
+        return self._white @ apart, np.sqrt((prior - (apart**2).sum(axis=0)).clip(1e-12))

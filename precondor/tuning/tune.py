@@ -16,11 +16,12 @@ from precondor.solver.executor import useful_threads
 from precondor.solver.options import Options
 from precondor.solver.settings import THREADS, Settings
 from precondor.solver.solution import Solution, SolveError
-from precondor.tuning.spline import Point, Search
+from precondor.tuning.search import Point, Search, Timing
+from precondor.tuning.spline import Axis
 from precondor.tuning.stopwatch import timed_solve
 
 _SEARCHED, _FINALISTS = 3, 3
-_PATIENCE = 5  # times the best so far
+_PATIENCE = 5  # times the best so far, for a candidate's first run
 _SCREEN_UNTIL, _SEARCH_UNTIL = 0.3, 0.75  # shares of the time
 _FEWEST_ROUNDS, _MOST_ROUNDS = 2, 15
 _LEAST_SPEEDUP = 1.05
@@ -91,30 +92,25 @@ class Tuner:
             raise SolveError(solution)
         self._wanted = (Status.CONVERGED, solution.status)
         self.default_seconds = self._best = self.spent
-
-    @property
-    def measurements(self) -> int:
-        return len(self._trials)
+        self.measurements = 0
 
     def run(self) -> Settings:
         screened = dict.fromkeys(self._bench.ranking, math.inf)
         for name in self._bench.ranking:
             if self._has_time(_SCREEN_UNTIL):
-                screened[name] = self.measure(Settings(name, engine=self._bench.engine))
-        hopeful = [name for name in sorted(screened, key=screened.__getitem__) if self._bench.parameters(name)][
-            :_SEARCHED
-        ]
-        for k, name in enumerate(hopeful):
+                screened[name] = self._screen(Settings(name, engine=self._bench.engine))
+        tunable = [name for name in sorted(screened, key=screened.__getitem__) if self._bench.parameters(name)]
+        for k, name in enumerate(hopeful := tunable[:_SEARCHED]):
             now = self.spent / self._time_limit
             self._search(name, until=now + (_SEARCH_UNTIL - now) / (len(hopeful) - k))
         return self._confirmed()
 
-    def measure(self, settings: Settings) -> float:
+    def _screen(self, settings: Settings) -> float:
         """Seconds; infinite for a failure, or for a run that is far behind the best."""
         seconds, steps = self._time(settings, _PATIENCE * self._best)
         if seconds < _SHORT_RUN:
             seconds = min(seconds, self._time(settings, _PATIENCE * self._best)[0])
-        self._best = min(self._best, seconds)
+        self._best, self.measurements = min(self._best, seconds), self.measurements + 1
         self._trials.append((seconds, dataclasses.replace(settings, iterations=steps)))
         return seconds
 
@@ -132,15 +128,24 @@ class Tuner:
         return self.spent < min(until * self._time_limit, self._time_limit - reserve)
 
     def _search(self, name: str, until: float) -> None:
-        parameters = self._bench.parameters(name)
+        parameters, tried = self._bench.parameters(name), dict[Point, Settings]()
 
-        def cost(point: Point) -> float:
+        def measure(point: Point, limit: float) -> Timing:
             values = {p.name: p.values[k] for p, k in zip(parameters, point, strict=True)}
-            return self.measure(Settings(name, values, engine=self._bench.engine))
+            settings, began = Settings(name, values, engine=self._bench.engine), self.spent
+            seconds, steps = self._time(settings, limit := min(limit, _PATIENCE * self._best))
+            self.measurements += 1
+            if seconds < math.inf:
+                tried[point] = dataclasses.replace(settings, iterations=steps)
+            return (
+                Timing(limit, stopped=True) if seconds == math.inf and self.spent - began >= limit else Timing(seconds)
+            )
 
-        if self._has_time(until):
-            search = Search([len(p.values) for p in parameters], cost, lambda: self._has_time(until))
-            search.run(tuple(p.values.index(p.default) for p in parameters))
+        start = tuple(p.values.index(p.default) for p in parameters)
+        search = Search([Axis(len(p.values)) for p in parameters], start)
+        if search.run(measure, lambda: self._has_time(until)) is not None:
+            self._trials += [(search.seconds(point), tried[point]) for point in search.leaders()[:_FINALISTS]]
+            self._best = min(seconds for seconds, _ in [(self._best, None), *self._trials])
             self.searches[name] = parameters, search
 
     def _race(self, contestants: list[Settings], seconds: float, fewest: int) -> list[float]:

@@ -9,7 +9,8 @@ import numpy as np
 from scipy.optimize import lsq_linear
 
 from precondor.compiled.jit import Array
-from precondor.tuning.spline import Point, Search
+from precondor.tuning.search import Point, Search, Timing
+from precondor.tuning.spline import Axis
 from precondor_stencil.sweeps import NAIVE
 from precondor_stencil.timing import Bench, Setting
 
@@ -98,15 +99,17 @@ def _missed(working_set: float, cache: float) -> float:
 
 
 def search_from(bench: Bench, start: Setting, may_go_on: Callable[[], bool]) -> tuple[Setting, Search]:
-    """The d-Spline search over the bench's parameters. It is timed against its start before it is believed."""
+    """Searches the bench's parameters. The winner is timed against its start before it is believed."""
     parameters = bench.parameters
 
     def setting_at(point: Point) -> Setting:
         return bench.setting(*(parameter.values[k] for parameter, k in zip(parameters, point, strict=True)))
 
-    seconds = functools.cache(lambda setting: bench.seconds(setting, repeats=2))
-    search = Search([len(p.values) for p in parameters], lambda point: seconds(setting_at(point)), may_go_on)
     values = (*start.blocking, start.threads)
     nearest = tuple(int(np.abs(np.subtract(p.values, v)).argmin()) for p, v in zip(parameters, values, strict=True))
-    found = setting_at(search.run(nearest))
+    search = Search([Axis(len(p.values)) for p in parameters], nearest)
+    best = search.run(
+        lambda point, _: Timing(bench.seconds(setting_at(point))), lambda: not search.count or may_go_on()
+    )
+    found = setting_at(best or nearest)
     return min(start, found, key=lambda setting: bench.seconds(setting, repeats=5)), search

@@ -1,0 +1,1 @@
+"""Tunes a caller's own function, as ppOpen-AT does."""

@@ -1,0 +1,93 @@
+"""The search for one size of problem, and the versions that it has dropped."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from precondor.autotuning.keys import Key
+from precondor.autotuning.space import Space
+from precondor.tuning.search import Point, Search, Timing
+
+Value = tuple[int, int]  # an axis, and a place on it
+_STRIKES = 2
+
+
+class Fault(NamedTuple):
+    cause: Literal["raised", "differs"]
+    detail: str
+
+
+def culprits(faulty: Iterable[Point], sound: Iterable[Point], space: Space) -> set[Value]:
+    """Values that never worked: the only such one in a setting that failed, or a choice that has failed twice."""
+    proven = {value for point in sound for value in enumerate(point)}
+    doubts = [set(enumerate(point)) - proven for point in faulty]
+    strikes = Counter(value for each in doubts for value in each if not space.axes[value[0]].ordered)
+    alone = {value for each in doubts if len(each) == 1 for value in each}
+    # Before anything has worked, the fault may lie in the arguments.
+    return alone | {value for value, count in strikes.items() if count >= _STRIKES} if proven else set()
+
+
+class Problem:
+    def __init__(self, key: Key, space: Space, start: Point) -> None:
+        self.key, self._space, self._start = key, space, start
+        self.search = Search(space.axes, start, space.points)
+        self.faults: dict[Point, Fault] = {}
+        self.settled: Point | None = None
+        self.is_checked = False  # whether each version's result was compared with the first's
+        self._warm: set[Value] = set()
+
+    @property
+    def sound(self) -> list[Point]:
+        return [point for point in self.search.timings if point not in self.faults]
+
+    @property
+    def best(self) -> Point:
+        return self.settled or self.search.best or self._start
+
+    def next(self) -> Point | None:
+        """None if the search has settled, or has no version left."""
+        if (point := self.search.ask()) is None:
+            self.settled = self.search.best
+        return point
+
+    def is_warm(self, point: Point) -> bool:
+        """The first run of each choice may load, compile or allocate, and so it is no measurement."""
+        values = {(axis, k if not self._space.axes[axis].ordered else 0) for axis, k in enumerate(point)}
+        known, self._warm = values <= self._warm, self._warm | values
+        return known
+
+    def note(self, point: Point, seconds: float) -> None:
+        self.search.tell(point, Timing(seconds))
+
+    def drop(self, point: Point, fault: Fault) -> None:
+        self.faults[point] = fault
+        self.search.tell(point, Timing(math.inf))
+        self.rule_out(culprits(self.faults, self.sound, self._space))
+
+    def rule_out(self, values: Iterable[Value]) -> None:
+        for axis, k in values:
+            self.search.close(lambda points, axis=axis, k=k: points[:, axis] == k)  # type: ignore[misc]
+
+    def avoid_faults_of(self, other: "Problem") -> None:
+        """A real call cannot be checked or run again, so what failed at one size is not tried at another."""
+        self.rule_out(other.suspects())
+        for point in other.wrong:
+            self.search.close(lambda points, point=point: np.all(points == point, axis=1))  # type: ignore[misc]
+
+    def is_discredited_by(self, other: "Problem") -> bool:
+        is_wrong = self.best in other.wrong or not other.suspects().isdisjoint(enumerate(self.best))
+        return is_wrong and other.is_checked and not self.is_checked
+
+    @property
+    def wrong(self) -> list[Point]:
+        return [point for point, fault in self.faults.items() if fault.cause == "differs"]
+
+    def suspects(self) -> set[Value]:
+        """A number that only raised may well suit another size."""
+        blamed = culprits(self.faults, self.sound, self._space)
+        proven = {value for point in self.sound for value in enumerate(point)}
+        unproven = {value for point in self.wrong for value in enumerate(point)} - proven
+        return unproven | {value for value in blamed if not self._space.axes[value[0]].ordered}
