@@ -15,26 +15,28 @@ import precondor
 from benchmarks.harness import best_times, geometric_mean, print_header, print_row
 from data.examples import fdtd_cavity
 from precondor.autotuning.space import Space
+from precondor.tuning.noise import undisturbed
 
 _GRIDS = ((32, 32, 32), (100, 100, 100), (64, 256, 256), (192, 192, 192))
-_SEARCHES, _LEADERS, _ROUNDS = 3, 8, 25
+_SEARCHES, _LEADERS, _ROUNDS, _CALLS_A_LOOK = 3, 8, 25, 10
 
 
-def median_times(F: Any, settings: list[dict[str, Any]], rounds: int) -> Any:
+def usual_times(F: Any, settings: list[dict[str, Any]], rounds: int) -> Any:
     times, random = np.empty((rounds, len(settings))), np.random.default_rng(0)
     for row in times:
         for k in random.permutation(len(settings)):
             began = time.perf_counter()
             fdtd_cavity.advance(F, **settings[k])
             row[k] = time.perf_counter() - began
-    return np.median(times, axis=0)
+    return np.array([undisturbed(each) for each in times.T])
 
 
 def during_the_run(F: Any) -> tuple[dict[str, Any], int]:
     step, calls = precondor.autotune(**fdtd_cavity.PARAMETERS)(fdtd_cavity.advance), 0
     while "settled" not in str(step.report()):
-        step(F)
-        calls += 1
+        for _ in range(_CALLS_A_LOOK):
+            step(F)
+        calls += _CALLS_A_LOOK
     return step.report().best[()], calls
 
 
@@ -46,10 +48,10 @@ def maxwell() -> None:
     for cells in _GRIDS:
         fdtd_cavity.advance(F := fdtd_cavity.box(*cells), **plain)
         found, calls = zip(*(during_the_run(F) for _ in range(_SEARCHES)), strict=True)
-        leaders = [settings[k] for k in median_times(F, settings, 3).argsort()[:_LEADERS]]
-        exhaustive = leaders[median_times(F, leaders, _ROUNDS // 2).argmin()]
+        leaders = [settings[k] for k in usual_times(F, settings, 3).argsort()[:_LEADERS]]
+        exhaustive = leaders[usual_times(F, leaders, _ROUNDS // 2).argmin()]
         shared = plain | {"threads": numba.config.NUMBA_NUM_THREADS}
-        best, alone, together, *tuned = median_times(F, [exhaustive, plain, shared, *found], _ROUNDS)
+        best, alone, together, *tuned = usual_times(F, [exhaustive, plain, shared, *found], _ROUNDS)
         mean = geometric_mean(tuned)
         figures = mean / best, max(tuned) / best, alone / mean, together / mean
         print_row(" × ".join(map(str, cells)), round(np.mean(calls)), *figures)

@@ -39,7 +39,7 @@ def kernel_on(clock, calls, **options):
     @autotune(tile=TILES, order=["rows", "columns", "mixed"], key=lambda u: u.shape, **options)
     def sweep(u, *, tile, order):
         calls.append((tile, order))
-        clock.now += 1e-3 * (1 + 0.2 * math.log2(tile / len(u)) ** 2) * (1 if order == "columns" else 1.4)
+        clock.now += (1 + 0.2 * math.log2(tile / len(u)) ** 2) * (1 if order == "columns" else 1.4)
         u += 1
         return u.sum()
 
@@ -102,9 +102,24 @@ def test_a_slow_first_run_does_not_condemn_a_version(clock):
     assert work.report().best == {(): {"version": "compiled"}}
 
 
+def test_short_calls_are_timed_several_in_a_row(clock):
+    calls = []
+
+    @autotune(threads=[1, 2])
+    def work(*, threads):
+        must_wake = threads == 2 and calls[-1:] != [2]
+        clock.now += 1e-4 * (1 / threads + 3 * must_wake)
+        calls.append(threads)
+
+    for _ in range(50):
+        work()
+    assert calls[:12] == [1] * 6 + [2] * 5 + calls[11:12]
+    assert calls[-1] == 2
+
+
 def test_tune_keeps_to_its_time(clock):
-    kernel_on(clock, [], time_limit=0.02).tune(np.zeros(32))
-    assert 0.02 < clock.now < 0.024
+    kernel_on(clock, [], time_limit=20).tune(np.zeros(32))
+    assert 20 < clock.now < 24
 
 
 def versions_on(clock, **options):
@@ -285,9 +300,9 @@ def test_several_processes_share_a_store(tmp_path):
 def test_short_runs_add_up(tmp_path):
     script = tmp_path / "short.py"
     script.write_text(
-        "import precondor\n"
+        "import precondor, time\n"
         "@precondor.autotune(tile=range(1, 30), store='t.json')\n"
-        "def work(*, tile): pass\n"
+        "def work(*, tile): time.sleep(0.02)\n"
         "work(), work(), work()\n"
     )
     for runs in (2, 4):

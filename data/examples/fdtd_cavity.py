@@ -92,7 +92,7 @@ def main():
     (nx, ny, nz), signal = arguments.cells, []
     F = box(nx, ny, nz)
     for _ in range(arguments.steps):
-        step(F)  # the first few dozen calls are the search
+        step(F)  # the first few hundred calls are the search
         signal.append(F[5, nx // 2, ny // 2, nz // 2])
     print(report := step.report())
     report.plot().savefig(arguments.plot)

@@ -35,7 +35,7 @@ def autotune(
 ) -> Callable[[Callable[..., Result]], Tuned[Result]]:
     """Chooses the fastest values for some keyword arguments of a Python or numba function.
 
-    Each real call is one measurement, and runs once, until the search settles. `f.tune(*args)` searches at once, on
+    Each real call runs once and is timed, until the search settles. `f.tune(*args)` searches at once, on
     copies, and returns the best setting. `f.report()` tells what was found.
 
     Args:

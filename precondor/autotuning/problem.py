@@ -13,6 +13,8 @@ from precondor.tuning.search import Point, Search, Timing
 
 Value = tuple[int, int]  # an axis, and a place on it
 _STRIKES = 2
+# The search's own arithmetic cools the caches and lets threads fall asleep, so short calls are timed several in a row.
+_BURST_SECONDS, _LONGEST_BURST = 0.015, 5
 
 
 class Fault(NamedTuple):
@@ -38,6 +40,7 @@ class Problem:
         self.settled: Point | None = None
         self.is_checked = False  # whether each version's result was compared with the first's
         self._warm: set[Value] = set()
+        self._burst: list[tuple[float, Point]] = []
 
     @property
     def sound(self) -> list[Point]:
@@ -49,6 +52,8 @@ class Problem:
 
     def next(self) -> Point | None:
         """None if the search has settled, or has no version left."""
+        if self._burst:
+            return self._burst[0][1]
         if (point := self.search.ask()) is None:
             self.settled = self.search.best
         return point
@@ -60,10 +65,14 @@ class Problem:
         return known
 
     def note(self, point: Point, seconds: float) -> None:
-        self.search.tell(point, Timing(seconds))
+        self._burst.append((seconds, point))
+        if len(self._burst) == _LONGEST_BURST or sum(each for each, _ in self._burst) >= _BURST_SECONDS:
+            self.search.tell(point, Timing(min(self._burst)[0]))
+            self._burst.clear()
 
     def drop(self, point: Point, fault: Fault) -> None:
         self.faults[point] = fault
+        self._burst.clear()
         self.search.tell(point, Timing(math.inf))
         self.rule_out(culprits(self.faults, self.sound, self._space))
 

@@ -9,7 +9,7 @@ from precondor.autotuning import keys, store
 from precondor.autotuning.problem import Fault, Problem
 from precondor.autotuning.space import Space
 from precondor.errors import InputError, PrecondorWarning
-from precondor.tuning.search import Point
+from precondor.tuning.search import Point, Timing
 
 
 class Records:
@@ -45,7 +45,7 @@ class Records:
         problem = Problem(tuple(entry.key), self._space, self._space.first)
         for measured in entry.measured:
             for seconds in measured.seconds:
-                problem.note(self._point(measured.setting), seconds)
+                problem.search.tell(self._point(measured.setting), Timing(seconds))
         for dropped in entry.dropped:
             problem.drop(self._point(dropped.setting), Fault(dropped.cause, dropped.detail))
         problem.settled = self._point(entry.settled) if entry.settled else None

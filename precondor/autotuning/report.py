@@ -25,17 +25,17 @@ class Report:
         }
 
     def _rows(self) -> Iterator[tuple[str, ...]]:
-        yield "key", *self._space.parameters, "time", "runs", "note"
+        yield "key", *self._space.parameters, "time", "timings", "note"
         for problem in self._problems:
             search, key = problem.search, _title(problem)
-            state = f"{'settled' if problem.settled else 'best so far'} after {search.count} runs"
+            state = f"{'settled' if problem.settled else 'best so far'} after {search.count} timings"
             notes = {problem.best: state} if problem.sound else {}
             notes |= {point: "" for point in search.leaders()[:_SHOWN] if point not in notes}
             if self._space.first in problem.sound:
                 notes[self._space.first] = notes.get(self._space.first) or "the first version"
             for point, note in (notes | {p: f"dropped: {fault.detail}" for p, fault in problem.faults.items()}).items():
-                seconds, runs = search.seconds(point), len(search.timings.get(point, ()))
-                yield key, *self._space.labels(point).values(), _time(seconds), str(runs), note
+                seconds, count = search.seconds(point), len(search.timings.get(point, ()))
+                yield key, *self._space.labels(point).values(), _time(seconds), str(count), note
                 key = ""
 
     def __repr__(self) -> str:

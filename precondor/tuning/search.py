@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr
 
+from precondor.compiled.blas import serial_blas
 from precondor.compiled.jit import Array
 from precondor.tuning.noise import noise_of, undisturbed
 from precondor.tuning.spline import Axis, Samples, Surface
@@ -125,6 +126,7 @@ class Search:
         points: Array = self._open[chosen]
         return points
 
+    @serial_blas()
     def _challenger(self, fit: "_Fit") -> tuple[Point | None, float]:
         """And the most that any measurement is expected to gain."""
         leader = fit.leaders[0]
@@ -142,22 +144,24 @@ class Search:
 
     def _fit(self) -> "_Fit | None":
         if self._fitted is None and (logs := self._ended()):
-            noise = noise_of(list(logs.values()))
-            means = {point: noise.level(each) for point, each in logs.items()}
-            least, worst = min(means.values()), max(means.values())
-            for point in self.timings.keys() - means.keys():
-                bound = math.log(max(each.seconds for each in self.timings[point]))
-                means[point] = math.log(_BEYOND) + (bound if bound < math.inf else max(worst, least + 1))
-            above = np.array(list(means.values())) - least
-            repeats = np.array([len(logs.get(point, "-")) for point in means])
-            samples = Samples(np.array(list(means)), _pressed(above), noise.variance(repeats))
-            surface = Surface(self._axes, samples, self._kinds, self.count % len(self._axes))
-            values = dict(zip(logs, surface.at(np.array(list(logs))), strict=True))
-            self._kinds, self._fitted = (
-                surface.kinds,
-                _Fit(surface, sorted(logs, key=values.__getitem__), least, math.sqrt(noise.variance(1))),
-            )
+            self._fitted = self._fitted_to(logs)
+            self._kinds = self._fitted.surface.kinds
         return self._fitted
+
+    @serial_blas()  # its idle threads would spin, and slow the next measurement
+    def _fitted_to(self, logs: dict[Point, Array]) -> "_Fit":
+        noise = noise_of(list(logs.values()))
+        levels = {point: noise.level(each) for point, each in logs.items()}
+        least, worst = min(levels.values()), max(levels.values())
+        for point in self.timings.keys() - levels.keys():
+            bound = math.log(max(self.timings[point]).seconds)
+            levels[point] = math.log(_BEYOND) + (bound if bound < math.inf else max(worst, least + 1))
+        above = np.array(list(levels.values())) - least
+        repeats = np.array([len(logs[point]) if point in logs else 1 for point in levels])
+        samples = Samples(np.array(list(levels)), _pressed(above), noise.variance(repeats))
+        surface = Surface(self._axes, samples, self._kinds, self.count % len(self._axes))
+        values = dict(zip(logs, surface.at(np.array(list(logs))), strict=True))
+        return _Fit(surface, sorted(logs, key=values.__getitem__), least, math.sqrt(noise.variance(1)))
 
     def _ended(self) -> dict[Point, Array]:
         """Log times of the settings that work. Beside a run that ended, one that was stopped counts by its bound."""
