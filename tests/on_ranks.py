@@ -85,7 +85,7 @@ def example_for(name):
 
 
 def check_every_translation_runs_as_printed_and_in_the_engine():
-    for name in CANDIDATES:
+    for name in (*CANDIDATES, "chebyshev+cg"):
         matrix, b, x = shared(A := example_for(name))
         with given(petsc_options(name).partition("#")[0]):
             ksp = PETSc.KSP().create()
