@@ -11,6 +11,7 @@ from precondor.cost import clock
 from precondor.cost.budget import DEFAULT_STEPS, WORK_SECONDS
 from precondor.cost.logbook import LOGGER, Stage
 from precondor.errors import Halt, Status
+from precondor.krylov.iteration import STOPPED_DETAIL
 from precondor.petsc import costs
 from precondor.petsc.course import Course, Step, Watch
 from precondor.petsc.krylov import INDEFINITE, Krylov
@@ -18,14 +19,12 @@ from precondor.petsc.operand import Operand
 from precondor.petsc.plans import Plan
 from precondor.petsc.preparation import Allowance, Preparer
 from precondor.solver import scheduler
-from precondor.solver.contest import SINGULAR
+from precondor.solver.contest import HOPELESS_AFTER, HOPELESS_STEPS, SINGULAR, TOO_SLOW
 from precondor.solver.course import Outcome
 from precondor.solver.options import Options
 from precondor.solver.scheduler import Action, Outlook, Situation, Turn
 from precondor.solver.story import Story
 from precondor.solver.verdict import Answer
-
-_HOPELESS_AFTER, _HOPELESS_STEPS = 1000, 30 * DEFAULT_STEPS
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,7 +66,7 @@ class Contest:
         if self._seems_singular:
             story.status, story.detail = Status.STAGNATION, SINGULAR
         elif story.status == Status.ABANDONED:
-            story.status, story.detail = Status.STAGNATION, "no candidate converged at a useful rate"
+            story.status, story.detail = Status.STAGNATION, TOO_SLOW
 
     def _take(self, plan: Plan, action: Action) -> Outcome:
         name, preparer = action.name, self._field.preparer
@@ -140,11 +139,9 @@ class Contest:
                 return
             self._progress = self._progress._replace(needs=step.needs * work)
             if action.rival < math.inf and scheduler.should_leave(self._situation, action, self._progress):
-                raise Halt(
-                    Status.ABANDONED, f"at its rate it needed {min(step.needs, _HOPELESS_STEPS):,.0f} more steps"
-                )
-            if plan.candidate.method.monotone and self._steps[name] > _HOPELESS_AFTER and step.needs > _HOPELESS_STEPS:
-                raise Halt(Status.STAGNATION, f"at its rate it needed over {_HOPELESS_STEPS:,} steps")
+                raise Halt(Status.ABANDONED, f"at its rate it needed {min(step.needs, HOPELESS_STEPS):,.0f} more steps")
+            if plan.candidate.method.monotone and self._steps[name] > HOPELESS_AFTER and step.needs > HOPELESS_STEPS:
+                raise Halt(Status.STAGNATION, f"at its rate it needed over {HOPELESS_STEPS:,} steps")
 
         return watch
 
@@ -153,7 +150,7 @@ class Contest:
             with self._ranks.sharing_errors():
                 answer = callback(step, residual)
             if self._ranks.any(isinstance(answer, bool | np.bool_) and answer):
-                raise Halt(Status.STOPPED, "the callback asked to stop")
+                raise Halt(Status.STOPPED, STOPPED_DETAIL)
 
     def _learn(self, plan: Plan, outcome: Outcome) -> None:
         """From a turn that fell short."""

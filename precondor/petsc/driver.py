@@ -22,6 +22,7 @@ from precondor.petsc.operand import Operand
 from precondor.petsc.plans import Plan, Wishes, distinct_candidates, packages, plan_for, plans_for
 from precondor.petsc.preparation import Preparer
 from precondor.preconditioners.candidates import CANDIDATES, Candidate, candidate
+from precondor.solver.contest import steps_allowed
 from precondor.solver.course import Task
 from precondor.solver.options import Options
 from precondor.solver.outlooks import outlooks_of
@@ -32,7 +33,6 @@ from precondor.solver.story import Story
 from precondor.solver.verdict import Answer
 
 _WITH_NEAR_NULL = 0.3  # of GAMG's iteration and its chance of failure; the labels were timed without those vectors
-_TUNED_PATIENCE, _TUNED_GRACE = 10, 50
 _WORST_GUESS = 1e8
 
 
@@ -168,8 +168,7 @@ class Driver:
 
     def _run(self, story: Story, outlooks: list[Outlook]) -> None:
         self._renew_kept(story.budget)
-        usual = self._tuned.iterations if self._tuned else None
-        most_steps = DEFAULT_STEPS if usual is None else _TUNED_PATIENCE * usual + _TUNED_GRACE
+        most_steps = steps_allowed(self._tuned) or DEFAULT_STEPS
         preparer = Preparer(self.operand, self._P, self._wishes.pc, story.task.singular)
         contest = Contest(
             Field(self.operand, preparer, self._plans, outlooks, self.options, most_steps), story, self._kept

@@ -32,7 +32,7 @@ class Operand:
     def __init__(self, A: Any) -> None:
         if not isinstance(A, PETSc.Mat):
             raise InputError(f"A must be a petsc4py Mat, not {type(A).__name__}.")
-        self.ranks, self.given, self.state = Ranks(A.comm), A, A.stateGet()
+        self.ranks, self.given = Ranks(A.comm), A
         with self.ranks.sharing_errors():
             _check(A)
         self.aij = A if A.getType().endswith(("seqaij", "mpiaij")) else _converted(A)

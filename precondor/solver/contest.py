@@ -19,6 +19,7 @@ from precondor.solver import scheduler
 from precondor.solver.course import Course, Outcome
 from precondor.solver.executor import Executor, Prepared
 from precondor.solver.scheduler import Action, Outlook, Situation, Turn
+from precondor.solver.settings import Settings
 from precondor.solver.singular import Obstacle, least_squares, unbalanced_sums
 from precondor.solver.story import Story
 from precondor.solver.verdict import Answer
@@ -28,18 +29,23 @@ _COURSE_VECTORS = 7
 _TUNED_PATIENCE, _TUNED_GRACE = 10, 50  # settings have failed after this multiple of their usual steps, and these more
 _LEAST_SQUARES_CEILINGS = 20
 _NEAR_ENOUGH = 1e-11  # of b: a residual at which a singular system needs no other candidate
-_HOPELESS_AFTER, _HOPELESS_STEPS = 1000, 30 * DEFAULT_STEPS
+HOPELESS_AFTER, HOPELESS_STEPS = 1000, 30 * DEFAULT_STEPS
 _MOST_REFINING_STEPS = 100
 _LONG_WAIT = 20 / WORK_SECONDS
 SINGULAR = "a complete factorisation gave no correct digit, so A is singular to working precision"
+TOO_SLOW = "no candidate converged at a useful rate"
+
+
+def steps_allowed(tuned: Settings | None) -> int | None:
+    """Before tuned settings count as failed. None where they do not say what is usual."""
+    return None if tuned is None or tuned.iterations is None else _TUNED_PATIENCE * tuned.iterations + _TUNED_GRACE
 
 
 def rules_for(story: Story, executor: Executor, watch: Watch | None = None, taken: int = 0) -> Rules:
     """For a candidate that has `taken` steps in earlier turns."""
-    callback, settings, done = executor.options.callback, executor.settings, len(story.history)
+    callback, done = executor.options.callback, len(story.history)
     steps = DEFAULT_STEPS - taken if story.max_steps is None else story.max_steps - done
-    if settings and settings.iterations is not None:
-        steps = min(steps, _TUNED_PATIENCE * settings.iterations + _TUNED_GRACE)
+    steps = min(steps, steps_allowed(executor.settings) or steps)
 
     def on_step(residual: float) -> bool:
         nonlocal done
@@ -73,7 +79,7 @@ class Contest:
         if self._searched and not story.is_cut_short:
             story.status, story.detail = Status.STAGNATION, SINGULAR
         elif story.status == Status.ABANDONED:
-            story.status, story.detail = Status.STAGNATION, "no candidate converged at a useful rate"
+            story.status, story.detail = Status.STAGNATION, TOO_SLOW
 
     def _factorise_carefully(self) -> None:
         """A last resort: at the edge of double precision, the choice of pivots decides whether a digit is left."""
@@ -190,12 +196,12 @@ class Contest:
         def watch(steps: float) -> None:
             self._needs = steps * method.step_work / speed
             now = progress._replace(iteration=(budget.work - began) / speed, needs=self._needs)
-            outlook = f"about {steps:,.0f} more steps" if steps < _HOPELESS_STEPS else "far longer"
+            outlook = f"about {steps:,.0f} more steps" if steps < HOPELESS_STEPS else "far longer"
             if may_leave and scheduler.should_leave(self._situation, action, now):
                 raise Halt(Status.ABANDONED, f"at its rate it needed {outlook}")
-            patient = budget.work - began < _HOPELESS_AFTER * method.step_work
-            if may_leave and method.monotone and not patient and steps > _HOPELESS_STEPS:
-                raise Halt(Status.STAGNATION, f"at its rate it needed over {_HOPELESS_STEPS:,} steps")
+            patient = budget.work - began < HOPELESS_AFTER * method.step_work
+            if may_leave and method.monotone and not patient and steps > HOPELESS_STEPS:
+                raise Halt(Status.STAGNATION, f"at its rate it needed over {HOPELESS_STEPS:,} steps")
             if prepared.is_exact and budget.work - began > _MOST_REFINING_STEPS * method.step_work < self._needs:
                 raise Halt(Status.STAGNATION, f"its factors were far from exact, and at its rate it needed {outlook}")
             if not self._announced and min(budget.work, self._needs) > _LONG_WAIT:
