@@ -31,10 +31,10 @@ def _leaves(value: Any, where: str, above: set[int]) -> Iterator[tuple[str, Any]
         yield where, value
     elif isinstance(value, Mapping):
         parts = {f"[{name!r}]" if where else name: each for name, each in value.items()}
+    elif isinstance(value, list | tuple) and value and all(isinstance(each, numbers.Number) for each in value):
+        yield where, np.asarray(value)
     elif isinstance(value, list | tuple):
-        is_numbers = value and all(isinstance(each, numbers.Number) for each in value)
-        yield from [(where, np.asarray(value))] if is_numbers else ()
-        parts = {} if is_numbers else {f"[{k}]": each for k, each in enumerate(value)}
+        parts = {f"[{k}]": each for k, each in enumerate(value)}
     elif not callable(value):
         names = [*getattr(value, "__dict__", ()), *getattr(value, "__slots__", ())]
         parts = {f".{name}": getattr(value, name, None) for name in names}

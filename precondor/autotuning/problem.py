@@ -5,8 +5,6 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-import numpy as np
-
 from precondor.autotuning.keys import Key
 from precondor.autotuning.space import Space
 from precondor.tuning.search import Point, Search, Timing
@@ -22,9 +20,13 @@ class Fault(NamedTuple):
     detail: str
 
 
+def _values_in(points: Iterable[Point]) -> set[Value]:
+    return {value for point in points for value in enumerate(point)}
+
+
 def culprits(faulty: Iterable[Point], sound: Iterable[Point], space: Space) -> set[Value]:
     """Values that never worked: the only such one in a setting that failed, or a choice that has failed twice."""
-    proven = {value for point in sound for value in enumerate(point)}
+    proven = _values_in(sound)
     doubts = [set(enumerate(point)) - proven for point in faulty]
     strikes = Counter(value for each in doubts for value in each if not space.axes[value[0]].ordered)
     alone = {value for each in doubts if len(each) == 1 for value in each}
@@ -78,17 +80,18 @@ class Problem:
 
     def rule_out(self, values: Iterable[Value]) -> None:
         for axis, k in values:
-            self.search.close(lambda points, axis=axis, k=k: points[:, axis] == k)  # type: ignore[misc]
+            self.search.close({axis: k})
 
     def avoid_faults_of(self, other: "Problem") -> None:
         """A real call cannot be checked or run again, so what failed at one size is not tried at another."""
         self.rule_out(other.suspects())
         for point in other.wrong:
-            self.search.close(lambda points, point=point: np.all(points == point, axis=1))  # type: ignore[misc]
+            self.search.close(dict(enumerate(point)))
 
     def is_discredited_by(self, other: "Problem") -> bool:
-        is_wrong = self.best in other.wrong or not other.suspects().isdisjoint(enumerate(self.best))
-        return is_wrong and other.is_checked and not self.is_checked
+        if self.is_checked or not (other.is_checked and other.faults):
+            return False
+        return self.best in other.wrong or not other.suspects().isdisjoint(enumerate(self.best))
 
     @property
     def wrong(self) -> list[Point]:
@@ -97,6 +100,5 @@ class Problem:
     def suspects(self) -> set[Value]:
         """A number that only raised may well suit another size."""
         blamed = culprits(self.faults, self.sound, self._space)
-        proven = {value for point in self.sound for value in enumerate(point)}
-        unproven = {value for point in self.wrong for value in enumerate(point)} - proven
+        unproven = _values_in(self.wrong) - _values_in(self.sound)
         return unproven | {value for value in blamed if not self._space.axes[value[0]].ordered}

@@ -62,10 +62,6 @@ def _title(problem: Problem) -> str:
 def _time(seconds: float) -> str:
     if seconds == math.inf:
         return ""
-    return (
-        duration(seconds)
-        if seconds >= 1
-        else f"{1e3 * seconds:.3g} ms"
-        if seconds >= 1e-3
-        else f"{1e6 * seconds:.3g} µs"
-    )
+    if seconds >= 1:
+        return duration(seconds)
+    return f"{1e3 * seconds:.3g} ms" if seconds >= 1e-3 else f"{1e6 * seconds:.3g} µs"

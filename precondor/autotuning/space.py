@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from precondor.errors import InputError
-from precondor.tuning.search import Point
+from precondor.tuning.search import Point, grid_of
 from precondor.tuning.spline import Axis
 
 MOST_VALUES, MOST_SETTINGS = 200, 200_000
@@ -33,7 +33,7 @@ class Space:
         self.axes = [Axis(len(each.values), each.ordered) for each in self.parameters.values()]
         if (count := math.prod(axis.size for axis in self.axes)) > MOST_SETTINGS:
             raise InputError(f"The parameters have {count:,} combinations, and autotune takes {MOST_SETTINGS:,}.")
-        self.points = np.indices([axis.size for axis in self.axes]).reshape(len(self.axes), -1).T
+        self.points = grid_of(self.axes)
         if allowed:
             self.points = self.points[self._mask(allowed)]
         if not len(self.points):

@@ -6,7 +6,7 @@ it will take. That may be a close rival once more, and then the leader is measur
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -42,12 +42,17 @@ class Line(NamedTuple):
     measured: dict[int, float]
 
 
+def grid_of(axes: Sequence[Axis]) -> Array:
+    """A row for each setting."""
+    return np.indices([axis.size for axis in axes]).reshape(len(axes), -1).T
+
+
 class Search:
     """`points` has a row for each setting that is allowed; by default all are."""
 
     def __init__(self, axes: Sequence[Axis], start: Point, points: Array | None = None) -> None:
         self._axes, self._start = axes, start
-        self._open = np.indices([axis.size for axis in axes]).reshape(len(axes), -1).T if points is None else points
+        self._open = grid_of(axes) if points is None else points
         self.timings: dict[Point, list[Timing]] = defaultdict(list)
         self.count = 0
         self._kinds: Sequence[int] = ()
@@ -76,11 +81,11 @@ class Search:
         self.timings[point].append(timing._replace(seconds=max(timing.seconds, 1e-9)))
         self.count, self._fitted = self.count + 1, None
         if timing.seconds == math.inf or (timing.stopped and self.seconds(point) == math.inf):
-            self.close(lambda points: (points == point).all(axis=1))
+            self.close(dict(enumerate(point)))
 
-    def close(self, which: Callable[[Array], Array]) -> None:
-        """Rules settings out, by a mask for their rows."""
-        self._open = self._open[~which(self._open)]
+    def close(self, places: Mapping[int, int]) -> None:
+        """Rules out the settings that lie at all these places, which are given by axis."""
+        self._open = self._open[(self._open[:, list(places)] != list(places.values())).any(axis=1)]
 
     def ask(self, settle: bool = True) -> Point | None:
         """None once nothing is worth measuring."""

@@ -145,7 +145,7 @@ class Tuner:
         search = Search([Axis(len(p.values)) for p in parameters], start)
         if search.run(measure, lambda: self._has_time(until)) is not None:
             self._trials += [(search.seconds(point), tried[point]) for point in search.leaders()[:_FINALISTS]]
-            self._best = min(seconds for seconds, _ in [(self._best, None), *self._trials])
+            self._best = min(self._best, *(seconds for seconds, _ in self._trials))
             self.searches[name] = parameters, search
 
     def _race(self, contestants: list[Settings], seconds: float, fewest: int) -> list[float]:
