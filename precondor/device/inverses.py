@@ -12,7 +12,7 @@ from precondor.compiled.jit import Array
 from precondor.device.costs import Cost, product_cost, term_cost, vector_cost
 from precondor.device.place import dense_on, sparse_on
 from precondor.matrix.canonical import Matrix
-from precondor.multigrid.blocks import Blocks
+from precondor.multigrid.blocks import Blocks, bsr_of
 from precondor.multigrid.hierarchy import Hierarchy
 from precondor.multigrid.level import Smoother
 from precondor.multigrid.numbering import ABSENT
@@ -115,13 +115,14 @@ class _Cycle:
     """D⁻¹ is folded into each level's matrix and each restriction, so that a cycle is made of plain products."""
 
     def __init__(self, hierarchy: Hierarchy, terms: int, hermitian: bool, device: torch.device) -> None:
-        self._inverses = [_block_diagonal(_inverse_blocks(level.smoother)) for level in hierarchy.levels]
+        blocks = [_inverse_blocks(level.smoother) for level in hierarchy.levels]
+        self._inverses = list(map(_block_diagonal, blocks))
         self._smoothed: list[_Level] = []
         self._transfers: list[tuple[torch.Tensor, torch.Tensor]] = []
         self._coarsest = None if hierarchy.coarsest is None else _Coarsest(hierarchy.coarsest, device)
         self.cost = Cost(0, 4)
         for depth, (smoother, transfers, _) in enumerate(hierarchy.levels):
-            B, D = _divided_matrix(smoother), _block_diagonal(np.linalg.inv(_inverse_blocks(smoother)))
+            B, D = _divided_matrix(smoother, blocks[depth]), _block_diagonal(np.linalg.inv(blocks[depth]))
             bound = float(abs(B).sum(axis=1).max())
             self._smoothed.append(_Level(B, D if hermitian else None, bound, terms, device))
             self.cost = self.cost.plus(self._smoothed[-1].term_cost, 2 * terms)
@@ -151,9 +152,7 @@ class _Cycle:
 
 
 def _scipy(blocks: Blocks) -> Any:
-    shape = blocks.nodes * len(blocks.tall), blocks.span * len(blocks.wide)
-    matrix = sp.bsr_array((blocks.stacked, blocks.columns.view(np.int32), blocks.starts.view(np.int32)), shape=shape)
-    return matrix.tocsr(copy=True) if blocks.area == 1 else matrix
+    return bsr_of(blocks).tocsr(copy=True) if blocks.area == 1 else bsr_of(blocks)
 
 
 def _inverse_blocks(smoother: Smoother) -> Array:
@@ -168,9 +167,9 @@ def _block_diagonal(blocks: Array, columns: Array | None = None) -> Any:
     return matrix.tocsr() if blocks.shape[1] == 1 else matrix
 
 
-def _divided_matrix(smoother: Smoother) -> Any:
+def _divided_matrix(smoother: Smoother, inverse_blocks: Array) -> Any:
     """D⁻¹A. The rows of the triangles lie in the smoother's order."""
-    inverse = _block_diagonal(_inverse_blocks(smoother), np.argsort(smoother.order).astype(np.int32))
+    inverse = _block_diagonal(inverse_blocks, np.argsort(smoother.order).astype(np.int32))
     beside = (inverse @ (_scipy(smoother.lower) + _scipy(smoother.upper))).tocsr()
     return beside + sp.eye_array(beside.shape[0], format="csr")
 

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 from precondor.compiled.jit import Array, kernel, signed, unsigned
 from precondor.compiled.small import Side, invert, side
@@ -65,6 +66,12 @@ def scalar_blocks(rows: Rows, width: int) -> Blocks:
 def room_for(nodes: int, capacity: int, span: int, tall: Side, wide: Side, dtype: Any) -> Blocks:
     starts, columns = np.zeros(nodes + 1, np.uint32), np.empty(capacity, np.uint32)
     return Blocks(starts, columns, np.empty(capacity * len(tall) * len(wide), dtype), span, tall, wide)
+
+
+def bsr_of(matrix: Blocks) -> Any:
+    """Shares the arrays."""
+    parts = matrix.stacked, matrix.columns.view(np.int32), matrix.starts.view(np.int32)
+    return sp.bsr_array(parts, shape=(matrix.nodes * len(matrix.tall), matrix.span * len(matrix.wide)))
 
 
 def adjoint_of(matrix: Blocks) -> Blocks:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-import scipy.sparse as sp
 
 from precondor.compiled.jit import Array
 from precondor.compiled.operator import Operator
@@ -15,7 +14,7 @@ from precondor.cost.logbook import LOGGER
 from precondor.errors import Halt, Status
 from precondor.multigrid import rotations
 from precondor.multigrid.advection import keep_upwind
-from precondor.multigrid.blocks import Blocks, adjoint_of, diagonal_of
+from precondor.multigrid.blocks import Blocks, adjoint_of, bsr_of, diagonal_of
 from precondor.multigrid.coarsening import Grid, Scheme, Transfer
 from precondor.multigrid.crew import Crew
 from precondor.multigrid.hierarchy import Hierarchy, Level
@@ -139,8 +138,7 @@ class _Descent:
 def _dense_inverse(grid: Grid) -> Array:
     """A pseudo-inverse, since A may be singular."""
     scale = grid.diagonal.scale
-    parts = grid.matrix.stacked, grid.matrix.columns.view(np.int32), grid.matrix.starts.view(np.int32)
-    dense = scale[:, None] * sp.bsr_array(parts, shape=(len(scale),) * 2).toarray() * scale
+    dense = scale[:, None] * bsr_of(grid.matrix).toarray() * scale
     if not np.isfinite(dense).all():
         raise Halt(Status.SETUP_FAILED, "a level of multigrid overflowed")
     inverse: Array = np.linalg.pinv(dense, 1e-11)
