@@ -72,13 +72,13 @@ def find_companion(path: Path) -> Path | None:
 
 def write_x(path: Path, x: Any) -> None:
     import numpy as np
-    from scipy.io import mmwrite
 
+    from precondor.files.matrix_market import as_matrix_market
     from precondor.files.petsc import as_petsc_vector
 
     content = io.BytesIO()
     if path.suffix.lower() == ".mtx":
-        mmwrite(content, x.reshape(len(x), -1), symmetry="general")
+        content.write(as_matrix_market(x))
     elif path.suffix.lower() == ".npy":
         np.save(content, x)
     elif path.suffix.lower() == ".petsc":

@@ -1,6 +1,7 @@
 """The Matrix Market format (Boisvert, Pozo and Remington, NIST IR 5935), in every field and symmetry."""
 
 import contextlib
+import io
 import itertools
 import re
 from collections.abc import Iterable, Iterator
@@ -47,6 +48,15 @@ def read_matrix_market(chunks: Iterator[Chunk], request: Request) -> Stored | li
         with contextlib.suppress(InputError):
             return _read_matrix(header, [body, *rest], request)
     return [chunk, *rest]
+
+
+def as_matrix_market(x: Array) -> bytes:
+    """One vector, or several side by side."""
+    from scipy.io import mmwrite
+
+    content = io.BytesIO()
+    mmwrite(content, x.reshape(len(x), -1), symmetry="general")
+    return content.getvalue()
 
 
 def _read_matrix(header: _Header, body: Iterable[Chunk], request: Request) -> Stored:

@@ -1,19 +1,18 @@
 """What a worker does for the page. Each job returns all that one part of it shows, as JSON."""
 
 import base64
-import io
 import math
 from typing import Any
 
 import numpy as np
 from pydantic_core import to_json
-from scipy.io import mmwrite
 
 from precondor.advisor.descriptor import describe
 from precondor.advisor.image import as_png
 from precondor.display import duration
 from precondor.errors import InputError
 from precondor.files.doubts import Doubt
+from precondor.files.matrix_market import as_matrix_market
 from precondor.matrix.canonical import as_matrix
 from precondor.preconditioners.candidates import CANDIDATES
 from precondor_service import jobs, plain_words
@@ -76,9 +75,7 @@ def solve(files: Upload, limits: Limits, model: str) -> bytes:
     steps = np.unique(np.linspace(0, len(history) - 1, _PLOTTED_STEPS).round().astype(int)).tolist()
     shown["history"] = [(step, float(history[step])) for step in steps if math.isfinite(history[step])]
     if solution.solved:
-        file = io.BytesIO()
-        mmwrite(file, solution.x.reshape(len(solution.x), -1), symmetry="general")
-        shown["x"] = file.getvalue().decode()
+        shown["x"] = as_matrix_market(solution.x).decode()
     return to_json(shown)
 
 
