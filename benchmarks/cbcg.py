@@ -12,15 +12,16 @@ import numpy as np
 
 from benchmarks import one_blas_thread
 from benchmarks.harness import RTOL, collection, geometric_mean, ours, print_header, print_row, race, residual_of
+from precondor.backends.native.backend import Native
 from precondor.compiled.jit import Array
+from precondor.core.columns import solve_column
+from precondor.core.driver import Driver
+from precondor.core.options import Options
 from precondor.cost.budget import Budget
 from precondor.krylov.cbcg import Cbcg
 from precondor.krylov.cg import Cg
 from precondor.krylov.method import DEFAULT_BASIS, Plan
 from precondor.matrix.canonical import as_matrix
-from precondor.solver.column import solve_column
-from precondor.solver.driver import Driver
-from precondor.solver.options import Options
 from precondor_training.sides import standard_rhs
 
 _TIMED_FROM, _LONGEST_TIMED = 1000, 0.25  # rows; seconds for one solve by CG
@@ -46,7 +47,7 @@ def count(A: Any, b: Array, kind: Any) -> Count:
             self.rounds += 1
             super().start(residual, target)
 
-    driver = Driver(as_matrix(A), Options(preconditioner="jacobi+cg", threads=1), 1)
+    driver = Driver(Native(as_matrix(A), Options(preconditioner="jacobi+cg", threads=1)), 1)
     driver.prepare_first(Budget())
     if not driver.prepared:
         return Count(False, 0, 0, 0)

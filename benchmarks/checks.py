@@ -11,11 +11,12 @@ from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
 
+from precondor.solver import course
+from precondor.solver.accuracy import check
+
 import precondor
 from benchmarks import large_systems, one_blas_thread
 from benchmarks.harness import print_header, print_row
-from precondor.solver import course
-from precondor.solver.accuracy import check
 from precondor_training.sides import standard_rhs
 
 _ROUNDS = 5

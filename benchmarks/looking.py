@@ -20,9 +20,9 @@ from precondor.advisor.model import load_model
 from precondor.advisor.ranking import rank
 from precondor.advisor.recommend import SMALL_ENTRIES
 from precondor.compiled.jit import Array
+from precondor.core.cost_estimates import cost_estimates
+from precondor.core.scheduler import CostEstimate
 from precondor.cost.budget import WORK_SECONDS
-from precondor.solver.outlooks import outlooks_of
-from precondor.solver.scheduler import Outlook
 from precondor_cli.train import load_sources
 from precondor_training.collection import GENERATED
 from precondor_training.dataset import ALL, Dataset, Race
@@ -38,7 +38,7 @@ _SIGNS = {"its rate and the first forecast": 8, "those, and the Ritz values": 10
 
 class Game(NamedTuple):
     race: Race
-    outlooks: list[Outlook]
+    estimates: list[CostEstimate]
     best: float
     group: str
     weight: float
@@ -50,33 +50,35 @@ def games_of(data: Dataset, models: Path) -> Iterator[Game]:
     for each, weight in zip(data.examples, data.family_weights, strict=True):
         if (traits := each.descriptor.traits).nnz >= SMALL_ENTRIES:
             names = tuple(name for name, label in each.race.items() if label.work is not None)
-            outlooks = outlooks_of(rank(each.descriptor, names, 1, by_family[each.family]), traits, 1e-8, 1, 1)
+            estimates = cost_estimates(rank(each.descriptor, names, 1, by_family[each.family]), traits, 1e-8, 1, 1)
             best = min(standard(label).total for label in each.race.values() if label.checked_seconds)
             group = "real" if not each.family.startswith(GENERATED) else "large" if traits.n > _LARGE else "small"
-            yield Game(each.race, outlooks, best, group, weight)
+            yield Game(each.race, estimates, best, group, weight)
 
 
-def signs_of(look: Look, outlook: Outlook) -> Array:
-    pace, ahead = np.log([np.clip(look.needs / look.work, 0.02, 1e3), np.clip(outlook.iteration / look.work, 0.02, 50)])
-    digits, growth = np.clip(look.digits, -3, 8), 0 if outlook.name.startswith("none") else look.most
-    rates = [1, pace, max(pace - 2.3, 0), digits / 4, min(digits, 0), ahead, max(ahead, 0), math.log(outlook.risk)]
+def signs_of(look: Look, estimate: CostEstimate) -> Array:
+    pace, ahead = np.log(
+        [np.clip(look.needs / look.work, 0.02, 1e3), np.clip(estimate.iteration / look.work, 0.02, 50)]
+    )
+    digits, growth = np.clip(look.digits, -3, 8), 0 if estimate.name.startswith("none") else look.most
+    rates = [1, pace, max(pace - 2.3, 0), digits / 4, min(digits, 0), ahead, max(ahead, 0), math.log(estimate.risk)]
     return np.r_[rates, np.clip([look.most - look.least, growth], 0, 8) / 4]
 
 
-def _kind(look: Look, outlook: Outlook) -> int:
-    return 2 if look.checking else int(outlook.monotone)
+def _kind(look: Look, estimate: CostEstimate) -> int:
+    return 2 if look.checking else int(estimate.monotone)
 
 
 def learnt(games: list[Game], width: int) -> Forecaster:
     """Log-logistic regression on the first `width` signs. A run that did not finish gives a lower bound."""
     rows: list[list[Array]] = [[], [], []]
     for game in (game for game in games if game.group != "real"):
-        for outlook in (outlook for outlook in game.outlooks[:_LEADING] if not outlook.exact):
-            label, run = game.race[outlook.name], run_of(game.race[outlook.name])
+        for estimate in (estimate for estimate in game.estimates[:_LEADING] if not estimate.exact):
+            label, run = game.race[estimate.name], run_of(game.race[estimate.name])
             for look in (look for look in label.looks if look.work * WORK_SECONDS < _WITHIN * game.best):
                 left = math.log(max(((label.work or 0) - run.setup) / look.work - 1, 0.02))
                 left = max(left, _FAILED) if run.end < math.inf and not run.succeeds else left
-                rows[_kind(look, outlook)].append(np.r_[left, run.succeeds, signs_of(look, outlook)[:width]])
+                rows[_kind(look, estimate)].append(np.r_[left, run.succeeds, signs_of(look, estimate)[:width]])
 
     def loss(fit: Array, table: Array) -> float:
         z = (table[:, 0] - table[:, 2:] @ fit[1:]) / np.exp(fit[0])
@@ -88,19 +90,19 @@ def learnt(games: list[Game], width: int) -> Forecaster:
 
 def clairvoyant(game: Game) -> Forecaster:
     runs = {name: run_of(label) for name, label in game.race.items()}
-    return lambda look, outlook: runs[outlook.name].end - look.work if runs[outlook.name].succeeds else math.inf
+    return lambda look, estimate: runs[estimate.name].end - look.work if runs[estimate.name].succeeds else math.inf
 
 
 def with_exact_counts(game: Game) -> Game:
     """As if each factorisation that finished had been analysed for free."""
     known = {name: standard(label).setup / WORK_SECONDS for name, label in game.race.items() if label.checked_seconds}
-    told = [each._replace(setup=known.get(each.name, each.setup)) if each.exact else each for each in game.outlooks]
-    return game._replace(outlooks=sorted(told, key=lambda each: each.cost(1)))
+    told = [each._replace(setup=known.get(each.name, each.setup)) if each.exact else each for each in game.estimates]
+    return game._replace(estimates=sorted(told, key=lambda each: each.cost(1)))
 
 
 def _print_score(title: str, games: list[Game], forecasters: list[Forecaster]) -> None:
     pairs = zip(games, forecasters, strict=True)
-    logs = np.log([min(played(g.race, g.outlooks, each, FAILURE * g.best) / g.best, FAILURE) for g, each in pairs])
+    logs = np.log([min(played(g.race, g.estimates, each, FAILURE * g.best) / g.best, FAILURE) for g, each in pairs])
     masks = (np.array([game.weight * (game.group == group) for game in games]) for group in ("real", "small", "large"))
     print_row(title, *(f"{math.exp(np.average(logs, weights=weights)):.3f}" for weights in masks))
 

@@ -24,14 +24,14 @@ from benchmarks import peers
 from benchmarks.applications import catalogue, field
 from benchmarks.applications.catalogue import Entry
 from benchmarks.harness import CACHE, RTOL, SPEED_COLUMNS, limit_threads, print_header, print_row, speed_summary
-from precondor.petsc.driver import PetscOptions, advice_for
-from precondor.petsc.krylov import in_database
-from precondor.petsc.loading import shared_matrix, shared_vector
-from precondor.petsc.operand import Operand
-from precondor.petsc.plans import flags_in
-from precondor.petsc.ranks import Ranks
+from precondor.backends.petsc.backend import PetscOptions, advice_for
+from precondor.backends.petsc.krylov import in_database
+from precondor.backends.petsc.loading import shared_matrix, shared_vector
+from precondor.backends.petsc.operand import Operand
+from precondor.backends.petsc.plans import flags_in
+from precondor.backends.petsc.ranks import MpiRanks
 
-RANKS = Ranks(PETSc.COMM_WORLD)
+RANKS = MpiRanks(PETSc.COMM_WORLD)
 _FAILURE, _DEFAULT_STEPS, _MOST_STEPS, _MOST_SOLVES, _ROUNDS, _FINALISTS = 25.0, 10_000, 30_000, 6, 3, 2
 _MUMPS = "-ksp_type preonly -pc_type {} -pc_factor_mat_solver_type mumps -mat_mumps_icntl_14 100 -mat_mumps_icntl_7 {}"
 

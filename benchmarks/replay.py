@@ -8,17 +8,17 @@ import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from precondor.core import scheduler
+from precondor.core.scheduler import CostEstimate, Situation, TimeSlice
 from precondor.cost.budget import WORK_SECONDS
 from precondor.errors import Status
-from precondor.solver import scheduler
-from precondor.solver.scheduler import Outlook, Situation, Turn
 from precondor_training.dataset import Race
 from precondor_training.labelling.table import Label, Look
 from precondor_training.standard_time import standard
 
 _GROWTH = 1.2  # of the work, between two looks
 _MOST_TURNS = 60
-Forecaster = Callable[[Look, Outlook], float]
+Forecaster = Callable[[Look, CostEstimate], float]
 
 
 class Run(NamedTuple):
@@ -44,39 +44,39 @@ def _looks(label: Label, end: float) -> Iterator[Look]:
             look = look._replace(work=look.work + done, needs=max(look.needs - done, look.needs / 2))
 
 
-def played(race: Race, outlooks: list[Outlook], forecaster: Forecaster, give_up: float) -> float:
+def played(race: Race, estimates: list[CostEstimate], forecaster: Forecaster, give_up: float) -> float:
     """Standard seconds until a candidate has succeeded; infinite if none does by `give_up`."""
-    turns: list[Turn] = []
+    slices: list[TimeSlice] = []
     waiting: dict[str, tuple[Iterator[Look], float]] = {}
-    situation, seconds = Situation(outlooks, 1, turns, waiting), 0.0
-    while seconds < give_up and len(turns) < _MOST_TURNS and (action := scheduler.next_action(situation)):
+    situation, seconds = Situation(estimates, 1, slices, waiting), 0.0
+    while seconds < give_up and len(slices) < _MOST_TURNS and (action := scheduler.next_action(situation)):
         name, label = action.name, race[action.name]
-        outlook, run, whole = next(each for each in outlooks if each.name == name), run_of(label), standard(label)
+        estimate, run, whole = next(each for each in estimates if each.name == name), run_of(label), standard(label)
         setup = 0.0 if name in waiting else run.setup
         needed = setup if run.built or run.end < math.inf else scheduler.UNFINISHED_SETUP * setup
-        if needed > action.setup_limit * (1 if outlook.exact else scheduler.SETUP_OVERRUN):
-            analysis = 0.0 if any(turn.name == name for turn in turns) else min(outlook.analysis, needed / 2)
-            lost = analysis if outlook.exact else scheduler.SETUP_OVERRUN * action.setup_limit
-            turns.append(Turn(name, lost, needs=needed * outlook.exact, built=False))
+        if needed > action.setup_limit * (1 if estimate.exact else scheduler.SETUP_OVERRUN):
+            analysis = 0.0 if any(turn.name == name for turn in slices) else min(estimate.analysis, needed / 2)
+            lost = analysis if estimate.exact else scheduler.SETUP_OVERRUN * action.setup_limit
+            slices.append(TimeSlice(name, lost, needs=needed * estimate.exact, built=False))
             seconds += lost * WORK_SECONDS
             continue
         seconds += (name not in waiting) * whole.setup * (needed / setup if setup else 1)
         if not run.built:
-            if outlook.exact and run.end == math.inf:
+            if estimate.exact and run.end == math.inf:
                 return seconds
-            turns.append(Turn(name, needed, built=False, failed=True))
+            slices.append(TimeSlice(name, needed, built=False, failed=True))
             continue
         rate = (whole.total - whole.setup) / max((label.work or 0.0) - run.setup, 1.0)
         looks, began = waiting.pop(name, None) or (_looks(label, run.end), 0.0)
         for look in looks:
-            progress = Turn(name, setup, look.work - began, forecaster(look, outlook))
+            progress = TimeSlice(name, setup, look.work - began, forecaster(look, estimate))
             if seconds + rate * progress.iteration > give_up or scheduler.should_leave(situation, action, progress):
                 waiting[name] = looks, look.work
                 break
         else:
-            progress = Turn(name, setup, min(run.end, label.work or 0.0) - began, failed=True)
+            progress = TimeSlice(name, setup, min(run.end, label.work or 0.0) - began, failed=True)
         seconds += rate * progress.iteration
         if progress.failed and run.succeeds:
             return seconds
-        turns.append(progress)
+        slices.append(progress)
     return math.inf

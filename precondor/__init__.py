@@ -13,16 +13,16 @@ from precondor.version import __version__ as __version__
 if TYPE_CHECKING:
     from precondor.advisor.recommend import recommend
     from precondor.advisor.recommendation import Recommendation
+    from precondor.api.linear_operator import preconditioner
+    from precondor.api.lstsq import lstsq
+    from precondor.api.scipy_direct import factorized, splu, spsolve
+    from precondor.api.scipy_interface import bicgstab, cg, gmres
+    from precondor.api.solve import solve
+    from precondor.api.solver import Solver
     from precondor.autotuning.decorator import autotune
+    from precondor.core.settings import Settings
+    from precondor.core.solution import Attempt, Solution, SolveError
     from precondor.files.read import read_matrix, read_system
-    from precondor.least_squares.lstsq import lstsq
-    from precondor.solver.linear_operator import preconditioner
-    from precondor.solver.scipy_direct import factorized, splu, spsolve
-    from precondor.solver.scipy_interface import bicgstab, cg, gmres
-    from precondor.solver.settings import Settings
-    from precondor.solver.solution import Attempt, Solution, SolveError
-    from precondor.solver.solve import solve
-    from precondor.solver.solver import Solver
     from precondor.tuning.tune import tune
     from precondor.warming.warm import warm
 
@@ -56,15 +56,15 @@ _HOMES = {
     "advisor.recommend": ("recommend",),
     "advisor.recommendation": ("Recommendation",),
     "autotuning.decorator": ("autotune",),
-    "least_squares.lstsq": ("lstsq",),
+    "api.lstsq": ("lstsq",),
     "files.read": ("read_matrix", "read_system"),
-    "solver.linear_operator": ("preconditioner",),
-    "solver.scipy_direct": ("factorized", "splu", "spsolve"),
-    "solver.scipy_interface": ("bicgstab", "cg", "gmres"),
-    "solver.settings": ("Settings",),
-    "solver.solution": ("Attempt", "Solution", "SolveError"),
-    "solver.solve": ("solve",),
-    "solver.solver": ("Solver",),
+    "api.linear_operator": ("preconditioner",),
+    "api.scipy_direct": ("factorized", "splu", "spsolve"),
+    "api.scipy_interface": ("bicgstab", "cg", "gmres"),
+    "core.settings": ("Settings",),
+    "core.solution": ("Attempt", "Solution", "SolveError"),
+    "api.solve": ("solve",),
+    "api.solver": ("Solver",),
     "tuning.tune": ("tune",),
     "warming.warm": ("warm",),
 }

@@ -1,5 +1,7 @@
 """How a solve can end, and the exceptions and warnings that every layer shares."""
 
+import inspect
+import warnings
 from enum import StrEnum
 
 
@@ -17,6 +19,14 @@ class TooLargeError(InputError):
 
 class PrecondorWarning(UserWarning):
     """The call went through, with something that the caller should know."""
+
+
+def warn_caller(message: str) -> None:
+    """Points at the first frame outside this package, however deep the call has gone."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == __package__:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, PrecondorWarning, stacklevel=level)
 
 
 class Status(StrEnum):

@@ -4,6 +4,7 @@ On four ranks the second owns no rows. Each check's outcome goes to a file, so a
 """
 
 import contextlib
+import gc
 import json
 import sys
 import traceback
@@ -16,17 +17,18 @@ import pytest
 import scipy.sparse as sp
 from mpi4py import MPI
 from petsc4py import PETSc
+from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import spsolve
 
 import precondor
 from precondor.advisor.descriptor import STATISTICS, describe
 from precondor.advisor.statistics import ROW_STATISTICS
+from precondor.backends.petsc import plans
+from precondor.backends.petsc.operand import Operand
 from precondor.matrix.canonical import as_matrix
-from precondor.petsc import plans
-from precondor.petsc.operand import Operand
 from precondor.preconditioners.candidates import CANDIDATES
 from precondor.preconditioners.petsc_options import petsc_options
-from tests import systems
+from tests import hard, systems
 
 WORLD = MPI.COMM_WORLD
 AUTO = "-ksp_type python -ksp_python_type precondor.petsc.Auto"
@@ -199,7 +201,7 @@ def ranked(*names):
     forecasts = {name: Forecast(1e-5 * 300**k, 1e-5 * 300**k, 0.0) for k, name in enumerate(names)}
     with pytest.MonkeyPatch.context() as patch:
         advice = precondor.Recommendation(list(names), [], "wrong", forecasts)
-        patch.setattr("precondor.petsc.driver.advice_for", lambda *_: advice)
+        patch.setattr("precondor.backends.petsc.backend.advice_for", lambda *_: advice)
         yield
 
 
@@ -282,9 +284,7 @@ def check_auto_works_by_options_alone_and_keeps_its_set_up():
         assert ksp.getConvergedReason() > 0 and heard == list(range(1, ksp.getIterationNumber() + 1))
         assert_right(A, x)
         ksp.solve(b, x)
-        assert ksp.getPythonContext().solution.seconds["setup"] < 0.5 * sum(
-            ksp.getPythonContext().solution.seconds.values()
-        )
+        assert "setup" not in ksp.getPythonContext().solution.seconds
         matrix.scale(2.0)
         ksp.solve(b, x)
         assert_right(2 * A, x)
@@ -387,6 +387,159 @@ def check_tuned_settings_replay():
     solution = precondor.petsc.solve(matrix, b, x, settings=settings, candidates="ilut")
     assert settings.iterations in (None, solution.iterations)
     assert_right(A, x)
+
+
+def auto_for(A, P=None, options=""):
+    """As DOLFINx does, it deletes the options before the first solve."""
+    ksp = ksp_for(A)
+    ksp.setOperators(A, P)
+    with given(f"{AUTO} {options}"):
+        ksp.setFromOptions()
+    return ksp
+
+
+def check_the_hard_systems_come_out_as_by_every_other_way():
+    for name in hard.NAMES:
+        matrix, b, x = shared(*hard.trap(name)[:2])
+        with warnings.catch_warnings(action="ignore", category=precondor.PrecondorWarning):
+            solution = precondor.petsc.solve(matrix, b, x, raise_on_failure=False)
+            hard.assert_right(name, hard.Result(whole(x), solution.solved, solution.status))
+            with ranked("jacobi" if "tenths" in name else "jacobi+cg", "lu"):
+                (ksp := auto_for(matrix)).solve(b, x)
+        hard.assert_right(name, hard.Result(whole(x), ksp.getConvergedReason() > 0))
+        assert "ground" not in name or f"unknowns 0 to {x.size - 1} float" in solution.message
+
+
+def check_blocks_are_joined_across_the_ranks():
+    random = np.random.default_rng(0)
+    links = sp.coo_array((np.ones(150), random.integers(0, 300, (2, 150))), shape=(300, 300))
+    count, labels = connected_components(links, directed=False)
+    operand = Operand(shared(links + 9 * sp.eye_array(300))[0])
+    blocks = operand.halo.structure().blocks
+    found = blocks.spread(blocks.sums(np.arange(300.0)[own_rows(300)]))
+    assert np.array_equal(found, np.bincount(labels, np.arange(300.0), count)[labels][own_rows(300)])
+
+
+def check_auto_notices_a_change_inside_a_nest_or_a_transpose():
+    A = systems.convection(12)
+    parts = [shared(A)[0] for _ in range(3)]
+    nest = PETSc.Mat().createNest([[parts[0], None], [None, parts[1]]])
+    for outer, part in ((nest, parts[0]), (PETSc.Mat().createTranspose(parts[2]), parts[2])):
+        x, b = outer.createVecs()
+        b.set(1.0)
+        ksp = auto_for(outer)
+        for _ in range(2):
+            ksp.solve(b, x)
+            assert ksp.getConvergedReason() > 0 and (b - outer * x).norm() <= 1.001e-8 * b.norm()
+            part.scale(3.0)
+            part.assemble()
+
+
+def check_no_solve_keeps_its_set_up():
+    matrix, b, x = shared(systems.poisson(145))
+    ksp, sizes = auto_for(matrix), []
+    gc.disable()
+    try:
+        for _ in range(14):
+            precondor.petsc.solve(matrix, b, x)
+            matrix.scale(1.01)
+            ksp.solve(b, x)
+            sizes.append(int(Path("/proc/self/statm").read_text().split()[1]) * 4096)
+    finally:
+        gc.enable()
+    assert sizes[-1] - max(sizes[:4]) < 15 * 2**20
+
+
+def check_auto_gives_a_negative_reason_for_nan():
+    spoiled = (A := systems.poisson(10)).copy()
+    spoiled.data[-1] = np.nan
+    for matrix, b, x in (shared(spoiled), shared(A, np.r_[np.nan, np.ones(99)])):
+        (ksp := auto_for(matrix)).solve(b, x)
+        assert ksp.getConvergedReason() == PETSc.KSP.ConvergedReason.DIVERGED_NANORINF
+
+
+def check_a_null_space_on_the_matrix_is_taken_out():
+    A = systems.neumann(20)
+    balanced = load(A) - load(A).mean()
+    for name in ("cholesky", "ilu0+cg", "amg_sa+cg"):
+        matrix, b, x = shared(A, balanced + 1e-6)
+        matrix.setNullSpace(PETSc.NullSpace().create(constant=True))
+        with ranked(name, "lu"):
+            (ksp := auto_for(matrix)).solve(b, x)
+        assert ksp.getConvergedReason() > 0 and abs(x.sum()) < 1e-9 and systems.residual(A, whole(x), balanced) < 1.1e-8
+
+
+def check_a_matrix_that_has_lost_its_symmetry_is_not_taken_for_symmetric():
+    matrix, b, x = shared(A := systems.poisson(20))
+    matrix.setOption(PETSc.Mat.Option.SYMMETRIC, True)
+    matrix.setOption(PETSc.Mat.Option.SYMMETRY_ETERNAL, True)
+    (ksp := auto_for(matrix)).solve(b, x)
+    matrix.zeroRows([row for row in range(0, 400, 7) if row in range(*matrix.getOwnershipRange())])
+    ksp.solve(b, x)
+    is_fixed = np.arange(400) % 7 == 0
+    assert_right(sp.diags_array(1.0 - is_fixed) @ A + sp.diags_array(1.0 * is_fixed), x)
+    ranking = ksp.getPythonContext().solution.recommendation.ranking
+    assert not any(name == "cholesky" or name.endswith("+cg") for name in ranking)
+
+
+def check_auto_reuses_a_preconditioner_when_told_to():
+    for name in ("cholesky", "ilu0"):
+        matrix, b, x = shared(A := systems.poisson(20))
+        with ranked(name, "lu"):
+            (ksp := auto_for(matrix)).solve(b, x)
+            for shift, reuse in ((0.1, True), (0.2, True), (0.3, False)):
+                matrix.shift(0.1)
+                ksp.getPC().setReusePreconditioner(reuse)
+                ksp.solve(b, x)
+                assert_right(A + shift * sp.eye_array(400), x)
+                assert ("setup" not in ksp.getPythonContext().solution.seconds) == reuse
+
+
+def check_auto_follows_the_callers_convergence_test():
+    matrix, b, x = shared(A := systems.poisson(30))
+    for enough, reason in ((1e-2, 3), (1e-12, 2), (np.inf, -3)):
+        ksp, goal = auto_for(matrix), enough * b.norm()
+        ksp.setConvergenceTest(lambda _, step, norm, goal=goal, reason=reason: reason if step and norm < goal else 0)
+        with ranked("jacobi+cg", "lu"):
+            ksp.solve(b, x)
+        assert ksp.getConvergedReason() == reason
+        assert 1e-4 * min(enough, 1) < systems.residual(A, whole(x), load(A)) < enough
+
+
+def check_auto_takes_an_operator_beside_an_assembled_matrix():
+    matrix, b, x = shared(A := systems.convection(20))
+
+    class Product:
+        def mult(self, _, x, y):
+            matrix.mult(x, y)
+
+    operator = PETSc.Mat().createPython(matrix.getSizes(), Product())
+    operator.assemble()
+    ksp = auto_for(operator, shared(systems.poisson(20))[0])
+    for scale in (1, 2):
+        ksp.solve(b, x)
+        assert ksp.getConvergedReason() > 0
+        assert_right(scale * A, x)
+        matrix.scale(2.0)
+
+
+def check_an_option_that_was_deleted_after_it_was_read_stays_in_force():
+    matrix, b, x = shared(A := systems.poisson(15))
+    for kind in ("bjacobi", "none", "sor"):
+        (ksp := auto_for(matrix, options=f"-pc_type {kind}")).solve(b, x)
+        assert ksp.getPythonContext().solution.preconditioner == kind
+        assert_right(A, x)
+
+
+def check_configure_gives_each_option_to_what_reads_it():
+    matrix, b, x = shared(A := systems.poisson(15))
+    precondor.petsc.configure(ksp := ksp_for(matrix), candidates="chebyshev+cg")
+    ksp.solve(b, x)
+    inner = ksp.getPC().getKSP()
+    assert (inner.getType(), inner.getPC().getType()) == ("chebyshev", "jacobi")
+    assert_right(A, x)
+    precondor.petsc.configure(ksp_for(matrix), candidates="gauss_seidel")
+    assert not any("inode" in name for name in PETSc.Options().getAll())
 
 
 if __name__ == "__main__":

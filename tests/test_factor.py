@@ -9,7 +9,7 @@ from scipy.optimize import linear_sum_assignment
 import precondor
 from precondor.compiled.sparse import rows_of
 from precondor.cost.budget import Budget
-from precondor.factor import complete
+from precondor.factor import complete, superlu
 from precondor.factor.matching import has_full_matching, match
 from precondor.matrix.canonical import as_matrix
 from precondor.preconditioners.base import Setup
@@ -39,7 +39,9 @@ def test_structural_singularity_is_found():
 @pytest.mark.parametrize("name", ["lu", "lu_symmetric", "cholesky"])
 def test_dense_factors_go_to_superlu_only_for_free_pivoting(name, monkeypatch):
     calls, splu = [], spla.splu
-    monkeypatch.setattr(spla, "splu", lambda *arguments, **options: calls.append(1) or splu(*arguments, **options))
+    monkeypatch.setattr(
+        superlu, "scipy_splu", lambda *arguments, **options: calls.append(1) or splu(*arguments, **options)
+    )
     A = systems.poisson3d(18)
     solution = precondor.solve(A, rhs(A), preconditioner=name)
     assert_solves(A, solution, rhs(A))

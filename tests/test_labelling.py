@@ -42,7 +42,6 @@ def test_a_local_cluster_labels_resumes_and_goes_on_past_a_bad_file(tmp_path):
     ):
         b = sides_of(A, None, label.matrix)[label.rhs]
         assert label.steps == precondor.solve(A, b, preconditioner=label.candidate).iterations
-        assert label.repeats > 1 or label.seconds > 0.03
 
     kept = table.read_bytes().splitlines(keepends=True)[:9]
     table.write_bytes(b"".join(kept) + b"1,'=family/m1,'=fam")

@@ -58,11 +58,11 @@ def test_a_named_factorisation_gives_no_estimates(widths):
     assert in_blocks(solution) == 19 and solution.error_estimate is None
 
 
-def test_odd_columns_are_solved_alone(widths):
+def test_columns_of_any_size_share_a_block(widths):
     A, B = systems.convection(10), random_block(100, 30)
     B[:, [7, 8, 20]] *= [0, 1e300, 1e-300]
     solution = precondor.solve(A, B, **EXACT)
-    assert solution.status == "converged" and in_blocks(solution) == 24 and not solution.x[:, 7].any()
+    assert solution.status == "converged" and in_blocks(solution) == 28 and not solution.x[:, 7].any()
     assert all(systems.residual(A, solution.x[:, k], B[:, k]) < 1e-14 for k in range(8, 30))
 
 
@@ -72,7 +72,7 @@ def test_approximate_factors_are_refined_in_blocks(monkeypatch, size):
     A, B = systems.convection(10), random_block(100, 40)
     solution = precondor.solve(A, B, **EXACT)
     check_columns(A, B, solution)
-    assert in_blocks(solution) == 37 and all(column.iterations > 1 for column in solution.columns)
+    assert in_blocks(solution) == 39 and all(column.iterations > 1 for column in solution.columns)
 
 
 @pytest.mark.parametrize(("options", "bound"), [({"error_limit": 1e-9}, 1e-12), ({"policy": "accuracy"}, 1e-14)])
@@ -80,16 +80,16 @@ def test_errors_that_cannot_be_foreseen_are_measured_and_corrected(widths, optio
     A = sp.csr_array(systems.line(150) @ systems.line(150))
     B = A @ random_block(150, 16)
     solution = precondor.solve(A, B, **EXACT, **options)
-    assert in_blocks(solution) == 13
+    assert in_blocks(solution) == 15
     for b, column in zip(B.T, solution.columns, strict=True):
         error = relative_error(column.x, reference(A, b).x)
         assert error <= min(bound, 10 * column.error_estimate)
 
 
-def test_at_the_rounding_floor_blocks_are_given_up(widths):
+def test_at_the_rounding_floor_blocks_serve_too(widths):
     solution = precondor.solve(systems.convection(10), random_block(100, 300), rtol=1e-18, **EXACT)
     assert {column.status for column in solution.columns} == {"rounding_limit"}
-    assert len(widths) == 1
+    assert in_blocks(solution) == 299
 
 
 def test_chunks_fit_in_the_memory_limit(widths):
@@ -104,7 +104,7 @@ def test_the_time_limit_is_heard_between_chunks(widths, monkeypatch):
     B[:, 10] *= 1e200
     solution = precondor.solve(systems.convection(10), B, time_limit=1e9, raise_on_failure=False, **EXACT)
     late = [k for k, column in enumerate(solution.columns) if column.status == "time_limit"]
-    assert late == [10, *range(3 + widths[0], 300)] and not solution.x[:, late].any()
+    assert late == list(range(1 + widths[0], 300)) and not solution.x[:, late].any()
 
 
 def test_a_callback_hears_of_every_column(widths):

@@ -36,7 +36,7 @@ def test_a_copy_solves_the_latest_matrix_by_the_same_choice(options, layout, sca
 
 def test_a_pickle_of_another_version_is_refused(monkeypatch):
     pickled = pickle.dumps(precondor.Solver(np.eye(2)))
-    monkeypatch.setattr("precondor.solver.solver.__version__", "99")
+    monkeypatch.setattr("precondor.api.solver.__version__", "99")
     with pytest.raises(precondor.InputError, match=f"pickled by Precondor {precondor.__version__}, and this is 99"):
         pickle.loads(pickled)
 

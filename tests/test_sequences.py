@@ -6,12 +6,16 @@ import scipy.sparse as sp
 
 import precondor
 from precondor.advisor.recommend import Advisor
-from precondor.solver.experience import Experience, Seen, challenger, drift_between, revised, sample_of, seen_in
-from precondor.solver.scheduler import Outlook, Turn
+from precondor.core.experience import Experience, Seen, challenger, drift_between, revised, sample_of, seen_in
+from precondor.core.scheduler import CostEstimate, TimeSlice
 from tests import systems
 from tests.systems import assert_solves
 
-OUTLOOKS = [Outlook("jacobi", 0, 10), Outlook("multigrid", 20, 5), Outlook("lu", 50, 1, exact=True, analysis=20)]
+OUTLOOKS = [
+    CostEstimate("jacobi", 0, 10),
+    CostEstimate("multigrid", 20, 5),
+    CostEstimate("lu", 50, 1, exact=True, analysis=20),
+]
 
 
 def loop(solver, matrices):
@@ -34,14 +38,14 @@ def test_measured_costs_replace_forecasts_and_follow_them():
 
 
 def test_a_loser_is_charged_what_it_still_needed():
-    turns = [
-        Turn("jacobi", 1, 10, needs=90),
-        Turn("lu", 5, needs=400, built=False),
-        Turn("multigrid", 7, 8, failed=True),
+    slices = [
+        TimeSlice("jacobi", 1, 10, needs=90),
+        TimeSlice("lu", 5, needs=400, built=False),
+        TimeSlice("multigrid", 7, 8, failed=True),
     ]
-    seen = [seen_in(turns, outlook, outlook.name == "multigrid") for outlook in OUTLOOKS]
+    seen = [seen_in(slices, estimate, estimate.name == "multigrid") for estimate in OUTLOOKS]
     assert seen == [Seen(1, 100, 10), Seen(7, 8, 5), Seen(400, 1, 1)]
-    assert seen_in([Turn("jacobi", 1)], OUTLOOKS[0], won=False).iteration > 0
+    assert seen_in([TimeSlice("jacobi", 1)], OUTLOOKS[0], won=False).iteration > 0
 
 
 def test_a_dearer_forecast_gets_a_trial_only_once_the_sequence_can_afford_it():

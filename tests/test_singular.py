@@ -5,13 +5,6 @@ import pytest
 import scipy.sparse as sp
 
 import precondor
-from precondor.cost.budget import Budget
-from precondor.krylov.iteration import Rules
-from precondor.matrix.canonical import as_matrix
-from precondor.preconditioners.candidates import candidate
-from precondor.solver.accuracy.probe import Probe, Singular
-from precondor.solver.executor import Executor
-from precondor.solver.options import Options
 from tests import systems
 from tests.systems import assert_solves, residual, rhs
 
@@ -80,8 +73,8 @@ def test_a_random_pattern_is_solved_when_consistent_and_never_falsely(seed):
     assert solution.converged == (residual(A, solution.x, b) <= 1e-8) == (least_residual(A, b) < 1e-8)
 
 
-def test_a_probe_whose_residual_underflows_has_found_a_null_vector(test_data):
-    """The null vectors of this mass matrix meet only zeros, so rounding puts no floor under the residual."""
-    matrix = as_matrix(precondor.read_matrix(next(test_data.glob("suitesparse/*/HB/bcsstm13*"))))
-    prepared = Executor(matrix, Options(preconditioner="none", threads=1)).set_up(candidate("none"), Budget())
-    assert isinstance(Probe(matrix, prepared.method, 100).run(Rules(200_000, Budget())), Singular)
+def test_a_null_vector_that_meets_only_zeros_is_known(test_data):
+    A = precondor.read_matrix(next(test_data.glob("suitesparse/*/HB/bcsstm13*")))
+    solution = precondor.solve(A, rhs(A))
+    assert_solves(A, solution, rhs(A))
+    assert solution.null_space.shape[1] >= (A.diagonal() == 0).sum() and np.abs(A @ solution.null_space).max() < 1e-10

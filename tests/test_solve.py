@@ -16,9 +16,9 @@ import scipy.sparse.linalg as spla
 import precondor
 from precondor import InputError, Status
 from precondor.advisor.forecast import Forecast
+from precondor.core.cost_estimates import cost_estimates
 from precondor.matrix.canonical import as_matrix
 from precondor.preconditioners.candidates import CANDIDATES
-from precondor.solver.outlooks import outlooks_of
 from tests import systems
 from tests.systems import assert_solves, residual, rhs
 
@@ -127,16 +127,17 @@ def test_penalty_rows_do_not_hide_a_wrong_answer(candidates):
 
 def test_a_slow_candidate_is_abandoned_for_the_next():
     from precondor.advisor.forecast import Forecast
+    from precondor.backends.native.backend import Native
+    from precondor.core.columns import solve_column
+    from precondor.core.driver import Driver
+    from precondor.core.options import Options
     from precondor.cost.budget import Budget
     from precondor.matrix.canonical import as_matrix
-    from precondor.solver.column import solve_column
-    from precondor.solver.driver import Driver
-    from precondor.solver.options import Options
 
     forecasts = {"ilu0": Forecast(0, 1e-4, 0), "none": Forecast(0, 1e-3, 0), "lu_symmetric": Forecast(0.03, 1e-3, 0)}
     bad_advice = precondor.Recommendation(list(forecasts), [], "test", forecasts)
     A = sp.csr_array(HARD["indefinite"])
-    solution = solve_column(Driver(as_matrix(A), Options(), 1, bad_advice), np.ones(3600), None, Budget())
+    solution = solve_column(Driver(Native(as_matrix(A), Options()), 1, bad_advice), np.ones(3600), None, Budget())
     assert_solves(A, solution, np.ones(3600))
     assert solution.attempts[0].status == "abandoned"
     assert solution.attempts[-1].candidate == "lu_symmetric"
@@ -311,7 +312,7 @@ def test_a_loose_tolerance_can_change_the_first_choice():
 
     def first(rtol, confidence):
         advice = precondor.Recommendation(list(forecasts), [], "made up", forecasts, confidence=confidence)
-        return outlooks_of(advice, traits, rtol, 1, 1)[0].name
+        return cost_estimates(advice, traits, rtol, 1, 1)[0].name
 
     assert (first(1e-8, 0.5), first(1e-2, 0.5)) == ("cholesky", "jacobi+cg")
     assert first(1e-2, None) == "cholesky"  # a classifier's order, or one that was remembered, stands

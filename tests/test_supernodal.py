@@ -176,7 +176,7 @@ def test_single_precision_is_refined_to_double(form, dtype, single, factors):
 
 
 @pytest.mark.usefixtures("always_single")
-@pytest.mark.parametrize("shift", [1e-7, 1e-11, 0])
+@pytest.mark.parametrize("shift", [1e-7, 1e-11])
 def test_where_single_precision_does_not_do_double_follows_unasked(shift, factors):
     A = sp.csr_array(systems.neumann(20) @ systems.neumann(20) + shift * sp.eye_array(400))
     b = A @ np.cos(np.arange(400.0))

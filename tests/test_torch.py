@@ -12,7 +12,7 @@ import torch
 from torch.autograd import gradcheck, gradgradcheck
 
 import precondor
-from precondor.solver.executor import Executor
+from precondor.backends.native.backend import Native
 from precondor.torch import forget, solve
 from tests import systems
 
@@ -28,8 +28,8 @@ def nothing_kept():
 
 @pytest.fixture
 def set_ups(monkeypatch):
-    made, real = [], Executor.set_up
-    monkeypatch.setattr(Executor, "set_up", lambda self, *args, **more: made.append(1) or real(self, *args, **more))
+    made, real = [], Native.set_up
+    monkeypatch.setattr(Native, "set_up", lambda self, *args, **more: made.append(1) or real(self, *args, **more))
     return made
 
 

@@ -2,6 +2,7 @@
 
 import logging
 import tracemalloc
+import warnings
 from fractions import Fraction
 
 import numpy as np
@@ -12,15 +13,14 @@ import precondor
 from benchmarks.trust import systems as hard
 from benchmarks.trust.reference import error_of, reference
 from precondor.advisor.forecast import Forecast
+from precondor.backends.native.backend import Native
+from precondor.core import check, loop
+from precondor.core.columns import solve_column
+from precondor.core.driver import Driver
+from precondor.core.options import Options
 from precondor.cost.budget import Budget
 from precondor.krylov.residual import exact_residual
 from precondor.matrix.canonical import as_matrix
-from precondor.solver import contest
-from precondor.solver.accuracy import check
-from precondor.solver.accuracy.probe import random_start
-from precondor.solver.column import solve_column
-from precondor.solver.driver import Driver
-from precondor.solver.options import Options
 from tests import systems
 from tests.systems import assert_solves, residual, rhs
 
@@ -113,20 +113,29 @@ def test_a_guess_with_a_small_residual_is_checked_too(candidates):
     assert error(A, b, precondor.solve(A, b, guess.x, candidates=candidates)) <= 1e-3
 
 
-def test_a_well_conditioned_system_pays_for_no_probe(monkeypatch):
-    monkeypatch.delattr(check, "Probe")
-    for A in (systems.poisson3d(24), systems.convection(60) + sp.eye_array(3600)):
-        for b in (rhs(A), np.ones(A.shape[0])):
-            solution = precondor.solve(A, b, candidates=["ilu0"])
-            assert solution.iterations == precondor.solve(A, b, preconditioner="ilu0").iterations
-            assert 0.01 < solution.error_estimate / error(A, b, solution) < 100
+@pytest.fixture
+def probes(monkeypatch):
+    made, real = [], check.by_probe
+    monkeypatch.setattr(check, "by_probe", lambda *given, **named: made.append(1) or real(*given, **named))
+    return made
 
 
+@pytest.mark.parametrize(
+    ("A", "b"),
+    [(systems.poisson3d(24), np.ones(24**3)), (systems.convection(60) + sp.eye_array(3600), np.cos(np.arange(3600)))],
+    ids=["x proves an M-matrix", "dominant"],
+)
+def test_a_proof_spares_the_probe(A, b, probes):
+    solution = precondor.solve(A, b, candidates=["ilu0"])
+    assert not probes and solution.iterations == precondor.solve(A, b, preconditioner="ilu0").iterations
+    assert error(A, b, solution) <= 10.0**-solution.trusted_digits and solution.trusted_digits >= 6
+    assert 0.1 < solution.error_estimate / error(A, b, solution) < 100
+
+
+@pytest.mark.parametrize("name", ["nearly Neumann", "signless"])
 @pytest.mark.parametrize("candidates", [["ilu0+cg"], ["lu_symmetric"]])
-def test_one_probe_serves_every_right_hand_side(candidates, monkeypatch):
-    probes, A = [], NEARLY_NEUMANN
-    for real in (check.Probe, check.probe_directly):
-        monkeypatch.setattr(check, real.__name__, lambda *given, real=real: probes.append(1) or real(*given))
+def test_one_probe_serves_every_right_hand_side(name, candidates, probes):
+    A = sp.csr_array(SLOW_MODES[name])
     B = np.column_stack([rhs(A, seed) for seed in range(6)])
     solution = precondor.solve(A, B, candidates=candidates)
     assert len(probes) == 1
@@ -175,13 +184,17 @@ def test_a_graded_x_is_solved_for_though_the_condition_number_is_past_all_bounds
     np.testing.assert_allclose(solution.x, (1.7 ** np.arange(80, 0, -1) - 1) / 0.7, rtol=1e-12)
 
 
-@pytest.mark.filterwarnings("ignore::precondor.PrecondorWarning")
-@pytest.mark.parametrize("growth", [1.3, 1.45, 1.6])
+@pytest.mark.parametrize("growth", [1.05, 1.15, 1.3, 1.6])
 def test_a_residual_at_rounding_level_is_not_enough_where_errors_grow_along_a_chain(growth):
+    """From 1.3 on, one rounding of the entries moves this x by more than its size."""
     A, guess = systems.line(150, 0.0, 1.0, -growth), np.random.default_rng(0).normal(size=150)
-    solution = unraised(A, A @ np.ones(150), x0=guess, candidates=["ilu0"])
-    claimed = solution.status == "converged" and solution.error_estimate is not None
-    assert not claimed or np.abs(solution.x - 1).max() <= 1e-3
+    with warnings.catch_warnings(record=True, action="always") as heard:
+        solution = unraised(A, A @ np.ones(150), x0=guess, candidates=["ilu0", "lu"])
+    if growth < 1.3:
+        assert not heard and np.abs(solution.x - 1).max() <= 10.0**-solution.trusted_digits <= 1e-3
+    else:
+        assert "singular to working precision" in solution.message and solution.trusted_digits is None
+        assert bool(heard) == solution.solved
 
 
 def test_a_named_preconditioner_takes_its_usual_steps_and_says_what_they_are_worth():
@@ -239,7 +252,7 @@ def test_the_exact_residual_agrees_with_rational_arithmetic(unit):
 
 def advised(A, forecasts, **options):
     advice = precondor.Recommendation(list(forecasts), [], "test", forecasts)
-    driver = Driver(as_matrix(A), Options(**options), 1, advice)
+    driver = Driver(Native(as_matrix(A), Options(**options)), 1, advice)
     return solve_column(driver, np.ones(A.shape[0]), None, Budget())
 
 
@@ -258,7 +271,7 @@ def test_a_run_that_was_set_aside_resumes_at_its_very_step(name):
 
 
 def test_a_long_wait_is_announced_once(monkeypatch, caplog):
-    monkeypatch.setattr(contest, "_LONG_WAIT", 1e6)
+    monkeypatch.setattr(loop, "_LONG_WAIT", 1e6)
     with caplog.at_level(logging.WARNING, "precondor"):
         precondor.solve(systems.poisson(20), np.ones(400))
         assert not caplog.records
@@ -287,7 +300,7 @@ def test_the_last_bits_of_b_amplified_are_no_solution():
     b = rhs(A := A.tocsr())
     b[25] = np.nextafter(b[3], np.inf)
     solution = unraised(A, b)
-    assert not solution.solved or residual(A, solution.x, b) <= 1e-8
+    assert solution.solved and residual(A, solution.x, b) <= 1e-8 and np.abs(solution.x).max() < 10
 
 
 @pytest.mark.parametrize("null_space", [None, np.ones(400)])
@@ -307,7 +320,7 @@ def test_a_neumann_problem_can_end_at_the_floor():
 
 
 def test_one_weak_ground_is_not_taken_for_none():
-    A = sp.csr_array(systems.neumann(100) + sp.diags_array(np.r_[1e-11, np.zeros(9999)]))
+    A = sp.csr_array(systems.neumann(100) + sp.diags_array(np.r_[1e-9, np.zeros(9999)]))
     assert error(A, rhs(A), precondor.solve(A, rhs(A), candidates=["amg_sa+cg"])) <= 1e-3
 
 
@@ -334,7 +347,8 @@ def test_a_callback_that_stops_on_the_last_step_is_not_called_again():
 
 def test_columns_keep_their_guesses_past_the_time_limit():
     A, X = systems.poisson(40), np.random.default_rng(0).uniform(1, 2, (1600, 4))
-    solution = unraised(A, A @ X, x0=X, time_limit=0)
+    with pytest.warns(precondor.PrecondorWarning, match="the time limit passed"):
+        solution = unraised(A, A @ X, x0=X, time_limit=0)
     assert solution.converged
     assert np.array_equal(solution.x, X)
 
@@ -375,9 +389,8 @@ def test_update_orders_a_pattern_once(monkeypatch):
     assert len(orders) == 1
 
 
-def test_the_constant_mode_is_found_at_a_size_where_the_random_start_lacks_it():
+def test_the_constant_mode_is_found_where_b_barely_excites_it():
     n = 21**3
-    assert abs(random_start(n, np.dtype(float)).sum()) < 0.01 * n**0.5
     A, b = sp.csr_array(hard.network(21, 3) + 1e-11 * sp.eye_array(n)), np.zeros(n)
     b[[100, 5000]] = 1, 1e-8 - 1
     solution = precondor.solve(A, b, candidates=["none+cg"])

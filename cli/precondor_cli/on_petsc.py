@@ -32,9 +32,9 @@ def is_wanted(engine: str) -> bool:
 def ranks() -> Any:
     from petsc4py import PETSc
 
-    from precondor.petsc.ranks import Ranks
+    from precondor.backends.petsc.ranks import MpiRanks
 
-    return Ranks(PETSc.COMM_WORLD)
+    return MpiRanks(PETSc.COMM_WORLD)
 
 
 @contextlib.contextmanager
@@ -46,8 +46,8 @@ def on_first_rank() -> Iterator[bool]:
 
 def known_options(options: dict[str, Any]) -> dict[str, Any]:
     """Those that were changed, so that PETSC_OPTIONS can set the rest."""
+    from precondor.core.options import Options
     from precondor.petsc.calls import OPTIONS
-    from precondor.solver.options import Options
 
     changed = {name: value for name, value in options.items() if value != Options.__dataclass_fields__[name].default}
     if unknown := changed.keys() - set(OPTIONS):
@@ -81,7 +81,7 @@ def write_x(path: Path, x: Any) -> None:
     """Only PETSc's format is written without gathering x."""
     import numpy as np
 
-    from precondor.petsc.loading import save_vector
+    from precondor.backends.petsc.loading import save_vector
 
     if path.suffix.lower() == ".petsc":
         save_vector(path, x)

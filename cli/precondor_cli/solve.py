@@ -61,8 +61,8 @@ def solve(
 ) -> None:
     """Solve Ax = b for each matrix. b is --rhs, else the file's own, else NAME_b.* beside it, else A times ones."""
     options: dict[str, Any] = {name: value for name, value in locals().items() if name not in _OWN_ARGUMENTS}
-    from precondor.solver.options import Options
-    from precondor.solver.wire import SolutionMessage
+    from precondor.core.options import Options
+    from precondor.core.wire import SolutionMessage
     from precondor_training.collection import find_files
 
     if verbose:

@@ -85,7 +85,7 @@ def tune(
 
 
 def _calibrated(size: int, steps: int, backward: bool, threads: int | None, output: Path) -> tuple[Any, Any]:
-    from precondor.solver.options import Options
+    from precondor.core.options import Options
     from precondor_stencil.performance import RefinedModel
     from precondor_stencil.timing import Bench
 

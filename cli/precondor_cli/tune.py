@@ -71,9 +71,9 @@ def _on_our_own(system: systems.System, time_limit: float, options: dict[str, An
 
 
 def _on_petsc(system: systems.System, time_limit: float, options: dict[str, Any]) -> Any:
+    from precondor.backends.petsc.operand import Operand
     from precondor.petsc.bench import tuned
     from precondor.petsc.calls import checked_options
-    from precondor.petsc.operand import Operand
 
     operand = Operand(system.A)
     return tuned(operand, system.b, checked_options(operand, on_petsc.known_options(options)), time_limit)

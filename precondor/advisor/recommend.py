@@ -64,7 +64,7 @@ def recommend(
     service: str | None = None,
     token: str | None = None,
 ) -> Recommendation:
-    """Ranks the candidates for A, without solving. `solves` is the number of right-hand sides to come.
+    """MpiRanks the candidates for A, without solving. `solves` is the number of right-hand sides to come.
 
     `model` is a bundled model's name or a model folder. With `service`, a URL, the descriptor is sent there,
     never the matrix; if no usable answer comes in two seconds, it warns once and uses the local model.

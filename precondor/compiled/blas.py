@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import threading
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -13,6 +12,8 @@ from numba.core import cgutils
 from numba.extending import get_cython_function_address
 
 from precondor.compiled.jit import intrinsic
+from precondor.lazy import cached_property
+from precondor.locks import Lock
 
 PLAIN, TRANSPOSED, CONJUGATED, RIGHT, LOWER, UNIT = b"NTCRLU"
 _PREFIXES = {"f": "s", "d": "d", "F": "c", "D": "z"}
@@ -55,23 +56,29 @@ def fortran(typing: Any, address: Any, arguments: Any) -> Any:
 
 
 class _Limit:
-    """The BLAS's thread count belongs to the process, so the last of several callers puts it back."""
+    """Holds the BLAS to one thread. Every thread that calls it must enter this.
+
+    Under MKL or OpenMP the count is each thread's own. Otherwise it is the process's, and the last caller puts it back.
+    """
 
     def __init__(self) -> None:
-        self._lock, self._callers = threading.Lock(), 0
+        self._lock, self._callers = Lock(), 0
         self._limiter: Any = None
 
-    @functools.cached_property
-    def _libraries(self) -> Any:
+    @cached_property
+    def _libraries(self) -> tuple[Any, Any]:
         import scipy.linalg.cython_blas  # noqa: F401  # it must be loaded to be found
         from threadpoolctl import ThreadpoolController
 
-        return ThreadpoolController().select(user_api="blas")
+        every = ThreadpoolController().select(user_api="blas")
+        return every, every.select(internal_api="mkl", threading_layer="openmp")
 
     @contextlib.contextmanager
     def __call__(self) -> Iterator[None]:
+        every, per_thread = self._libraries
         with self._lock:
-            self._limiter = self._limiter if self._callers else self._libraries.limit(limits=1)
+            own = per_thread.limit(limits=1)
+            self._limiter = self._limiter if self._callers else every.limit(limits=1)
             self._callers += 1
         try:
             yield
@@ -80,6 +87,7 @@ class _Limit:
                 self._callers -= 1
                 if not self._callers:
                     self._limiter.restore_original_limits()
+                own.restore_original_limits()
 
 
 serial_blas = _Limit()

@@ -8,14 +8,14 @@ the code that a kernel runs must depend on the sources alone, not on what the pr
 """
 
 import contextlib
-import functools
 import gc
+import os
 from collections.abc import Callable, Iterator
 from types import SimpleNamespace
 from typing import Any, ClassVar
 
 from llvmlite.binding import Linkage
-from numba import types
+from numba import config, types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
@@ -24,9 +24,14 @@ from numba.core.registry import CPUDispatcher
 from precondor.compiled import notice
 from precondor.compiled.cache import KernelCache
 from precondor.cost import clock
+from precondor.lazy import cached_property
 
 # An option that is left out is inherited from whichever kernel calls this one first.
 _OPTIONS = {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+
+if hasattr(os, "register_at_fork"):  # a child would wait for ever for a thread that was compiling
+    _RELEASE = global_compiler_lock.release
+    os.register_at_fork(before=global_compiler_lock.acquire, after_in_parent=_RELEASE, after_in_child=_RELEASE)
 
 
 class _Library(JITCodeLibrary):  # type: ignore[misc]
@@ -95,7 +100,7 @@ class Kernel(CPUDispatcher):  # type: ignore[misc]
         super().__init__(function, targetoptions=options, pipeline_class=_Compiler)
         self._cache, self._inline = KernelCache(function), inline
 
-    @functools.cached_property
+    @cached_property
     def _callee(self) -> _Callee:
         options = self.targetoptions | {"forceinline": self._inline, "no_cpython_wrapper": True}
         return _Callee(self.py_func, targetoptions=options, pipeline_class=_Compiler)
@@ -105,8 +110,18 @@ class Kernel(CPUDispatcher):  # type: ignore[misc]
         return types.Dispatcher(self._callee)
 
     def compile(self, signature: Any) -> Any:
-        with global_compiler_lock, clock.stopped(), _without_collecting():
+        with global_compiler_lock, clock.stopped(), _without_collecting(), _with_jit():
             return super().compile(signature)
+
+
+@contextlib.contextmanager
+def _with_jit() -> Iterator[None]:
+    """Kernels cannot run as Python, so NUMBA_DISABLE_JIT, which callers set for coverage, does not hold for them."""
+    was_disabled, config.DISABLE_JIT = config.DISABLE_JIT, False
+    try:
+        yield
+    finally:
+        config.DISABLE_JIT = was_disabled
 
 
 @contextlib.contextmanager

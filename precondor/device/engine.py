@@ -18,6 +18,7 @@ from precondor.device.recurrences import Bicgstab, Cg
 from precondor.errors import Halt, Status
 from precondor.factor.adjoint import TwoWay
 from precondor.krylov.method import Method, Plan, Preconditioned
+from precondor.lazy import cached_property
 from precondor.matrix.canonical import Matrix
 from precondor.multigrid.hierarchy import Hierarchy
 from precondor.preconditioners.base import Setup, require_nonzero_diagonal
@@ -33,7 +34,7 @@ class Engine:
     def __init__(self, matrix: Matrix, device: str) -> None:
         self._matrix, self._device = matrix, torch.device(device)
 
-    @functools.cached_property
+    @cached_property
     def _resident(self) -> torch.Tensor:
         return sparse_on(self._matrix.csr, self._device)
 

@@ -7,7 +7,6 @@ The lists are short, so mispredicted branches are the main cost. Hence loops wri
 """
 
 import math
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +18,7 @@ from precondor.cost import work
 from precondor.cost.budget import SLICE_WORK, Budget
 from precondor.factor.graph import Graph
 from precondor.factor.tree import ROOT, Estimate, Tree, tree_of
+from precondor.lazy import cached_property
 
 _NONE, _ONE = -1, unsigned(1)
 _NODE = np.dtype(

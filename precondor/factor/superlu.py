@@ -1,5 +1,7 @@
 """Complete LU by SciPy's SuperLU, whose supernodes pay where the factors are dense."""
 
+from typing import Any
+
 import numpy as np
 
 from precondor.compiled.blas import serial_blas
@@ -21,10 +23,15 @@ def jitter(count: int, size: float = _JITTER) -> Array:
     return np.resize(1 + size * np.sin(np.arange(_PERIOD) ** 2), count)
 
 
+def scipy_splu(*arguments: Any, **options: Any) -> Any:
+    """From the module that defines it, since a caller may have put ours under SciPy's public name."""
+    from scipy.sparse.linalg._dsolve.linsolve import splu
+
+    return splu(*arguments, **options)
+
+
 def factorise(rows: Rows, estimate: Estimate, threshold: float, symmetric: bool, budget: Budget) -> TwoWay:
     """Uses up a scaled and ordered matrix. SuperLU sees its transpose, and so pivots over its columns."""
-    from scipy.sparse.linalg import splu
-
     n, dtype = len(rows.starts) - 1, rows.values.dtype
     if estimate.entries >= 2**31:
         raise Halt(Status.MEMORY_LIMIT, "the factors would have more than 2³¹ entries")
@@ -34,7 +41,7 @@ def factorise(rows: Rows, estimate: Estimate, threshold: float, symmetric: bool,
     matrix = csr_of(rows, n).T
     try:
         with serial_blas():
-            lu = splu(matrix, "NATURAL", threshold, options={"SymmetricMode": symmetric, "Equil": False})
+            lu = scipy_splu(matrix, "NATURAL", threshold, options={"SymmetricMode": symmetric, "Equil": False})
     except MemoryError:
         raise Halt(Status.MEMORY_LIMIT, "SuperLU ran out of memory") from None
     except RuntimeError as error:

@@ -2,14 +2,13 @@
 
 import copy
 import math
-from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from precondor.compiled.jit import Array
 from precondor.compiled.vectors import EPSILON, norm, weighted_norm
-from precondor.krylov.residual import Sizes, exact_residual, plain_residual
+from precondor.krylov.residual import Sizes, add_terms, exact_residual, plain_residual
 from precondor.matrix.canonical import Matrix
 
 # Residuals, as multiples of `Iterate.rounding`.
@@ -27,15 +26,19 @@ class Norms(NamedTuple):
     scaled: float
 
 
-@dataclass(frozen=True)
-class Iterate:
-    """`rounding` is ε·‖|A||x| + |b|‖, the size of the errors made in computing the residual."""
+class Iterate(NamedTuple):
+    """`rounding` is ε·‖|A||x| + |b|‖, the size of the errors made in computing the residual.
+
+    `peak` is the scaled residual's largest entry, and `peak_terms` that of |A||x| + |b|.
+    """
 
     x: Array
     norms: Norms
-    rounding: Norms = Norms(0.0, 0.0)  # noqa: RUF009
+    rounding: Norms = Norms(0.0, 0.0)
     backward_error: float = 1.0
     largest: float = 0.0  # max|x|
+    peak: float = math.inf
+    peak_terms: float = 0.0
 
     @property
     def above_floor(self) -> float:
@@ -95,10 +98,20 @@ class MatrixEquations:
         return Iterate(np.zeros(len(self.b), self.b.dtype), self.size, rounding)
 
     def sizes(self, x: Array, r: Array) -> Sizes:
-        return plain_residual(self.matrix.rows, self.row_scale, self.b, x, r)
+        return Sizes._make(plain_residual(*self.matrix.rows, self.row_scale, self.b, self._columns_of(x), r))
 
     def exact_residual(self, x: Array) -> Array:
-        return exact_residual(self.matrix.rows, self.b, x)
+        return exact_residual(self.matrix.rows, self.b, self._columns_of(x))
+
+    def terms(self, x: Array) -> Array:
+        """|A||x|."""
+        terms = np.zeros(len(x))
+        add_terms(self.matrix.rows, self._columns_of(x), terms)
+        return terms
+
+    def _columns_of(self, x: Array) -> Array:
+        """The entries that these rows multiply."""
+        return x
 
     def measure_sum(self, x: Array, change: Array, r: Array | None = None) -> Iterate:
         """A sum that overflows has an infinite residual."""
@@ -119,4 +132,4 @@ class MatrixEquations:
             exact = self.exact_residual(x)
             if (exact_norms := self.norms_of(exact)).plain > _CHANCE * target:
                 r[:], norms = exact, exact_norms
-        return Iterate(x, norms, rounding, sizes.backward_error, sizes.largest_x)
+        return Iterate(x, norms, rounding, sizes.backward_error, sizes.largest_x, sizes.peak, sizes.peak_terms)

@@ -1,9 +1,9 @@
 """Runs a Krylov method round by round, until the true residual is small enough or a rule stops it."""
 
-import dataclasses
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,12 +28,10 @@ STOPPED_DETAIL = "the callback asked to stop"
 Watch = Callable[[float], None]
 
 
-@dataclass(frozen=True)
-class Rules:
+class Rules(NamedTuple):
     """`watch(steps still needed)` may raise Halt. `on_step(relative residual)` stops the run by returning True.
 
     `on_iterate(x)` hears of each cycle of GMRES, and of each step of the other methods.
-    `steer(residual)` is for a run whose end is not known beforehand: it names the residual to project to, or halts.
     """
 
     max_steps: int
@@ -42,7 +40,6 @@ class Rules:
     on_step: Callable[[float], object] | None = None
     on_iterate: Callable[[Array], object] | None = None
     max_rounds: float = math.inf
-    steer: Callable[[float], float] | None = None
 
     def require_step(self, taken: int) -> None:
         if taken >= self.max_steps:
@@ -86,7 +83,7 @@ class Iteration:
 
     def __init__(self, equations: Equations, method: Method, start: Iterate, weights: Array | None = None) -> None:
         self._equations, self._method, self._best = equations, method, start
-        self._current = dataclasses.replace(start, x=start.x.copy())
+        self._current = start._replace(x=start.x.copy())
         self._spare, self._r = np.empty_like(start.x), equations.b.copy()
         if start.x.any():
             equations.measure(start.x, self._r)
@@ -108,8 +105,8 @@ class Iteration:
         run.history = history
         return run
 
-    def glimpse(self) -> Array:
-        """The latest x. The next step may overwrite it."""
+    def _latest(self) -> Array:
+        """The next step may overwrite it."""
         if not self._in_round:
             return self._current.x
         self._method.finish(self._current.x, self._spare)
@@ -119,10 +116,10 @@ class Iteration:
         target, best = self._equations.target, self._best
         found = [self._current]
         if self._in_round:
-            found.append(self._equations.measure(self.glimpse(), self._r))
+            found.append(self._equations.measure(self._latest(), self._r))
             raise_pending()
         for each in found:
-            best = dataclasses.replace(each, x=each.x.copy()) if each.beats(best, target) else best
+            best = each._replace(x=each.x.copy()) if each.beats(best, target) else best
         if best.meets(target):
             return Run(best, stopped=halt.status == Status.STOPPED)
         if halt.status in (Status.STAGNATION, Status.BREAKDOWN) and best.at_floor(target, WIDE_FLOOR):
@@ -146,7 +143,7 @@ class Iteration:
         if current.norms.scaled <= (scaled := max(target.scaled, FLOOR * current.rounding.scaled)):
             return
         plain = target.plain if current.norms.plain <= target.plain else FLOOR * current.rounding.plain
-        self._best = dataclasses.replace(current, x=current.x.copy())
+        self._best = current._replace(x=current.x.copy())
         ratio = plain / scaled if scaled else 1.0
         self._weigh(np.maximum(1.0, self._equations.row_scale * ratio), plain)
 
@@ -185,7 +182,7 @@ class Iteration:
         return self._size * min(rounding.plain / norms.plain, rounding.scaled / norms.scaled)
 
     def _end_round(self, rules: Rules) -> None:
-        found = self._equations.measure(self.glimpse(), self._r)
+        found = self._equations.measure(self._latest(), self._r)
         self._in_round = False
         raise_pending()
         rules.budget.work += self._method.step_work
@@ -231,7 +228,7 @@ class Iteration:
         history += [estimate / self._equations.size.plain for estimate in estimates]
         rules.budget.work += taken * method.step_work
         if rules.on_iterate and taken and not method.monotone:
-            rules.on_iterate(self.glimpse())
+            rules.on_iterate(self._latest())
         if taken:
             rules.budget.logbook.steps, rules.budget.logbook.residual = self.steps, history[-1]
             rules.report_step(history[-1])
@@ -246,8 +243,7 @@ class Iteration:
             self._mark_size, self._mark_step = least, self.steps
         elif (idle := self.steps - self._mark_step) >= patience:
             raise Halt(Status.STAGNATION, f"the residual fell by less than 1% in {idle:,} steps")
-        aim = rules.steer(self._pace.estimates[-1]) if rules.steer else self._aim
-        if rules.watch and (needed := self._pace.steps_needed(aim)) is not None:
+        if rules.watch and (needed := self._pace.steps_needed(self._aim)) is not None:
             rules.watch(needed)
 
 

@@ -7,9 +7,7 @@ import numpy as np
 from numba import types
 
 from precondor.compiled.jit import Array, intrinsic, strict_kernel, unsigned
-from precondor.compiled.operator import apply
 from precondor.compiled.sparse import Rows
-from precondor.compiled.vectors import norm, weighted_norm
 
 
 class Sizes(NamedTuple):
@@ -21,6 +19,8 @@ class Sizes(NamedTuple):
     terms_scaled: float
     backward_error: float
     largest_x: float  # infinite if x holds a NaN
+    peak: float  # the largest scaled entries
+    peak_terms: float
 
 
 @strict_kernel
@@ -29,10 +29,14 @@ def _magnitude(value: Any) -> Any:
 
 
 @strict_kernel
-def plain_residual(rows: Rows, row_scale: Array, b: Array, x: Array, r: Array) -> Sizes:
-    """Rounds as SciPy's `b - A @ x` does, so that a caller who checks our answer finds the same."""
-    starts, columns, values = rows
-    plain = scaled = terms_plain = terms_scaled = backward_error = largest_x = 0.0
+def plain_residual(
+    starts: Array, columns: Array, values: Array, row_scale: Array, b: Array, x: Array, r: Array
+) -> tuple[float, ...]:
+    """Rounds as SciPy's `b - A @ x` does, so that a caller who checks our answer finds the same.
+
+    The rows come flat, and so do the `Sizes`, since records take microseconds to pass.
+    """
+    plain = scaled = terms_plain = terms_scaled = backward_error = largest_x = peak = peak_terms = 0.0
     for i in range(len(r)):
         total, terms = x.dtype.type(0), _magnitude(b[i])
         for k in range(unsigned(starts[i]), unsigned(starts[i + 1])):
@@ -45,23 +49,22 @@ def plain_residual(rows: Rows, row_scale: Array, b: Array, x: Array, r: Array) -
         scaled += (row_scale[i] * size) ** 2
         terms_plain += terms**2
         terms_scaled += (row_scale[i] * terms) ** 2
+        peak, peak_terms = max(peak, row_scale[i] * size), max(peak_terms, row_scale[i] * terms)
         if size > backward_error * terms and terms > 0:
             backward_error = size / terms
         if not size_of_x <= largest_x:
             largest_x = size_of_x if size_of_x == size_of_x else math.inf
-    return Sizes(
-        math.sqrt(plain), math.sqrt(scaled), math.sqrt(terms_plain), math.sqrt(terms_scaled), backward_error, largest_x
-    )
+    norms = math.sqrt(plain), math.sqrt(scaled), math.sqrt(terms_plain), math.sqrt(terms_scaled)
+    return (*norms, backward_error, largest_x, peak, peak_terms)
 
 
 @strict_kernel
-def substitute_and_measure(
-    inverse: Array, starts: Array, columns: Array, values: Array, row_scale: Array, b: Array, x: Array, r: Array
-) -> tuple[float, ...]:
-    """x = inverse · b. Returns b's two norms and then the `Sizes`, flat, since records take a microsecond to pass."""
-    apply(inverse, b, x)
-    sizes = plain_residual(Rows(starts, columns, values), row_scale, b, x, r)
-    return (norm(b), weighted_norm(b, row_scale), *sizes[:])
+def add_terms(rows: Rows, x: Array, terms: Array) -> None:
+    """terms += |A||x|."""
+    starts, columns, values = rows
+    for i in range(len(terms)):
+        for k in range(unsigned(starts[i]), unsigned(starts[i + 1])):
+            terms[i] += abs(values[k] * x[columns[k]])
 
 
 def exact_residual(rows: Rows, b: Array, x: Array) -> Array:

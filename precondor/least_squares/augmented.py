@@ -8,22 +8,21 @@ condition number. The stable form keeps every row, takes a small α (Björck, 19
 """
 
 import math
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
+from precondor.backends.native.backend import Native
 from precondor.compiled.callback import raise_pending
 from precondor.compiled.jit import Array
 from precondor.compiled.sparse import bytes_of
+from precondor.core.options import Options
 from precondor.cost import work
 from precondor.cost.budget import Budget
+from precondor.lazy import cached_property
 from precondor.least_squares.lsmr import Map
 from precondor.matrix.canonical import as_matrix
-from precondor.preconditioners.candidates import candidate
-from precondor.solver.executor import Executor
-from precondor.solver.options import Options
 
 _LONG_ROW, _MOST_LONG_ROWS = 4, 0.25  # a long row's clique has this multiple of n entries; and their share of n
 _PRODUCT_WORK, _ENTRY_WORK = 3.0, 30.0  # for each multiplication of BᴴB, and for each entry until it is checked
@@ -67,17 +66,17 @@ class Augmented:
 
     def factorise(self, budget: Budget, limit: float, memory: float) -> Factors:
         """Raises Halt if that needs more work than `limit`, or more bytes than `memory`."""
-        if "_executor" not in vars(self):
+        if "_backend" not in vars(self):
             budget.memory = memory
             budget.require(
                 _COPIES * bytes_of(self._plan.entries, sum(self._B.shape), self._B.dtype), "the augmented system"
             )
             budget.commit(self._plan.forming, "the augmented system")
-        executor, n = self._executor, self._B.shape[1]
-        matrix = executor.matrix
+        backend, n = self._backend, self._B.shape[1]
+        matrix = backend.matrix
         held = bytes_of(matrix.nnz, matrix.n, matrix.dtype)
-        executor.memory = memory - held
-        prepared = executor.set_up(candidate(self.form.factorisation), budget, limit)
+        backend.memory = memory - held
+        prepared = backend.set_up(self.form.factorisation, budget, limit)
         operator, padded = prepared.system.inverse, np.zeros(matrix.n, matrix.dtype)
         unit = math.ldexp(1 / self.form.alpha, -matrix.exponent)
 
@@ -99,7 +98,7 @@ class Augmented:
         return _Plan(kept, entries, _PRODUCT_WORK * multiplications + _ENTRY_WORK * entries)
 
     @cached_property
-    def _executor(self) -> Executor:
+    def _backend(self) -> Native:
         B, kept, (_, alpha, delta, _) = self._B, self._plan.kept, self.form
         short, long = (B[~kept], B[kept]) if kept.any() else (B, None)
         # Transposing sorts the rows faster than sorting does.
@@ -108,9 +107,9 @@ class Augmented:
         )
         corner.data /= alpha
         if long is None:
-            return Executor(as_matrix(corner), self._options)
+            return Native(as_matrix(corner), self._options)
         whole = sp.block_array([[corner, long.conj().T], [long, -alpha * sp.eye_array(long.shape[0])]], format="csr")
-        return Executor(as_matrix(whole), self._options)
+        return Native(as_matrix(whole), self._options)
 
 
 def _distinct_share(B: Any, rows: Array, lengths: Array) -> float:

@@ -12,13 +12,14 @@ from precondor.advisor.recommend import SMALL_ENTRIES
 from precondor.compiled.jit import Array
 from precondor.compiled.sparse import bytes_of, product_operator, rows_of
 from precondor.compiled.vectors import EPSILON, VECTOR_WORK, norm
+from precondor.core.condition import draws
+from precondor.core.options import Options
 from precondor.cost.budget import DEFAULT_STEPS, Budget
 from precondor.cost.logbook import LOGGER, Stage
 from precondor.errors import Halt, Status
+from precondor.lazy import cached_property
 from precondor.least_squares.augmented import QUICK, STABLE, Augmented, Factors
 from precondor.least_squares.lsmr import Lsmr, Operators
-from precondor.solver.accuracy.probe import random_start
-from precondor.solver.options import Options
 
 _TINIEST = 1e-150
 _EVEN = 4.0  # columns within this factor of each other are scaled alike, which keeps LSMR's x the shortest
@@ -104,7 +105,7 @@ class Side:
     def name(self) -> str:
         return self.factors.form.factorisation if self.factors else "none" if self.is_even else "jacobi"
 
-    @functools.cached_property
+    @cached_property
     def _magnitudes(self) -> Any:
         return with_values(self._B, np.abs(self._B.data))
 
@@ -151,7 +152,7 @@ class Side:
     def noise(self, r: Array) -> Array:
         """What errors like those of rounding Bᴴr would add to a fit. A correction may repeat them, and so miss them."""
         assert self.factors
-        errors = _ROUNDING * (self._magnitudes.T @ np.abs(r)) * random_start(len(self.scale), r.dtype)
+        errors = _ROUNDING * (self._magnitudes.T @ np.abs(r)) * draws(0, len(self.scale), r.dtype)
         change: Array = self.scale * self.factors.inverse(errors)
         return change
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from precondor.compiled.hints import opaque
 from precondor.compiled.jit import Array, signed, sparse_kernel, unsigned
 from precondor.compiled.sparse import Rows, csr_of, empty_rows, rows_of, trimmed
 from precondor.errors import InputError, TooLargeError
+from precondor.lazy import cached_property
 from precondor.matrix.traits import NO_ENTRY, Traits, traits_of
 
 MAX_INDEX = 2**31 - 1

@@ -8,19 +8,21 @@ from typing import Any, NamedTuple
 
 from petsc4py import PETSc
 
+from precondor.backends.petsc.backend import Petsc, advice_for
+from precondor.backends.petsc.operand import Operand
+from precondor.backends.petsc.plans import packages, wishes_under
 from precondor.checks import PETSC
+from precondor.core.driver import Driver
+from precondor.core.options import Options
+from precondor.core.settings import Settings
+from precondor.core.solution import Solution
 from precondor.cost import clock
 from precondor.cost.budget import Budget
 from precondor.errors import InputError, PrecondorWarning
 from precondor.krylov.parameter import Parameter
-from precondor.petsc.driver import Driver, advice_for
-from precondor.petsc.operand import Operand
-from precondor.petsc.plans import packages, wishes_under
+from precondor.petsc.vectors import solve_into
 from precondor.preconditioners.candidates import candidate
 from precondor.preconditioners.petsc_options import parameters_of
-from precondor.solver.options import Options
-from precondor.solver.settings import Settings
-from precondor.solver.solution import Solution
 from precondor.tuning.tune import Tuner
 
 
@@ -35,11 +37,12 @@ def timed_solve(operand: Operand, b: Any, options: Options, settings: Settings, 
     """Its seconds are the slowest rank's. Settings that fail are not replaced."""
     options = copy.copy(options)
     options.tuned, options.time_limit, x = settings, limit, b.duplicate()
-    driver = Driver(operand, options, wishes_under(None), falls_back=False)
     operand.ranks.mpi.Barrier()
     budget, began = Budget.starting_now(limit), clock.now()
+    driver = Driver(Petsc(operand, options, wishes_under(None)), 1)
+    driver.falls_back = False
     with warnings.catch_warnings(action="ignore", category=PrecondorWarning):
-        solution = driver.solve(b, x, budget)
+        solution = solve_into(driver, b, x, budget)
     setup, total = operand.ranks.max([budget.logbook.seconds().get("setup", 0.0), clock.now() - began]).tolist()
     del driver
     PETSc.garbage_cleanup(operand.aij.comm)

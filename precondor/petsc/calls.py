@@ -1,29 +1,34 @@
 """The public functions. Each is collective: every rank of the matrix's communicator calls it, with the same options."""
 
 import dataclasses
+import re
 from typing import Any
 
 from petsc4py import PETSc
 
 from precondor.advisor.model import ModelName
 from precondor.advisor.recommendation import Recommendation
+from precondor.backends.petsc.backend import Petsc, PetscOptions, advice_for
+from precondor.backends.petsc.krylov import in_database, insert, matrix_for, own_prefix
+from precondor.backends.petsc.operand import Operand
+from precondor.backends.petsc.plans import plans_for, wishes_of, wishes_under
+from precondor.core.call import delivered
+from precondor.core.driver import Driver
+from precondor.core.settings import Settings
+from precondor.core.solution import Solution
 from precondor.cost.budget import Budget
+from precondor.cost.logbook import Stage
 from precondor.errors import InputError
 from precondor.petsc.bench import tuned
-from precondor.petsc.driver import Driver, PetscOptions, advice_for
-from precondor.petsc.krylov import in_database, insert, matrix_for, own_prefix
-from precondor.petsc.operand import Operand
-from precondor.petsc.plans import plans_for, wishes_of, wishes_under
+from precondor.petsc.vectors import solve_into
 from precondor.preconditioners.candidates import candidate
-from precondor.solver.call import delivered
-from precondor.solver.settings import Settings
-from precondor.solver.solution import Solution
 
 OPTIONS = (
     *("rtol", "atol", "error_limit", "preconditioner", "method", "candidates", "max_iterations", "time_limit"),
     *("memory_limit", "settings", "model", "service", "token", "callback", "raise_on_failure"),
 )
 _DOMINANT = -1e-12
+_OF_THE_KSP = re.compile(r"ksp_(?!ksp_|pc_type)")  # the others are those of a preconditioner that is itself a KSP
 
 
 def solve(A: Any, b: Any, x: Any, *, nonzero_guess: bool = False, **options: Any) -> Solution:
@@ -39,7 +44,13 @@ def solve(A: Any, b: Any, x: Any, *, nonzero_guess: bool = False, **options: Any
     operand = Operand(A)
     checked = checked_options(operand, options)
     budget.deadline = Budget.starting_now(checked.time_limit).deadline
-    solution = Driver(operand, checked, wishes_under(None)).solve(b, x, budget, nonzero_guess)
+    backend = Petsc(operand, checked, wishes_under(None))
+    budget.logbook.enter(Stage.ADVICE)
+    try:
+        solution = solve_into(Driver(backend, 1), b, x, budget, nonzero_guess)
+    finally:
+        del backend, operand
+        PETSc.garbage_cleanup(A.comm)  # petsc4py keeps a parallel object that was dropped until then
     return delivered(solution, checked, budget.logbook)
 
 
@@ -64,19 +75,19 @@ def configure(
     operand = Operand(P)
     options = checked_options(operand, {"candidates": candidates, "model": model, "service": service, "token": token})
     advice, wishes = advice_for(operand, options), wishes_of(ksp)
-    is_definite = operand.signs.least_margin >= _DOMINANT or "ksp_type" in wishes.flags
+    is_definite = operand.halo.structure().margin >= _DOMINANT or "ksp_type" in wishes.flags
     ranking = [name for name in advice.ranking if is_definite or not candidate(name).method.symmetric] or advice.ranking
-    plan = next(iter(plans_for(ranking, wishes).values()))
-    if plan.exact and "ksp_type" not in wishes.flags:  # which refines x to the KSP's tolerance
-        plan = plan._replace(flags=plan.flags | {"ksp_type": "gmres", "ksp_pc_side": "right"})
+    plan = next(iter(plans_for(ranking, wishes, operand.traits).values()))
+    plan = plan if "ksp_type" in wishes.flags else plan.iterating()  # which refines x to the KSP's tolerance
+    of_ksp = {name: value for name, value in plan.flags.items() if _OF_THE_KSP.match(name)}
     if not wishes.pc:
         # The preconditioner's parts read their options whenever they are built, so those stay in the database.
         pc, prefix = ksp.getPC(), own_prefix()
-        insert(prefix, {name: value for name, value in plan.flags.items() if not name.startswith("ksp_")})
+        insert(prefix, {name: value for name, value in plan.flags.items() if name not in of_ksp})
         pc.setOptionsPrefix(prefix)
         if (matrix := matrix_for(plan, operand)) != P:
             ksp.setOperators(A, matrix)
-    ours = {name: value for name, value in plan.flags.items() if name.startswith("ksp_") and name not in wishes.flags}
+    ours = {name: value for name, value in of_ksp.items() if name not in wishes.flags}
     if ksp.getType() and "ksp_type" in wishes.flags:
         ours.pop("ksp_type", None)
     with in_database(ksp.getOptionsPrefix() or "", ours):

@@ -10,6 +10,7 @@ from precondor.factor.analysis import Analysis
 from precondor.krylov.method import Preconditioned
 from precondor.krylov.parameter import Parameter
 from precondor.krylov.table import METHODS, KrylovMethod
+from precondor.lazy import cached_property
 from precondor.matrix.traits import Traits
 from precondor.preconditioners.base import Setup, failure
 from precondor.preconditioners.objections import needs_hermitian
@@ -23,7 +24,7 @@ class Candidate:
     preconditioner: Preconditioner
     method: KrylovMethod
 
-    @functools.cached_property
+    @cached_property
     def name(self) -> str:
         return f"{self.preconditioner_name}+{self.method_name}".removesuffix("+gmres")
 

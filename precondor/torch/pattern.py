@@ -1,6 +1,5 @@
 """Where a matrix stores its entries, kept for all the solves that share it."""
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ import torch
 
 from precondor.compiled.jit import Array
 from precondor.errors import InputError, TooLargeError
+from precondor.lazy import cached_property
 from precondor.matrix.canonical import MAX_INDEX
 from precondor.torch.stored import Stored
 
@@ -31,7 +31,7 @@ class Pattern:
             return False
         return torch.equal(self._rows, stored.rows) and torch.equal(self.columns, stored.columns)
 
-    @functools.cached_property
+    @cached_property
     def rows(self) -> torch.Tensor:
         """Of each entry."""
         return torch.repeat_interleave(self._rows.diff()) if self._compressed else self._rows

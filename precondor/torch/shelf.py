@@ -1,6 +1,5 @@
 """Keeps the last few set-ups, for backward passes and for the next step of an optimisation."""
 
-import threading
 import weakref
 from collections.abc import Mapping
 from typing import Any
@@ -8,9 +7,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from precondor.api.solver import Solver
+from precondor.core.solution import Solution
+from precondor.locks import Lock
 from precondor.matrix.canonical import Matrix, as_matrix
-from precondor.solver.solution import Solution
-from precondor.solver.solver import Solver
 from precondor.torch.pattern import Pattern
 from precondor.torch.stored import Stored
 
@@ -62,7 +62,7 @@ class Shelf:
 
     def __init__(self) -> None:
         self._kept: list[_Kept] = []  # the latest is last
-        self._lock = threading.Lock()
+        self._lock = Lock()
 
     def clear(self) -> None:
         with self._lock:

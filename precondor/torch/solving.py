@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from precondor.core.solution import Solution
 from precondor.errors import InputError
-from precondor.solver.solution import Solution
 from precondor.torch.pattern import Pattern
 from precondor.torch.shelf import Claim, Shelf
 from precondor.torch.stored import stored_in

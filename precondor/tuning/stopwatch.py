@@ -6,9 +6,9 @@ from typing import Any
 
 from numba.core import event
 
+from precondor.api.solve import solve
+from precondor.core.solution import Solution
 from precondor.errors import PrecondorWarning
-from precondor.solver.solution import Solution
-from precondor.solver.solve import solve
 
 
 def timed_solve(A: Any, b: Any, **options: Any) -> tuple[float, Solution]:

@@ -7,15 +7,15 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol
 
 from precondor.advisor.model import ModelName
+from precondor.backends.native.backend import useful_threads
 from precondor.checks import OWN, amount
+from precondor.core.options import Options
+from precondor.core.settings import THREADS, Settings
+from precondor.core.solution import Solution, SolveError
 from precondor.errors import Status
 from precondor.krylov.parameter import Parameter
 from precondor.matrix.canonical import as_matrix
 from precondor.preconditioners.candidates import candidate
-from precondor.solver.executor import useful_threads
-from precondor.solver.options import Options
-from precondor.solver.settings import THREADS, Settings
-from precondor.solver.solution import Solution, SolveError
 from precondor.tuning.search import Point, Search, Timing
 from precondor.tuning.spline import Axis
 from precondor.tuning.stopwatch import timed_solve

@@ -11,6 +11,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from precondor.advisor.descriptor import describe
+from precondor.api.lstsq import lstsq
+from precondor.api.scipy_direct import splu
+from precondor.api.scipy_interface import gmres
+from precondor.api.solve import solve
+from precondor.api.solver import Solver
 from precondor.compiled.team import Team
 from precondor.compiled.vectors import diagonal_operator
 from precondor.cost.budget import Budget
@@ -18,16 +23,11 @@ from precondor.errors import Halt
 from precondor.factor.arrangement import still_strong, with_strong_diagonal
 from precondor.files.read import read_matrix
 from precondor.krylov.table import METHODS
-from precondor.least_squares.lstsq import lstsq
 from precondor.matrix.canonical import as_matrix
 from precondor.multigrid.blocks import UNROLLED
 from precondor.preconditioners.base import Setup
 from precondor.preconditioners.candidates import candidate
 from precondor.preconditioners.table import PRECONDITIONERS
-from precondor.solver.scipy_direct import splu
-from precondor.solver.scipy_interface import gmres
-from precondor.solver.solve import solve
-from precondor.solver.solver import Solver
 
 _RARE_NODE = 7  # a size that is not unrolled
 _STEPS = 70  # after a cycle of these, GMRES turns to single precision
@@ -124,6 +124,7 @@ def _row_wise(dtype: Any) -> None:
     for b in (*np.eye(5, 144, dtype=dtype), np.eye(144, 9)):
         solver.solve(b)
     splu(plane)
+    solve(plane + 99 * sp.eye_array(144), np.eye(144)[0], candidates=["jacobi"])  # whose far rows are not reached
     reversed_rows = as_matrix(plane[::-1])
     still_strong(with_strong_diagonal(reversed_rows, Budget()), reversed_rows, Budget())  # as after `Solver.update`
     _solve(plane, candidates=["ilu0"], policy="accuracy")

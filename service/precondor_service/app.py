@@ -83,7 +83,7 @@ def create_app(model: str | None, limits: Limits, token: str | None = None) -> F
 
     @api.post("/v1/recommend", openapi_extra=file_body(), response_model=RecommendationMessage)
     async def recommend(request: Request, candidates: Candidates, files: Files, solves: Solves = 1) -> Response:
-        """Ranks the candidates for an uploaded matrix."""
+        """MpiRanks the candidates for an uploaded matrix."""
         body = await workers.run(request, jobs.recommend, files.matrix, limits, candidates, solves, model)
         return Response(body, media_type=_JSON)
 
@@ -91,7 +91,7 @@ def create_app(model: str | None, limits: Limits, token: str | None = None) -> F
     async def recommend_from_descriptor(
         request: Request, candidates: Candidates, solves: Solves = 1, engine: Literal["own", "petsc"] = "own"
     ) -> Response:
-        """Ranks the candidates for a matrix that stays with its owner."""
+        """MpiRanks the candidates for a matrix that stays with its owner."""
         with descriptor_gate.admission():
             body = await bounded(request, _LARGEST_DESCRIPTOR).body()
         try:

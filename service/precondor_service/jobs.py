@@ -16,6 +16,9 @@ from precondor.advisor.image import as_png, feature_image
 from precondor.advisor.model import ModelName, load_model
 from precondor.advisor.ranking import rank
 from precondor.advisor.wire import RecommendationMessage
+from precondor.api.solve import solve as solve_system
+from precondor.core.solution import Solution
+from precondor.core.wire import SolutionMessage
 from precondor.errors import PrecondorWarning, TooLargeError
 from precondor.files.doubts import Doubt
 from precondor.files.read import Side, read_file, read_rhs
@@ -23,9 +26,6 @@ from precondor.files.request import Hints, Request
 from precondor.files.stored import Stored
 from precondor.files.streams import naming
 from precondor.matrix.canonical import Matrix, as_matrix
-from precondor.solver.solution import Solution
-from precondor.solver.solve import solve as solve_system
-from precondor.solver.wire import SolutionMessage
 from precondor_service.limits import Limits
 
 _PATTERN_SIDE = 512

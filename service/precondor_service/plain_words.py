@@ -3,12 +3,11 @@
 from typing import NamedTuple
 
 from precondor.compiled.jit import Array
+from precondor.core.report import digits_in_words
+from precondor.core.solution import Attempt, Solution
 from precondor.errors import Status
 from precondor.matrix.traits import Traits
 from precondor.preconditioners.candidates import candidate
-from precondor.solver.report import trusted_digits
-from precondor.solver.solution import Attempt, Solution
-from precondor.solver.verdict import CORRECT_DIGIT
 
 _ENDINGS = {
     Status.CONVERGED: "solved the system",
@@ -53,17 +52,17 @@ def verdict(solution: Solution, made_up_rhs: bool) -> Verdict:
             "This system has no solution." if solution.status == Status.INCONSISTENT else "No usable x was found."
         )
         return Verdict("bad", headline, _CAUSES.get(solution.status, _NO_PROGRESS))
-    found = _worth_of_x(solution.status, solution.error_estimate)
+    found = _worth_of_x(solution.status, solution.error_estimate, solution.trusted_digits or 0)
     if made_up_rhs:
         headline = "This was only a trial, with a made-up b."
         return Verdict("doubtful", headline, f"Give your own b for an x that you can use. {found.explanation}")
     return found
 
 
-def _worth_of_x(status: Status, error: float | None) -> Verdict:
-    digits = "" if error is None else "x is exact." if error == 0 else trusted_digits(error)
+def _worth_of_x(status: Status, error: float | None, trusted: int) -> Verdict:
+    digits = "" if error is None else "x is exact." if error == 0 else digits_in_words(trusted)
     if status == Status.INACCURATE:
-        if error is not None and error < CORRECT_DIGIT:
+        if trusted:
             return Verdict("doubtful", "Use x with care.", f"It is less accurate than usual. {digits}")
         return Verdict("bad", "Do not rely on x.", f"{_SENSITIVE} No digit of it is certain.")
     if error is None:

@@ -106,7 +106,11 @@ def _run(job: Job, scratches: list[Scratch], budget: Budget) -> None:
     def stop() -> None:
         job.board[STOP] = 1
 
-    with in_threads([functools.partial(eliminate, job, scratch, math.inf) for scratch in scratches[1:]], stop):
+    @serial_blas()
+    def work(scratch: Scratch) -> None:
+        eliminate(job, scratch, math.inf)
+
+    with in_threads([functools.partial(work, scratch) for scratch in scratches[1:]], stop):
         while eliminate(job, scratches[0], float(SLICE_WORK)):
             budget.spend(0)
 

@@ -6,17 +6,17 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from petsc4py import PETSc
 
+from precondor.backends.petsc.backend import PetscOptions, advice_for
+from precondor.backends.petsc.loading import shared_matrix, shared_vector
+from precondor.backends.petsc.operand import Operand
+from precondor.backends.petsc.plans import distinct_candidates
+from precondor.backends.petsc.ranks import MpiRanks
 from precondor.checks import PETSC
+from precondor.core.settings import Settings
+from precondor.core.solution import Solution
 from precondor.errors import InputError, Status
 from precondor.files.read import read_system
 from precondor.petsc.bench import timed_solve
-from precondor.petsc.driver import PetscOptions, advice_for
-from precondor.petsc.loading import shared_matrix, shared_vector
-from precondor.petsc.operand import Operand
-from precondor.petsc.plans import distinct_candidates
-from precondor.petsc.ranks import Ranks
-from precondor.solver.settings import Settings
-from precondor.solver.solution import Solution
 from precondor_training.collection import MatrixFile
 from precondor_training.labelling.race import Limits, Request, describe_machine
 from precondor_training.labelling.table import PETSC_MARK, Label, LabelTable, Timing
@@ -30,7 +30,7 @@ def label_on_ranks(
     files: Sequence[MatrixFile], table: LabelTable | None, family_of: Mapping[str, str], request: Request
 ) -> Iterator[tuple[MatrixFile, InputError | None]]:
     """Collective. Only rank 0 has the table."""
-    ranks = Ranks(PETSc.COMM_WORLD)
+    ranks = MpiRanks(PETSc.COMM_WORLD)
     request = Request(
         tuple(name for name in request.candidates if name in distinct_candidates()), request.sides, request.limits
     )
@@ -48,7 +48,7 @@ def label_on_ranks(
 
 
 def _labels_of(
-    file: MatrixFile, earlier: list[Label], family_of: Mapping[str, str], request: Request, ranks: Ranks
+    file: MatrixFile, earlier: list[Label], family_of: Mapping[str, str], request: Request, ranks: MpiRanks
 ) -> list[Label]:
     whole, sides = None, {}
     with ranks.sharing_errors():

@@ -4,21 +4,20 @@ import math
 import time
 import warnings
 
+from precondor.api.solve import solve
+from precondor.backends.native.backend import Native
 from precondor.compiled.jit import Array
+from precondor.core.attempt import Outcome, RunningAttempt
+from precondor.core.options import Options
+from precondor.core.verdict import VERDICTS, Answer, Tolerances, is_final, tolerances_for
 from precondor.cost import clock
 from precondor.cost.budget import DEFAULT_STEPS, Budget
 from precondor.cost.logbook import Stage
 from precondor.errors import Halt, Status
+from precondor.krylov.equations import Norms
 from precondor.krylov.iteration import Rules
 from precondor.krylov.method import Method
 from precondor.matrix.canonical import Matrix
-from precondor.preconditioners.candidates import candidate
-from precondor.solver.course import Course, Task, plain_task
-from precondor.solver.executor import Executor
-from precondor.solver.options import Options
-from precondor.solver.singular import empty_lines
-from precondor.solver.solve import solve
-from precondor.solver.verdict import VERDICTS, demands_for
 from precondor_training.labelling.table import Look, Timing
 
 RTOL = 1e-8
@@ -63,12 +62,12 @@ def time_candidate(matrix: Matrix, b: Array, name: str, limit: float) -> Timing:
 
 def _run(matrix: Matrix, b: Array, name: str, limit: float) -> Timing:
     """As a named preconditioner; then on until the scaled check holds; then through the check of the error."""
-    executor = Executor(matrix, Options(RTOL, preconditioner=name, threads=1, memory_limit=_MEMORY, service=""))
-    task, singular = plain_task(matrix, b, RTOL), bool(empty_lines(matrix))
-    equations, budget = task.equations, Budget.starting_now(limit)
-    start, began = equations.at_zero(), time.perf_counter()
+    backend = Native(matrix, Options(RTOL, preconditioner=name, threads=1, memory_limit=_MEMORY, service=""))
+    equations, budget = backend.equations(b), Budget.starting_now(limit)
+    named, automatic = (tolerances_for(equations.size, RTOL, 0.0, each, None) for each in (False, True))
+    began = time.perf_counter()
     try:
-        prepared = executor.set_up(candidate(name), budget, solves=1)
+        prepared = backend.set_up(name, budget, solves=1)
     except Halt as halt:
         return Timing(
             candidate=name,
@@ -80,21 +79,25 @@ def _run(matrix: Matrix, b: Array, name: str, limit: float) -> Timing:
             work=budget.work + halt.needs,
         )
     ready, observer = time.perf_counter(), _Observer(prepared.method, budget)
-    course, rules = Course(executor, prepared, task, start), Rules(DEFAULT_STEPS, budget, observer)
-    outcome = verified = course.advance(rules)
+    answer, steps = Answer(equations.at_zero()), 0
+
+    def go_on(target: Norms, tolerances: Tolerances) -> Outcome:
+        nonlocal answer, steps
+        attempt = RunningAttempt(backend, prepared, equations.aiming_at(target), tolerances, Answer(answer.found))
+        attempt.refinement.steps = steps
+        reached = attempt.advance(Rules(DEFAULT_STEPS, budget, observer))
+        answer, steps = reached.answer, attempt.refinement.steps
+        return reached
+
+    outcome = verified = go_on(named.stopping_target, named)
     ended = observer.now()
-    strict = equations.aiming_at(task.demands.target)
     if outcome.status == Status.INACCURATE:
-        course.demand(task._replace(equations=strict))
-        verified = course.advance(rules)
+        verified = go_on(named.target, named)
     verified_seconds = checked_seconds = None
     if verified.status in (Status.CONVERGED, Status.ROUNDING_LIMIT):
         verified_seconds = (ended if verified is outcome else observer.now()) - began
-        demands = demands_for(equations.size, RTOL, 0.0, automatic=True, error_limit=None)
-        automatic = Task(strict, demands, singular)
         budget.deadline += limit
-        course.demand(automatic)
-        if automatic.is_final(course.advance(rules).answer):
+        if is_final(go_on(automatic.target, automatic).answer, automatic):
             checked_seconds = observer.now() - began
     found = outcome.answer.found
     return Timing(

@@ -1,0 +1,1 @@
+"""The solvers of PETSc, on any number of MPI ranks."""

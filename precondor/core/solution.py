@@ -1,0 +1,142 @@
+"""What a solve returns."""
+
+import copy
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+from precondor.advisor.recommendation import Recommendation
+from precondor.compiled.jit import Array
+from precondor.core.verdict import VERDICTS
+from precondor.display import durations, html_table
+from precondor.errors import Status
+
+HOST = "host"
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One candidate's time slice. `residual` is the relative residual that it left, and `detail` says why it ended.
+
+    `device` says where its steps were taken.
+    """
+
+    candidate: str
+    status: Status
+    iterations: int
+    residual: float
+    detail: str = ""
+    device: str = HOST
+
+    def __str__(self) -> str:
+        where = "" if self.device == HOST else f" on {self.device}"
+        summary = (
+            f"{self.candidate}{where}: {self.status} after {self.iterations:,} steps, residual {self.residual:.1e}"
+        )
+        return f"{summary} ({self.detail})" if self.detail else summary
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Solution:
+    """The best x that was found, and how.
+
+    `converged` means ‖b - Ax‖₂ ≤ max(rtol·‖b‖₂, atol), recomputed from A and b. `residual` is that norm over
+    ‖b‖₂, and `scaled_residual` the same quotient with each row divided by its largest |aᵢⱼ|. `iterations` counts
+    the Krylov steps of all attempts, and `history` holds the relative residual before them and after each.
+    `recommendation` is None where a preconditioner was named.
+
+    `backward_error` is the largest |b - Ax| / (|A||x| + |b|) of any row. `error_estimate` estimates
+    max|x - x*| / max|x*|. It is None for a singular A, a named preconditioner, or a system that was not solved.
+    `trusted_digits` keeps a margin beyond that, and counts none that one rounding of A's entries could take away.
+    `condition_estimate` is of ‖|A⁻¹||A||x|‖ / ‖x‖, where the check gave one. `null_space` has, as orthonormal columns,
+    the directions in which A was found singular, if any.
+
+    For b of shape (n, k), `columns` holds each column's own Solution; the other fields then describe the
+    worst column, except that `iterations` is the total, and the two errors are the largest.
+
+    `seconds` splits the call's time by stage. `optimality` is for `lstsq`, which says what the other fields mean there.
+    """
+
+    x: Array
+    converged: bool
+    status: Status
+    iterations: int
+    residual: float
+    scaled_residual: float
+    preconditioner: str
+    method: str
+    history: Array
+    attempts: list[Attempt]
+    recommendation: Recommendation | None
+    message: str
+    columns: list["Solution"] = field(default_factory=list)
+    backward_error: float = math.nan
+    error_estimate: float | None = None
+    seconds: dict[str, float] = field(default_factory=dict)
+    optimality: float | None = None
+    condition_estimate: float | None = None
+    null_space: Array | None = None
+    trusted_digits: int | None = None
+
+    @property
+    def solved(self) -> bool:
+        """x can be used: it has converged, or is as good as double precision allows."""
+        if self.columns:
+            return all(column.solved for column in self.columns)
+        return self.status in VERDICTS
+
+    def __repr__(self) -> str:
+        error = "" if self.error_estimate is None else f", error about {self.error_estimate:.0e}"
+        return f"<Solution: {self.status} with {self._how}, residual {self.residual:.1e}{error}>"
+
+    def _repr_html_(self) -> str:
+        rows = {
+            "status": self.status,
+            "x": f"{' × '.join(f'{size:,}' for size in self.x.shape)} of {self.x.dtype}",
+            "by": self._how,
+            "residual": f"{self.residual:.1e}",
+            "error": "unknown" if self.error_estimate is None else f"about {self.error_estimate:.0e}",
+            "time": durations(self.seconds) if self.seconds else "",
+        }
+        attempts = (("attempt", attempt) for attempt in self.attempts if len(self.attempts) > 1)
+        return html_table(self.message, [*(row for row in rows.items() if row[1]), *attempts])
+
+    @property
+    def _how(self) -> str:
+        return f"{self.preconditioner} and {self.method} in {self.iterations:,} step{'s' * (self.iterations != 1)}"
+
+
+class _Deferrable:
+    """A field that may be given a function instead, which is called when the field is first read."""
+
+    def __get__(self, solution: Solution | None, owner: type) -> Any:
+        if solution is None:
+            return self
+        if callable(given := vars(solution)["recommendation"]):
+            given = vars(solution)["recommendation"] = given()
+        return given
+
+    def __set__(self, solution: Solution, given: Any) -> None:
+        vars(solution)["recommendation"] = given
+
+
+# Ranking the candidates would add a third to a small solve, and few callers look.
+Solution.recommendation = _Deferrable()  # type: ignore[assignment]
+
+
+def changed(solution: Solution, **fields: Any) -> Solution:
+    """As `dataclasses.replace`, but it leaves a deferred field so."""
+    new = copy.copy(solution)
+    vars(new).update(fields)
+    return new
+
+
+class SolveError(RuntimeError):
+    """The system was not solved. `solution` holds the best iterate and the attempts."""
+
+    def __init__(self, solution: Solution) -> None:
+        super().__init__("\n  ".join([solution.message, *map(str, solution.attempts)]))
+        self.solution = solution
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SolveError, (self.solution,), vars(self)

@@ -1,1 +1,0 @@
-"""Private: follows a ranking. Sets up, iterates, verifies and moves on."""
