@@ -1,69 +1,41 @@
-"""What checking the error adds to the bare call on the twelve large systems: python -m benchmarks.checks
+"""What checking the error adds to the bare call on the application systems: python -m benchmarks.checks [NAME...]"""
 
-The baseline is a call with `error_limit=inf`, less the time that it still spends on its estimate.
-"""
-
-import contextlib
+import statistics
 import sys
-import time
 import warnings
-from collections.abc import Callable, Iterator
-from typing import Any
-from unittest import mock
-
-from precondor.solver import course
-from precondor.solver.accuracy import check
 
 import precondor
-from benchmarks import large_systems, one_blas_thread
+from benchmarks import one_blas_thread
+from benchmarks.applications import catalogue
 from benchmarks.harness import print_header, print_row
-from precondor_training.sides import standard_rhs
+from precondor.preconditioners.candidates import candidate
 
-_ROUNDS = 5
-
-
-@contextlib.contextmanager
-def stopwatch_on_checks() -> Iterator[list[float]]:
-    spent: list[float] = []
-
-    def timing(function: Callable[..., Any]) -> Callable[..., Any]:
-        def timed(*arguments: Any, **named: Any) -> Any:
-            began = time.perf_counter()
-            try:
-                return function(*arguments, **named)
-            finally:
-                spent.append(time.perf_counter() - began)
-
-        return timed
-
-    with (
-        mock.patch.object(course, "first_look", timing(course.first_look)),
-        mock.patch.object(check.Check, "run", timing(check.Check.run)),
-    ):
-        yield spent
-
-
-def measure(A: Any, b: Any) -> list[Any]:
-    checked, unchecked = [], []
-    for _ in range(_ROUNDS):
-        began = time.perf_counter()
-        solution = precondor.solve(A, b, threads=1)
-        checked.append(time.perf_counter() - began)
-        with stopwatch_on_checks() as spent:
-            began = time.perf_counter()
-            precondor.solve(A, b, threads=1, error_limit=float("inf"))
-            unchecked.append(time.perf_counter() - began - sum(spent))
-    estimate = "none" if solution.error_estimate is None else f"{solution.error_estimate:.0e}"
-    return [min(checked), f"{min(checked) / min(unchecked) - 1:.0%}", estimate]
+_ROUNDS = 3
 
 
 def main() -> None:
     warnings.simplefilter("ignore")
     one_blas_thread()
-    print_header("system", "physical b, s", "added", "estimate", "b = A·x, s", "added", "estimate")
-    for name in sys.argv[1:] or large_systems.NAMES:
-        A = large_systems.load(name)
-        print_row(name, *measure(A, large_systems.physical_rhs(name, A)), *measure(A, standard_rhs(A)))
+    print_header("system", "attempts", "s", "check, s", "added to the call", "to the steps alone", "digits")
+    shares: dict[bool, list[tuple[float, float]]] = {False: [], True: []}
+    for entry in (each for each in catalogue.ENTRIES if each.name in (sys.argv[1:] or [each.name])):
+        A, b = catalogue.load(entry)
+        solution = min(
+            (precondor.solve(A, b, threads=1) for _ in range(_ROUNDS)), key=lambda s: sum(s.seconds.values())
+        )
+        whole, check = sum(solution.seconds.values()), solution.seconds["check"]
+        added = check / (whole - check), check / solution.seconds["iteration"]
+        shares[candidate(solution.preconditioner).preconditioner.exact].append(added)
+        path = " → ".join(f"{each.candidate} ({each.iterations})" for each in solution.attempts)
+        print_row(entry.name, path, whole, check, *(f"{each:.0%}" for each in added), solution.trusted_digits)
+    print_header("solved by", "systems", "added to the call: mean", "median", "most", "to the steps alone: mean")
+    for is_direct, found in shares.items():
+        if found:
+            to_call, to_steps = zip(*found, strict=True)
+            figures = statistics.mean(to_call), statistics.median(to_call), max(to_call), statistics.mean(to_steps)
+            print_row(
+                "a factorisation" if is_direct else "an iteration", len(found), *(f"{each:.0%}" for each in figures)
+            )
 
 
 if __name__ == "__main__":

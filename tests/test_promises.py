@@ -155,6 +155,7 @@ def test_rows_that_would_cost_too_much_to_reach_are_told_of(monkeypatch):
 def test_a_slow_mode_is_missed_no_more_often_than_stated(depth, monkeypatch):
     """At a chance of twice the depth, made large enough to count. The pair hangs on a chain."""
     monkeypatch.setattr(condition, "CHEAP_PROBE_DEPTH", depth)
+    monkeypatch.setattr("precondor.core.driver.UNREACHED", np.inf)  # which would catch the pair by its backward error
     link = sp.coo_array(([1e-12], ([0], [0])), shape=(600, 2))
     whole = sp.block_array([[systems.line(600, centre=3.0), link], [link.T, [[1 + 1e-10, 2], [2, 4]]]], format="csr")
     missed = 0

@@ -18,6 +18,7 @@ from precondor.krylov.iteration import STOPPED_DETAIL, Rules, Run
 
 _PROBE_STEPS = 3  # times the steps allowed for x
 _LONGER = 1.5  # than the solve, up to which a probe or a correction is expected to end, whatever its early rate
+_USUAL_SHARE = 0.6  # of the solve's steps, that either takes
 _STALL_GRACE = 20  # steps
 _MOST_ROUNDED_STEPS = 12  # with factors in single precision; more cost as much as making them again in double
 
@@ -107,7 +108,7 @@ class RunningAttempt:
 
         if outer and expected and not self.prepared.is_exact and self._announced is not request:
             self._announced = request
-            outer(expected)
+            outer(_USUAL_SHARE * expected)
         allowed = rules.max_steps - len(refinement.history) if lift else _PROBE_STEPS * rules.max_steps
         own = min(most_steps, _MOST_ROUNDED_STEPS if self.prepared.rounded else math.inf) - iteration.steps
         rules = rules._replace(max_steps=int(min(allowed, own)), watch=watch, on_step=lift and rules.on_step)

@@ -5,7 +5,7 @@ On several ranks every method is collective, every array holds one rank's rows, 
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple, Protocol, Self
 
@@ -56,6 +56,7 @@ class Prepared(ABC):
     sample: Array | None = None  # of the entries that it was built from, once they have been replaced
 
     note = ""  # for the record of an attempt
+    is_frugal = False  # its substitutions are so slow that none is spent on spare digits, or on a sharper estimate
 
     @property
     def is_exact(self) -> bool:
@@ -72,6 +73,9 @@ class Prepared(ABC):
     @abstractmethod
     def substitute(self, r: Array, budget: Budget, adjoint: bool = False) -> Array:
         """A⁻¹r or A⁻ᴴr, by a complete factorisation."""
+
+    def foresee(self, r: Callable[[], Array]) -> None:  # noqa: B027
+        """Hears of a substitution to come, which may ride along with the next as a second column."""
 
     def substitute_block(self, residuals: list[Array], budget: Budget) -> list[Array]:
         return [self.substitute(r, budget) for r in residuals]

@@ -12,6 +12,7 @@ from precondor.core.condition import (
     by_positive_vector,
     by_probe,
     componentwise_condition,
+    first_probe,
     peak_of,
 )
 from precondor.core.forward_error import ForwardError, block_sizes
@@ -32,6 +33,8 @@ UNDETERMINED = "it could not show that the entries of A determine x"
 def solve_and_check(refinement: Refinement) -> Requests[None]:
     backend, equations, tolerances = refinement.backend, refinement.equations, refinement.tolerances
     is_direct, has_guess = refinement.prepared.is_exact, bool(refinement.answer.found.largest)
+    if is_direct and tolerances.error_limit is not None and _needs_probe(backend) and not refinement.prepared.probed:
+        refinement.prepared.foresee(lambda: first_probe(backend))
     for _ in range(_CENTRINGS):
         yield from refinement.reach(equations)
         found = without_null_part(backend, equations, refinement.answer.found)
@@ -66,7 +69,7 @@ def by_proof_alone(backend: Backend, equations: MatrixEquations, tolerances: Tol
         else:  # x itself may be the positive vector
             may_serve = backend.structure.may_be_m_matrix and not (backend.amplification or answer.singular)
             known = by_positive_vector(backend, found.x, equations.b, peak_of(found)) if may_serve else None
-        if known and (bounded := ForwardError(backend, equations, tolerances, False, known).first_answer(found)):
+        if known and (bounded := ForwardError(backend, equations, tolerances, known).first_answer(found)):
             answer = bounded if bounded.is_determined and bounded.error < answer.error else answer
         if answer.error <= tolerances.correction_aim:
             break
@@ -92,7 +95,7 @@ def _check(refinement: Refinement) -> Requests[None]:
     is_direct, (right, _, are_alike) = prepared.is_exact, backend.null_spaces
     if backend.amplification is None and backend.structure.margin >= LEAST_MARGIN:
         backend.amplification = by_dominance(backend)
-    if backend.amplification is None and are_alike and not (is_direct and prepared.probed):
+    if _needs_probe(backend) and not (is_direct and prepared.probed):
         if not is_direct:
             LOGGER.info("Estimating the condition number, since a small residual could hide a large error.")
         backend.amplification = yield from by_probe(refinement, not is_direct, may_stall=True)
@@ -123,6 +126,10 @@ def _check(refinement: Refinement) -> Requests[None]:
         refinement.answer = refinement.answer._replace(found=centred)
 
 
+def _needs_probe(backend: Backend) -> bool:
+    return backend.amplification is None and backend.structure.margin < LEAST_MARGIN and backend.null_spaces.are_alike
+
+
 def _take_probe_as_null(backend: Backend) -> bool:
     """Where rounding alone has made A regular, the probe's y is a null vector, amplified."""
     y = backend.probe_solution
@@ -134,8 +141,8 @@ def _goal(
 ) -> tuple[ForwardError | None, Answer]:
     if not (known or condition):
         return None, refinement.answer
-    backend, is_direct = refinement.backend, refinement.prepared.is_exact
-    goal = ForwardError(backend, refinement.equations, refinement.tolerances, is_direct, known, condition)
+    goal = ForwardError(refinement.backend, refinement.equations, refinement.tolerances, known, condition)
+    goal.serve(refinement.prepared)
     return goal, goal.first_answer(refinement.answer.found)
 
 

@@ -85,24 +85,35 @@ def peak_of(found: Iterate) -> float:
     return found.peak + EPSILON * found.peak_terms
 
 
+def first_probe(backend: Backend) -> Array:
+    if _seeks_proof(backend):
+        signed: Array = np.copysign(1 / backend.matrix.row_scale, backend.matrix.diagonal)
+        return signed
+    return _random_probe(backend)
+
+
+def _seeks_proof(backend: Backend) -> bool:
+    return backend.structure.may_be_m_matrix and not any(backend.null_spaces[:2])
+
+
 def by_probe(refinement: Refinement, by_krylov: bool, may_stall: bool) -> Requests[Amplification | None]:
     """None if the probe cannot be solved, as for a singular A."""
     backend, prepared = refinement.backend, refinement.prepared
-    (right, left, _), structure, scale = backend.null_spaces, backend.structure, backend.matrix.row_scale
-    if structure.may_be_m_matrix and not (right or left):
-        s = np.copysign(1 / scale, backend.matrix.diagonal)
+    right, structure, scale = backend.null_spaces.right, backend.structure, backend.matrix.row_scale
+    s = first_probe(backend)
+    if _seeks_proof(backend):
         if (miss := (yield from _solve(refinement, s, PROOF_DEPTH, by_krylov, may_stall))) is None:
             return None
         assert backend.probe_solution is not None
         if proof := by_positive_vector(backend, backend.probe_solution, s, miss):
             return proof
+        s = _random_probe(backend)
     is_cheap = by_krylov and (refinement.steps or math.inf) * prepared.step_work < CHEAP_WORK
-    s = left.without(_with_constant_part(draws_for(backend), backend) / scale)
     if (yield from _solve(refinement, s, CHEAP_PROBE_DEPTH if is_cheap else PROBE_DEPTH, by_krylov, may_stall)) is None:
         return None
     assert backend.probe_solution is not None
     y, blocks = right.without(backend.probe_solution), structure.blocks
-    if not (by_krylov or right):
+    if not (by_krylov or right or prepared.is_frugal):
         rows = worst_rows(refinement, y) / scale
         return Amplification(math.sqrt(blocks.worst(blocks.sums(rows**2))), blocks.worst(blocks.sums(rows)), ROW_SAFETY)
     sample = max(blocks.worst(blocks.maxima(np.abs(y))), 1.0)
@@ -130,10 +141,12 @@ def componentwise_condition(refinement: Refinement, sizes: Array) -> float:
         return max(blocks.worst(blocks.sums(worst_rows(refinement, y) * terms)), blocks.worst(np.abs(y)))
 
 
-def _with_constant_part(s: Array, backend: Backend) -> Array:
+def _random_probe(backend: Backend) -> Array:
     """The commonest slow mode is nearly constant, so it is not left to chance that s has a part in it."""
-    mean, least = float(backend.ranks.sum(s.real.sum())) / backend.n, _LEAST_CONSTANT_PART / math.sqrt(backend.n)
-    return s if abs(mean) >= least else s + (math.copysign(least, mean) - mean)
+    s, least = draws_for(backend), _LEAST_CONSTANT_PART / math.sqrt(backend.n)
+    if abs(mean := float(backend.ranks.sum(s.real.sum())) / backend.n) < least:
+        s += math.copysign(least, mean) - mean
+    return backend.null_spaces.left.without(s / backend.matrix.row_scale)
 
 
 def _solve(refinement: Refinement, s: Array, depth: float, by_krylov: bool, may_stall: bool) -> Requests[float | None]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from precondor.compiled.jit import Array
 from precondor.compiled.vectors import EPSILON
-from precondor.core.backend import Amplification, Backend
+from precondor.core.backend import Amplification, Backend, Prepared
 from precondor.core.blocks import quotients
 from precondor.core.refinement import Correction
 from precondor.core.thresholds import CONTRACTION, SHARPEN_FROM, SPARE_ITERATED_DIGITS, USUAL_SLACK
@@ -35,15 +35,17 @@ class ForwardError:
         backend: Backend,
         equations: MatrixEquations,
         tolerances: Tolerances,
-        is_direct: bool,
         amplification: Amplification | None,
         condition: float = 0.0,
     ) -> None:
         self._backend, self._equations, self._tolerances = backend, equations, tolerances
         self._amplification, self._condition = amplification, condition
-        self._aim = tolerances.direct_aim if is_direct else tolerances.correction_aim
-        self._is_direct, self._singular = is_direct, bool(backend.null_spaces.right)
+        self._aim, self._is_direct, self._singular = tolerances.correction_aim, False, bool(backend.null_spaces.right)
         self._errors: Array | None = None  # of each block, if there are several
+
+    def serve(self, prepared: Prepared) -> None:
+        self._is_direct = prepared.is_exact
+        self._aim = self._tolerances.direct_aim if prepared.is_exact and not prepared.is_frugal else self._aim
 
     def first_answer(self, found: Iterate) -> Answer:
         known, structure = self._amplification, self._backend.structure

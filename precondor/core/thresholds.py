@@ -15,7 +15,7 @@ CORRECT_DIGIT = 0.1
 ROUNDING = EPSILON / 2  # of one entry of A; x has no digits if this times its condition number passes the above
 FULL_ACCURACY = 1e-14  # what the accuracy policy asks for
 SPARE_DIGITS = 1e-4  # of the error limit: a factorisation goes this much further, since its digits are cheap
-SPARE_ITERATED_DIGITS = 1e-2  # an iteration that has to correct x at all does so with this margin
+SPARE_ITERATED_DIGITS = 0.1  # an iteration that has to correct x at all does so with this margin
 WORST_GUESS = 1e4  # times b: the rounding errors of an x0 that leaves more would swamp the answer
 SAFE_SIZE = 2.0**20  # a b within this factor of 1 is not rescaled; it suits preconditioners in single precision too
 
@@ -30,10 +30,10 @@ SHALLOWEST_GAIN = 1e-2  # nor less, since starting one costs some steps
 
 # The condition estimate, which solves A·y = s for a fixed s with entries near ±1
 
-PROBE_DEPTH = 1e-5  # the largest entry left of s. A slow mode on a few unknowns is missed with twice this chance
+PROBE_DEPTH = 1e-4  # the largest entry left of s. A slow mode on a few unknowns is missed with twice this chance
 CHEAP_PROBE_DEPTH, CHEAP_WORK = 1e-7, 3e7  # the same where x took less than this work, about 25 ms
 PROOF_DEPTH = 0.5  # for an M-matrix and s = 1, any entry below 1 proves a bound, and this one is within 3 times
-PEAK_OVER_MEAN = 8  # a residual's largest entry over its root mean square, as a rule at most
+PEAK_OVER_MEAN = 20  # a residual's largest entry over its root mean square, as a rule at most
 SAMPLE_SAFETY = 30  # max|y| is one random sample of the amplification, which falls this far short once in 40 times
 ROW_SAFETY = 3  # a row of A⁻¹ that y points to is seldom further below the worst (Higham, 1988)
 USUAL_SLACK = 3  # by which an amplified residual passes the error, even without those margins

@@ -13,6 +13,8 @@ from precondor.core.blocks import Blocks
 from precondor.core.structure import Lines, Structure, structure_of, survey
 from precondor.matrix.canonical import Matrix
 
+_MARKS_AN_ENTRY = 8
+
 
 class Halo:
     """`matrix` comes with the whole's column numbers, and is given local ones."""
@@ -21,7 +23,7 @@ class Halo:
         (first, _), count, rows = aij.getOwnershipRange(), matrix.n, matrix.rows
         columns = rows.columns - np.uint32(first)  # those below wrap round
         outside = np.flatnonzero(columns >= count)
-        ghosts, places = np.unique(rows.columns[outside], return_inverse=True)
+        ghosts, places = _distinct(rows.columns[outside], aij.getSize()[1])
         columns[outside] = count + places
         self.matrix, matrix.rows, self._ranks = matrix, rows._replace(columns=columns), ranks
         self.width = count + len(ghosts)
@@ -54,7 +56,8 @@ class Halo:
         n, ranks = self.matrix.n, self._ranks
         offset = ranks.mpi.exscan(count) or 0
         theirs = self.extended(labels[:n] + float(offset))[n:].real.astype(np.int64)
-        own_links = np.unique(np.column_stack([labels[n:].astype(np.int64) + offset, theirs])[is_touched], axis=0)
+        keys = np.unique((labels[n:].astype(np.int64) << 32 | theirs)[is_touched])
+        own_links = np.column_stack([(keys >> 32) + offset, keys & 0xFFFFFFFF])
         linked, ends = np.unique(np.concatenate(ranks.gathered([own_links])), return_inverse=True)
         graph = sp.coo_array((np.ones(ends.size // 2), tuple(ends.reshape(-1, 2).T)), shape=(len(linked) + 1,) * 2)
         shared, joined = connected_components(graph, directed=False)
@@ -69,3 +72,12 @@ class Halo:
         self._extended[:] = parts
         self._scatter.scatter(self._ghosts, self._own, addv=True, mode=True)
         return self._extended[: self.matrix.n].copy()
+
+
+def _distinct(columns: Array, n: int) -> tuple[Array, Array]:
+    """The distinct ones, and each one's place among them. Sorting is slow, but marking takes memory for all n."""
+    if n > _MARKS_AN_ENTRY * len(columns):
+        return np.unique(columns, return_inverse=True)
+    is_used = np.zeros(n, bool)
+    is_used[columns] = True
+    return np.flatnonzero(is_used), (np.cumsum(is_used, dtype=np.int32) - 1)[columns]

@@ -1,7 +1,10 @@
 """One of PETSc's solvers as the solve loop sees it. PETSc only ever solves for a correction, from a true residual."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
 
 from precondor.backends.petsc import costs
 from precondor.backends.petsc.krylov import INDEFINITE, Krylov
@@ -22,15 +25,27 @@ _DEEPEST = 1e-13  # no one round is asked to reduce a residual further
 class PetscPrepared(Prepared):
     krylov: Krylov
     is_indefinite: bool = False  # as CG has found
-    held_bytes = 0.0
+    held_bytes, is_frugal = 0.0, True
+    _ahead: list[Array] = field(default_factory=list)  # a right-hand side that rode along, and its solution
 
     @property
     def step_work(self) -> float:
         return costs.step_work(self.krylov.plan, self.krylov.operand.traits)
 
+    def foresee(self, r: Callable[[], Array]) -> None:
+        self._ahead = [r()] if self.krylov.is_mumps else []
+
     def substitute(self, r: Array, budget: Budget, adjoint: bool = False) -> Array:
+        ahead, self._ahead = self._ahead, []
+        if len(ahead) == 2 and not (adjoint or self.krylov.operand.ranks.any(not np.array_equal(ahead[0], r))):
+            return ahead[1]
         budget.work += self.step_work
-        return self.krylov.run(r, lambda share: False, adjoint).change
+        if len(ahead) != 1 or adjoint:
+            self._ahead = ahead
+            return self.krylov.run(r, lambda share: False, adjoint).change
+        x, y = self.krylov.substitute_columns([r, *ahead])
+        self._ahead = [*ahead, y]
+        return x
 
     def iteration(self, equations: MatrixEquations, start: Iterate, weights: Array | None = None) -> "KspIteration":
         return KspIteration(self, equations, start)

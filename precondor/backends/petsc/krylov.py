@@ -81,6 +81,20 @@ class Krylov:
         if reason := int(operand.ranks.max(ksp.getPC().getFailedReason())):
             raise Halt(Status.SETUP_FAILED, f"PETSc reports {_name_in(PETSc.PC.FailedReason, reason)}")
 
+    @property
+    def is_mumps(self) -> bool:
+        return "mumps" in self.plan.flags.values()
+
+    def substitute_columns(self, columns: list[Array]) -> list[Array]:
+        """Two take 1.4 times as long as one."""
+        sizes, comm = (self.operand.aij.getSizes()[0], (None, len(columns))), self.operand.aij.comm
+        given, found = np.array(columns), np.zeros((len(columns), len(columns[0])), columns[0].dtype)
+        with in_database(self._prefix, self.plan.flags), self._failing_as(Status.BREAKDOWN):
+            self.ksp.getPC().matApply(
+                *(PETSc.Mat().createDense(sizes, array=each.T, comm=comm) for each in (given, found))
+            )
+        return list(found)
+
     def reuse_for(self, operand: Operand) -> None:
         """Keeps the preconditioner as it is, beside another matrix."""
         self.operand, self.is_reused, ksp = operand, True, self.ksp
@@ -112,7 +126,7 @@ class Krylov:
             return int(_REASON.CONVERGED_RTOL if is_done else _REASON.CONVERGED_ITERATING)
 
         # Of the factorisations, only MUMPS solves with the transpose. A column of A⁻¹ then stands in for a row.
-        adjoint = adjoint and not self.operand.traits.hermitian and "mumps" in self.plan.flags.values()
+        adjoint = adjoint and not self.operand.traits.hermitian and self.is_mumps
         r, change = r.conj() if adjoint else r, np.zeros_like(r)
         self.ksp.setConvergenceTest(test)
         try:
