@@ -1,5 +1,6 @@
 """Sums and maxima over each independent block of the unknowns, on one process or across ranks."""
 
+import math
 from typing import Any, TypeVar
 
 import numpy as np
@@ -66,10 +67,12 @@ class Blocks:
 
     def spread(self, of_blocks: Array) -> Array:
         """For each unknown, its block's value."""
-        return np.broadcast_to(of_blocks, self.labels.shape) if self.is_whole else of_blocks[self.labels]
+        return of_blocks.repeat(len(self.labels)) if self.is_whole else of_blocks[self.labels]
 
     def worst(self, of_blocks: Array) -> float:
-        return float(self.ranks.max(np.nan_to_num(of_blocks, nan=np.inf, posinf=np.inf).max(initial=0.0)))
+        """NaN counts as infinite."""
+        largest = float(self.ranks.max(of_blocks[0] if len(of_blocks) == 1 else of_blocks.max(initial=0.0)))
+        return largest if largest == largest else math.inf
 
     @cached_property
     def sizes(self) -> Array:

@@ -1,6 +1,7 @@
 """Takes one candidate from a start to a checked x. Every solve, label, race and tuning run goes this way."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -63,17 +64,19 @@ def solve_and_check(refinement: Refinement) -> Requests[None]:
 def by_proof_alone(backend: Backend, equations: MatrixEquations, tolerances: Tolerances, found: Iterate) -> Answer:
     """What can be said of an x without a preconditioner, and so without a probe."""
     answer = Answer(found, singular=bool(backend.null_spaces.right))
-    for source in range(2):
-        if source == 0:
-            known = backend.amplification or by_dominance(backend)
-        else:  # x itself may be the positive vector
-            may_serve = backend.structure.may_be_m_matrix and not (backend.amplification or answer.singular)
-            known = by_positive_vector(backend, found.x, equations.b, peak_of(found)) if may_serve else None
-        if known and (bounded := ForwardError(backend, equations, tolerances, known).first_answer(found)):
+    for known in _free_bounds(backend, equations, found):
+        if known:
+            bounded = ForwardError(backend, equations, tolerances, known).first_answer(found)
             answer = bounded if bounded.is_determined and bounded.error < answer.error else answer
         if answer.error <= tolerances.correction_aim:
             break
     return answer
+
+
+def _free_bounds(backend: Backend, equations: MatrixEquations, found: Iterate) -> Iterator[Amplification | None]:
+    yield backend.amplification or by_dominance(backend)
+    if backend.structure.may_be_m_matrix and not (backend.amplification or backend.null_spaces.right):
+        yield by_positive_vector(backend, found.x, equations.b, peak_of(found))
 
 
 def _with_plain_blocks(backend: Backend, equations: MatrixEquations, found: Iterate) -> Iterate:

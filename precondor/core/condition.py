@@ -125,8 +125,7 @@ def worst_rows(refinement: Refinement, y: Array) -> Array:
     """For each block, the magnitudes in that row of A⁻¹ where y is largest: one step of Hager's method (1984)."""
     blocks, sizes = refinement.backend.structure.blocks, np.abs(y)
     peaks = (sizes == blocks.spread(blocks.maxima(sizes))) & (sizes > 0)
-    picked = np.zeros_like(y)
-    picked[peaks] = y[peaks] / sizes[peaks] / blocks.spread(blocks.sums(peaks * 1.0))[peaks]
+    picked = np.divide(y, sizes * blocks.spread(blocks.sums(peaks * 1.0)), out=np.zeros_like(y), where=peaks)
     rows: Array = np.abs(refinement.prepared.substitute(picked, refinement.rules.budget, adjoint=True))
     return rows
 

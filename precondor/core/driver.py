@@ -101,10 +101,9 @@ class Driver:
         prepared = attempt.prepared if attempt else self.trusted
         if prepared and (attempt or not state.budget.is_overdue):
             outcome = (attempt or state.attempt_with(prepared, state.best.found)).advance(state.rules(_give_up))
-            if is_final(outcome.answer, state.tolerances) or outcome.status == Status.STOPPED:
-                state.record(
-                    prepared.candidate, outcome, note or prepared.note, is_final(outcome.answer, state.tolerances)
-                )
+            is_kept = is_final(outcome.answer, state.tolerances)
+            if is_kept or outcome.status == Status.STOPPED:
+                state.record(prepared.candidate, outcome, note or prepared.note, preferred=is_kept)
                 return True
         if not self.estimates:
             state.budget.logbook.enter(Stage.ADVICE)

@@ -62,7 +62,7 @@ PLAIN_NULL_FLOOR, HIDDEN_NULL_FLOOR = 1e-6, 1e-11
 
 # Rows that an iteration never reached, by their backward error
 
-UNREACHED = 1e-3  # or the error limit if more: where a row's terms nearly cancel, even this leaves no digit
+UNREACHED = 1e-3  # in a row whose terms are below the error in x; where those nearly cancel, even this leaves no digit
 REACHED, NEARLY_EXACT = 1e-7, 1e-9  # once there is one, all rows are brought to the first; the second are left alone
 REACH_SECONDS, REACH_FACTOR = 1.0, 3.0  # that is done if it costs under this, or this multiple of the solve
 SMALLEST_TERM = 1e-280  # a row whose terms are below this is beyond double precision

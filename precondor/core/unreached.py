@@ -20,6 +20,7 @@ from precondor.core.requests import Requests
 from precondor.core.scheduler import CostEstimate
 from precondor.core.state import SolveState
 from precondor.core.thresholds import (
+    CORRECT_DIGIT,
     DEEPEST_GAIN,
     NEARLY_EXACT,
     REACH_FACTOR,
@@ -45,6 +46,7 @@ class _RowErrors:
     def __init__(self, backend: Backend, equations: MatrixEquations, found: Iterate) -> None:
         self.r, terms = equations.exact_residual(found.x), equations.terms(found.x) + np.abs(equations.b)
         is_coupled = equations.terms(np.ones_like(found.x)) > backend.matrix.row_max
+        self.terms = terms
         self.errors = quotients(np.abs(self.r), terms) * (is_coupled & (terms > SMALLEST_TERM))
         self.worst = float(backend.ranks.max(self.errors.max(initial=0.0)))
         self.reached = int(backend.ranks.sum(np.count_nonzero((self.errors <= REACHED) & (terms > 0))))
@@ -53,13 +55,13 @@ class _RowErrors:
 def _solves_to_reach(state: SolveState) -> float:
     """About what refinement would cost, in solves; zero if every row has been reached."""
     backend, equations, found = state.backend, state.equations, state.best.found
-    unreached = max(UNREACHED, state.tolerances.correction_aim)
-    if found.backward_error < unreached or not backend.has_entries:
+    if found.backward_error < UNREACHED or not backend.has_entries:
         return 0.0
-    rows = _RowErrors(backend, equations, found)
-    if rows.worst < unreached:
+    rows, error = _RowErrors(backend, equations, found), state.best.error / state.best.safety
+    is_tiny = CORRECT_DIGIT * rows.terms * equations.row_scale < error * found.largest * backend.structure.widest
+    if not backend.ranks.any((is_tiny & (rows.errors >= UNREACHED)).any()):
         return 0.0
-    within = int(backend.ranks.sum(np.count_nonzero((rows.errors < unreached) & (found.x != 0))))
+    within = int(backend.ranks.sum(np.count_nonzero((rows.errors < UNREACHED) & (found.x != 0))))
     return float(_ROUND_COST * math.ceil((backend.n / max(within, 1)) ** (1 / _DIMENSIONS)))
 
 
