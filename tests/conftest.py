@@ -10,8 +10,8 @@ from tests.running import Service
 # These need an extra, or test something else than the library's arithmetic.
 BEYOND_THE_LIBRARY = {
     *("application_benchmark", "command", "compiling", "device", "docs", "download", "generators", "labelling"),
-    *("model_versions", "page", "partial_models", "petsc", "petsc_ranks", "release_files", "release_interface"),
-    *("service", "torch", "training"),
+    *("model_versions", "page", "partial_models", "petsc", "petsc_page", "petsc_ranks", "release_files"),
+    *("release_interface", "service", "torch", "training"),
 }
 
 

@@ -1,21 +1,22 @@
 """The web page, in headless Chromium, through sequences of actions."""
 
 import base64
+import contextlib
+import gzip
 import io
 import re
 import shutil
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 import scipy.io
+import scipy.linalg
+import scipy.sparse as sp
 
-import precondor
-from precondor_service import plain_words
+import precondor_models
 from tests import systems
 from tests.running import Service, matrix_market, wait_until
-from tests.test_reading import petsc, saved
+from tests.test_reading import FILES, WITH_B, petsc, saved, triplets
 
 pytestmark = pytest.mark.browser
 A, OTHER, B = systems.convection(12), systems.poisson(12), np.arange(144.0)
@@ -25,6 +26,11 @@ DROP = """([selector, files]) => {
         data.items.add(new File([Uint8Array.from(atob(text), (c) => c.charCodeAt(0))], name));
     document.querySelector(selector).dispatchEvent(new DragEvent("drop", {dataTransfer: data, bubbles: true}));
 }"""
+LINES_OF_TEXT = """(nodes) => Math.max(...nodes.map((node) => {
+    const range = new Range();
+    range.selectNodeContents(node);
+    return range.getClientRects().length;
+}))"""
 
 
 @pytest.fixture(scope="module")
@@ -71,10 +77,49 @@ def solved_x(page):
     return scipy.io.mmread(io.BytesIO(download.value.path().read_bytes())).ravel()
 
 
-def run_snippet(page, folder):
-    program = f"{page.inner_text('#python')}\nimport numpy; numpy.save('x.npy', x)"
-    subprocess.run([sys.executable, "-W", "error::UserWarning", "-c", program], cwd=folder, check=True)
-    return np.load(folder / "x.npy")
+def solve(page, matrix, b=None):
+    """Returns all that the answer says, outside the solver's own terms."""
+    choose(page, "matrix", "a.mtx", matrix_market(sp.coo_array(matrix)))
+    if b is not None:
+        choose(page, "side", "b.npy", saved(np.save, b))
+    page.click("#solve")
+    page.wait_for_selector("#answer")
+    return page.inner_text("#outcome") + page.inner_text("#answer")
+
+
+def ends_above_the_aim(page):
+    top = "(node) => node.getBBox().y + node.getBBox().height / 2"
+    return page.eval_on_selector("#plot .end", top) < page.eval_on_selector("#plot .aim", top)
+
+
+def marked(page, n):
+    """The unknowns under the picture's bands."""
+    picture, unknowns = page.locator("#marked-pattern").bounding_box(), []
+    for left, width in page.eval_on_selector_all(
+        "#bands rect", "(all) => all.map((r) => [r.getBBox().x, r.getBBox().width])"
+    ):
+        unknowns += range(round(left / picture["width"] * n), round((left + width) / picture["width"] * n))
+    return unknowns
+
+
+def run_snippet(page, folder, files=None):
+    """Returns the program's variables. A warning is an error, as in all tests."""
+    for name, content in (files or {}).items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_bytes(content)
+    variables = {}
+    with contextlib.chdir(folder):
+        exec(page.inner_text("#python"), variables)
+    return variables
+
+
+def assert_snippet_gives_the_pages_x(page, folder, files):
+    x, variables = solved_x(page), run_snippet(page, folder, files)
+    np.testing.assert_allclose(variables["x"].ravel(), x, rtol=1e-13)
+    solution = variables["solution"]
+    assert page.inner_text("#headline").endswith(f": {solution.recommendation.ranking[0]}")
+    assert solution.message == page.text_content("#detail")
+    return x
 
 
 def kept(service):
@@ -94,7 +139,8 @@ def test_the_example_by_keyboard_alone_and_its_snippet(page, tmp_path):
     with page.expect_download() as download:
         page.click("#get-example")
     download.value.save_as(tmp_path / download.value.suggested_filename)
-    np.testing.assert_allclose(run_snippet(page, tmp_path), 1, atol=1e-5)
+    variables = run_snippet(page, tmp_path)
+    assert "x" not in variables and page.text_content("#detail").endswith(variables["solution"].message)
     page.click("[data-copies=python]")
     shows(page, "[data-copies=python]", "Copied")
     assert page.evaluate("navigator.clipboard.readText()") == page.inner_text("#python")
@@ -118,8 +164,10 @@ def test_all_on_screen_belongs_to_the_current_matrix_and_b_and_each_is_uploaded_
     shows(page, "#matrix .current", "symmetric")
     assert "b.txt was removed" in page.inner_text("#side .current")
     assert not (page.is_visible("#download") or page.locator("#plot *").count())
-    np.testing.assert_allclose(solved_x(page), 1, atol=1e-5)
-    assert "trial" in page.inner_text("#verdict") and "trial" in page.inner_text("#download")
+    with page.expect_response("**/page/solve") as reply:
+        page.click("#solve")
+    shows(page, "#verdict", "trial")
+    assert reply.value.json()["x"] is None and not page.is_visible("#download")
 
     page.click("#matrix .remove")
     assert not page.is_visible("#advice")
@@ -133,33 +181,89 @@ def test_dropped_files_go_where_they_belong(page, tmp_path):
     drop(page, "h1", {"a.mtx": matrix_market(OTHER)})
     assert systems.residual(OTHER, solved_x(page), B) <= 1e-8
     drop(page, "h1", {"stray.txt": b"1\n"})
+    shows(page, "#notice", "stray.txt was not taken")
+    drop(page, "#matrix", files | {"third.txt": b"1\n"})
+    shows(page, "#notice", "3 files, and none was taken")
     drop(page, "#side", {"short.txt": b"1.5\n2.5\n"})
-    shows(page, "#side .problem", "2 x 1, but the matrix has 144 rows")
+    shows(page, "#side .problem", "144 rows")
     assert page.is_disabled("#solve") and "a.mtx" in page.inner_text("#matrix .current")
     page.click("#side .remove")
     assert page.is_enabled("#solve")
 
     drop(page, "#matrix", files)
-    x = solved_x(page)
-    assert systems.residual(A, x, B) <= 1e-8
-    for name, content in files.items():
-        (tmp_path / name).write_bytes(content)
-    np.testing.assert_allclose(run_snippet(page, tmp_path), x, rtol=1e-5)
+    assert systems.residual(A, assert_snippet_gives_the_pages_x(page, tmp_path, files), B) <= 1e-8
+    assert not page.is_visible("#notice")
 
 
-@pytest.mark.parametrize("writer", ["triplets", "petsc"])
-def test_an_ambiguous_file_becomes_a_question(page, tmp_path, writer):
-    half = scipy.sparse.triu(OTHER)
-    content = petsc(half.tocsr(), B) if writer == "petsc" else saved(np.savetxt, np.c_[half.row, half.col, half.data])
-    choose(page, "matrix", "k.dat", content)
-    shows(page, "#matrix .question", "one triangle")
-    assert not page.is_visible("#advice")
-    page.click("#matrix [data-value=symmetric]")
-    shows(page, "#side .current", "From k.dat: 144 numbers" if writer == "petsc" else "None yet")
-    x = solved_x(page)
-    assert systems.residual(OTHER, x, B if writer == "petsc" else OTHER @ np.ones(144)) <= 1e-8
-    (tmp_path / "k.dat").write_bytes(content)
-    np.testing.assert_allclose(run_snippet(page, tmp_path), x, rtol=1e-5)
+def test_a_refused_b_goes_with_its_matrix(page):
+    drop(page, "#matrix", {"a.mtx": matrix_market(A), "b.txt": b"1.5\n2.5\n"})
+    shows(page, "#side .problem", "144 rows")
+    choose(page, "matrix", "c.mtx", matrix_market(OTHER))
+    shows(page, "#matrix .current", "symmetric")
+    assert "b.txt was removed" in page.inner_text("#side .current") and page.is_enabled("#solve")
+
+
+def test_a_files_own_b_that_does_not_fit_is_neither_used_nor_made_up(page):
+    choose(page, "matrix", "k.dat", petsc(A, B[:5]))
+    shows(page, "#side .current", "The b in k.dat cannot be used")
+    assert page.is_disabled("#solve") and "made up" not in page.inner_text("#python")
+    choose(page, "side", "b.npy", saved(np.save, B))
+    assert systems.residual(A, solved_x(page), B) <= 1e-8
+
+
+def test_the_snippet_gives_the_pages_x_for_every_format(page, tmp_path):
+    b = {"b.txt": saved(np.savetxt, np.arange(7.0) ** 2 + 0.5)}
+    for name, content in FILES.items():
+        files = {name: content} | ({} if name in WITH_B else b)
+        for slot, file in zip(("matrix", "side"), files.items(), strict=False):
+            drop(page, f"#{slot}", dict([file]))
+        assert_snippet_gives_the_pages_x(page, tmp_path, files)
+
+
+K = systems.line(4, -1.0, 4.0, -1.0)
+HALF, DENSE = sp.triu(K, format="csr"), saved(np.savetxt, K.toarray(), delimiter=",")
+LOAD, SOME_ROWS = np.array([0, 1.5, 0, 2.5]), b"2 1.5\n4 2.5\n"
+LOADS = saved(np.savetxt, LOAD)
+HINTED = {
+    "symmetry of triplets": (triplets(HALF), ["symmetric"], LOADS, []),
+    "symmetry from PETSc": (gzip.compress(petsc(HALF, LOAD)), ["symmetric"], None, []),
+    "name": (saved(scipy.io.savemat, {"K": K, "M": 2 * K}), ["K"], LOADS, []),
+    "layout of b beside a CSV": (DENSE, [], SOME_ROWS, ["sparse", "1"]),
+    "layout of b beside triplets": (triplets(K, 0), [], SOME_ROWS, ["sparse", "1"]),
+    "decimal of b beside a CSV": (DENSE, [], b"0,0\n1,5\n0,0\n2,5\n", [","]),
+    "hints for both": (triplets(HALF, 0), ["symmetric"], SOME_ROWS, ["sparse", "1"]),
+}
+
+
+def answer_questions(page, slot, values):
+    """Each question is answered by the one of `values` that it offers."""
+    settled = (
+        f"#{slot} .question button, #solve:enabled" if slot == "side" else "#matrix .question button, #advice:visible"
+    )
+    asked = 0
+    while page.wait_for_selector(settled) and page.locator(f"#{slot} .question button").count():
+        page.click(", ".join(f'#{slot} [data-value="{value}"]' for value in values))
+        asked += 1
+    assert bool(asked) == bool(values)
+
+
+@pytest.mark.parametrize("case", HINTED)
+def test_a_question_is_asked_and_the_snippet_gives_each_file_its_own_hints(page, tmp_path, case):
+    matrix, for_matrix, rhs, for_rhs = HINTED[case]
+    choose(page, "matrix", "k.dat", matrix)
+    answer_questions(page, "matrix", for_matrix)
+    if rhs:
+        choose(page, "side", "f.dat", rhs)
+        answer_questions(page, "side", for_rhs)
+    x = assert_snippet_gives_the_pages_x(page, tmp_path, {"k.dat": matrix, "f.dat": rhs or b""})
+    assert systems.residual(K, x, LOAD) <= 1e-8
+
+
+def test_the_snippet_takes_any_name_as_text_even_twice(page, tmp_path):
+    name = "é'); raise SystemExit #\\\"{0}.txt"
+    drop(page, "#matrix", {name: DENSE})
+    drop(page, "#side", {name: LOADS})
+    assert_snippet_gives_the_pages_x(page, tmp_path, {name: DENSE, f"b/{name}": LOADS})
 
 
 def test_a_late_answer_about_an_earlier_matrix_is_not_shown(page):
@@ -182,33 +286,104 @@ def test_an_expired_upload_is_sent_again_and_a_lost_service_is_said_plainly(page
     page.unroute("**/page/matrix")
     page.click("#matrix .question button")
     page.wait_for_selector("#ranking tr")
-    for path in service.uploads.glob("precondor_page-*/*"):
-        service.client.delete(f"/page/files/{path.name}")
-    np.testing.assert_allclose(solved_x(page), 1, atol=1e-5)
+    choose(page, "side", "b.npy", saved(np.save, B))
+    shows(page, "#side .current", "144 numbers")
+    for lose in (lambda path: service.client.delete(f"/page/files/{path.name}"), lambda path: path.unlink()):
+        for path in service.uploads.glob("precondor_page-*/*"):
+            lose(path)
+        assert systems.residual(A, solved_x(page), B) <= 1e-8
+
+    page.route("**/example.mtx", lambda route: route.abort())
+    page.click("#example")
+    shows(page, "#notice", "example could not be loaded")
+    assert "a.mtx" in page.inner_text("#matrix .current") and page.is_visible("#download")
+
+
+def test_the_rounding_limit_is_not_green_and_the_plot_stays_above_the_aim(page):
+    solve(page, systems.line(60_000), np.sin(np.linspace(0, 3, 60_000)))
+    assert re.search(
+        r"rounding leaves a residual of .* digits of x can be trusted", page.inner_text("#outcome.doubtful")
+    )
+    lowest = page.evaluate("document.querySelector('#plot polyline').getBoundingClientRect().bottom")
+    assert lowest < page.locator("#plot .aim").bounding_box()["y"] + 2
+    assert ends_above_the_aim(page) and page.is_visible("#download")
+
+
+def test_a_converged_x_with_few_digits_is_not_green(page):
+    solve(page, scipy.linalg.hilbert(11), np.ones(11))
+    assert "with care" in page.inner_text("#outcome.doubtful")
+    assert "does not pin x down" in page.inner_text("#plot-caption") and not ends_above_the_aim(page)
+
+
+ISLAND = sp.block_diag([systems.poisson(4), systems.neumann(3), systems.poisson(2)])  # 16 to 24 float
+WAVE = np.sin(np.arange(29.0))
 
 
 @pytest.mark.parametrize(
-    ("matrix", "words", "offered"),
-    [(systems.line(60_000), "digits of x can be trusted", True), (systems.neumann(5), "has no solution", False)],
-    ids=["at the rounding floor", "without a solution"],
+    ("matrix", "b", "floating"),
+    [
+        (ISLAND, WAVE, range(16, 25)),
+        (sp.block_diag([np.arange(1.0, 10).reshape(3, 3), K]), np.array([1, 1, 2, 0, 0, 0, 1.0]), range(3)),
+        (np.array([[1.0, 2], [0, 0]]), np.ones(2), None),
+    ],
+    ids=["a missing ground", "dependent rows", "no null vector is known"],
 )
-def test_x_is_offered_only_if_it_can_be_used(page, matrix, words, offered):
-    choose(page, "matrix", "a.mtx", matrix_market(matrix))
-    choose(page, "side", "b.mtx", matrix_market(np.sin(np.linspace(0, 3, matrix.shape[0]))[:, None]))
-    page.click("#solve")
-    shows(page, "#outcome.good" if offered else "#outcome.bad", words)
-    assert page.is_visible("#download") == offered
-    assert page.locator("#story li").count()
+def test_without_a_solution_the_verdict_story_plot_and_picture_agree(page, matrix, b, floating):
+    said = solve(page, matrix, b)
+    assert "has no solution" in page.inner_text("#outcome.bad") and "solved" not in said
+    dense = sp.coo_array(matrix).toarray()
+    least = systems.residual(dense, np.linalg.lstsq(dense, b, rcond=1e-12)[0], b)
+    assert f"{least:.1e}" in page.inner_text("#story")
+    assert ends_above_the_aim(page) and not page.locator("#plot polyline").count()
+    assert not page.is_visible("#download")
+    if floating is None:
+        assert "did not find out which" in said and not page.is_visible("#marked")
+    else:
+        words = f"nknowns {floating[0]} to {floating[-1]} float"
+        assert words in said and words in page.text_content("#detail")
+        assert marked(page, len(b)) == list(floating)
 
 
-def test_a_switch_is_explained():
-    solution = precondor.solve(
-        systems.saddle(9), np.ones(systems.saddle(9).shape[0]), candidates="none,lu", model="default"
-    )
-    first = precondor.Attempt(solution.recommendation.ranking[0], precondor.Status.ABANDONED, 12, 0.5)
-    solution.attempts.insert(0, first)
-    told = plain_words.story(solution)
-    assert "only a forecast" in told[0] and "another way now looked quicker, after 12 steps" in told[1]
+def test_the_column_at_fault_is_named_and_is_the_one_told_of(page):
+    fits = ISLAND @ WAVE
+    said = solve(page, ISLAND, np.c_[fits, WAVE, 0 * fits])
+    assert page.inner_text("#outcome.bad #verdict") == "Column 1 of b: This system has no solution."
+    assert "found an x for columns 0 and 2" in said and "solved the system" not in said
+    assert "column 1" in page.inner_text("#story-title") and "column 1" in page.inner_text("#plot-title")
+    assert ends_above_the_aim(page) and not page.is_visible("#download")
+
+    solve(page, ISLAND, np.c_[fits, 2 * fits])
+    assert page.inner_text("#outcome.doubtful #verdict") == "All 2 columns of b: x is one solution of many."
+    assert marked(page, 29) == list(range(16, 25)) and page.is_visible("#download")
+
+    solve(page, A, np.c_[0 * B, B])
+    assert re.match(r"Column 1 of b: x can be used\. About \d+ digits", page.inner_text("#outcome.good"))
+    assert not (ends_above_the_aim(page) or page.is_visible("#floating"))
+
+
+def test_a_trial_on_a_matrix_whose_rows_sum_to_zero_speaks_of_the_matrix(page):
+    weights = sp.triu(systems.neumann(6), 1).tocsr()
+    weights.data *= np.random.default_rng(0).uniform(0.5, 2, weights.nnz)
+    exact = (weights + weights.T).toarray()
+    exact -= np.diag(exact.sum(axis=1))
+    for matrix in (systems.neumann(6), exact, exact.round(7)):
+        said = solve(page, matrix)
+        assert "only a trial" in said and "A is singular" in said and marked(page, 36) == list(range(36))
+        assert not re.search("has no solution|Check b|exact", said) and not page.is_visible("#download")
+
+
+def test_a_failure_and_a_switch_are_told_as_they_happened(page):
+    said = solve(page, scipy.linalg.hilbert(13), np.ones(13))
+    assert "only a forecast" in said and "stopped making progress" in said
+    assert not page.is_visible("#outcome.good")
+
+
+def test_the_reasons_have_a_heading_and_their_words_are_explained(page):
+    choose(page, "matrix", "a.mtx", matrix_market(A))
+    page.click("#why summary")
+    assert "not symmetric, which rules out" in page.inner_text("#why h3 + #reasons")
+    assert {"symmetric", "diagonally dominant", "cholesky", "ilu0+cg"} <= set(page.locator("#why dt").all_inner_texts())
+    assert "Row 0 is at the top" in page.inner_text("#pattern + figcaption")
 
 
 def luminance(colour):
@@ -223,8 +398,12 @@ def test_names_stay_text_and_legible_on_a_narrow_screen(page, scheme):
     page.emulate_media(color_scheme=scheme)
     choose(page, "matrix", name, matrix_market(systems.saddle(9)))
     page.click("#more")
-    solved_x(page)
+    page.click("#solve")
+    page.click("#why summary")
+    page.wait_for_selector("#plot text")
     assert page.inner_text("#matrix .current").startswith(name)
+    assert min(label.bounding_box()["height"] for label in page.locator("#plot text").all()) >= 12
+    assert page.eval_on_selector_all("#ranking th, #petsc span", LINES_OF_TEXT) == 1
     assert page.evaluate("document.documentElement.scrollWidth") <= 320
     choose(page, "matrix", name, b"1 1 1\n1 1 <b>")
     shows(page, "#matrix .problem", "line 2: '<b>' is not a number")
@@ -235,13 +414,22 @@ def test_names_stay_text_and_legible_on_a_narrow_screen(page, scheme):
         assert (max(ink, ground) + 0.05) / (min(ink, ground) + 0.05) >= 4.5
 
 
-def test_a_token_is_asked_for(page, tmp_path):
-    with Service(tmp_path, "--workers", 1, "--token", "sesame") as guarded:
+def test_a_token_is_asked_for_and_the_snippet_asks_the_services_own_model(page, tmp_path, monkeypatch):
+    model = shutil.copytree(precondor_models.FOLDER / "default", tmp_path / "own_model")
+    with Service(tmp_path, "--workers", 1, "--token", "sesame", "--model", model) as guarded:
         page.goto(guarded.url)
         page.click("#example")
-        shows(page, "#matrix .problem", "token")
+        shows(page, "#matrix .problem", "needs its token")
+        for token, words in (("wrong", "did not accept"), ("", "needs its token"), ("sésame", "did not accept")):
+            page.fill("#token", token)
+            page.keyboard.press("Enter")
+            shows(page, "#matrix .problem", words)
         page.fill("#token", "sesame")
         page.keyboard.press("Enter")
         page.wait_for_selector("#ranking tr")
+        assert not re.search("sesame|own_model", page.inner_text("#python"))
+        monkeypatch.setenv("PRECONDOR_TOKEN", "sesame")
+        solution = run_snippet(page, tmp_path, {"example.mtx": guarded.client.get("/example.mtx").content})["solution"]
+        assert solution.recommendation.source == "service"
         page.goto(f"{guarded.url}/healthz")
         wait_until(lambda: not kept(guarded), 20)

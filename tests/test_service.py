@@ -15,6 +15,7 @@ import httpx
 import numpy as np
 import psutil
 import pytest
+import scipy.sparse
 from fastapi import HTTPException
 from PIL import Image
 
@@ -25,9 +26,10 @@ from precondor.matrix.canonical import as_matrix
 from precondor_service import shelf
 from tests import systems
 from tests.running import Service, matrix_market, wait_until, web_server
-from tests.test_reading import BANNER, FILES, WITH_B, A, B, npy_header
+from tests.test_reading import BANNER, FILES, WITH_B, A, B, npy_header, petsc
 
 CONTENT = matrix_market(systems.convection(20))
+ONES = b"1\n" * 400
 SLOW = {"url": "/v1/solve?preconditioner=none&rtol=1e-13", "content": matrix_market(systems.line(40_000))}
 
 
@@ -54,7 +56,63 @@ def test_solve_starts_with_what_was_recommended_even_for_a_small_matrix(service)
 def test_solve_takes_every_format_with_its_right_hand_side(service, name):
     answer = service.client.post("/v1/solve", content=FILES[name]).json()
     assert answer["converged"]
-    assert systems.residual(A, np.array(answer["x"]), B if name in WITH_B else A @ np.ones(7)) <= 1e-8
+    assert answer["made_up_rhs"] == (answer["x"] is None) == (name not in WITH_B)
+    if name not in WITH_B:
+        answer = service.client.post(
+            "/v1/solve", files={"matrix": FILES[name], "rhs": matrix_market(B[:, None])}
+        ).json()
+    assert systems.residual(A, np.array(answer["x"]), B) <= 1e-8
+
+
+@pytest.mark.parametrize("matrix", [systems.hermitian(5), systems.neumann(5), 0.1 * systems.neumann(5)])
+def test_a_trial_says_what_it_is_takes_steps_and_has_no_x(service, matrix):
+    answer = service.client.post("/v1/solve", content=matrix_market(matrix)).json()
+    assert answer["made_up_rhs"] and answer["message"].startswith("This was only a trial")
+    assert (answer["status"], answer["x"], answer["x_imag"]) == ("converged", None, None)
+    assert answer["iterations"]
+
+
+@pytest.mark.parametrize(
+    ("query", "fields", "cause"),
+    [
+        ("", [("b", ("b.txt", ONES))], "a field named 'b'"),
+        ("", [("RHS", (None, ONES))], "a field named 'RHS'"),
+        ("", [("rhs", ("b.txt", ONES)), ("rtol", (None, b"0.1"))], "options go in the query"),
+        ("", [("rhs", ("b.txt", b""))], "'rhs' is empty"),
+        ("", [("rhs", (None, b""))], "'rhs' is empty"),
+        ("", [("rhs", ("b.txt", b" \n"))], "rhs: "),
+        ("", [("rhs", ("b.txt", ONES))] * 2, "two fields named 'rhs'"),
+        ("", [("matrix", ("b.txt", ONES))], "two fields named 'matrix'"),
+        ("?rhs=b.txt", [], "an option named 'rhs'"),
+        ("?symetry=symmetric", [("rhs", ("b.txt", ONES))], "symmetry"),
+    ],
+)
+def test_nothing_that_was_sent_is_passed_over(service, query, fields, cause):
+    status, message = refusal(service.client.post(f"/v1/solve{query}", files=[("matrix", CONTENT), *fields]))
+    assert status == 422 and cause in message
+
+
+def test_a_form_that_is_cut_anywhere_is_refused(service):
+    whole = httpx.Request("POST", service.url, files={"matrix": BANNER + b"1 1 1\n1 1 2\n", "rhs": b"12.5\n"})
+    body, headers = whole.read().rstrip(), {"Content-Type": whole.headers["Content-Type"]}
+    for end in range(len(body) - 1, -1, -3):
+        status, message = refusal(service.client.post("/v1/solve", content=body[:end], headers=headers))
+        assert (end, status) == (end, 422) and "cut off" in message
+    assert service.client.post("/v1/solve", content=body, headers=headers).json()["x"] == [6.25]
+    for kind in ("multipart/form-data", "multipart/form-data; boundary=other"):
+        assert refusal(service.client.post("/v1/solve", content=body, headers={"Content-Type": kind}))[0] == 422
+
+
+def test_a_field_without_a_file_name_keeps_its_bytes(service):
+    answer = service.client.post("/v1/solve", files={"matrix": (None, petsc(A, B))}).json()
+    assert systems.residual(A, np.array(answer["x"]), B) <= 1e-8
+
+
+@pytest.mark.parametrize("route", ["solve", "recommend", "image"])
+def test_a_file_in_doubt_is_never_read_by_a_guess(service, route):
+    half = petsc(scipy.sparse.triu(systems.line(7), format="csr"), B)
+    assert service.client.post(f"/v1/{route}", content=half).json()["error"]["question"]["option"] == "symmetry"
+    assert service.client.post(f"/v1/{route}?symmetry=symmetric", content=half).is_success
 
 
 def test_solve_takes_a_separate_right_hand_side_and_reports_failure_with_a_200(service):
@@ -143,7 +201,7 @@ def test_images(service):
         ("/v1/recommend", {"content": CONTENT[:-40]}, 422, "line"),
         ("/v1/recommend", {"content": b""}, 422, "empty"),
         ("/v1/recommend", {"content": BANNER + b"2 3 1\n1 1 1\n"}, 422, "square"),
-        ("/v1/recommend", {"files": {"other": b"x"}}, 422, "no field named 'matrix'"),
+        ("/v1/recommend", {"files": {"rhs": b"x"}}, 422, "no field named 'matrix'"),
         ("/v1/recommend?candidates=magic", {"content": CONTENT}, 422, "magic"),
         ("/v1/recommend", {"content": BANNER + b"60000000 60000000 1\n1 1 1\n"}, 413, "50,000,000"),
         ("/v1/recommend", {"content": gzip.compress(npy_header((7000, 7000)) + bytes(999))}, 413, "49,000,000"),

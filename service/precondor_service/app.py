@@ -28,6 +28,7 @@ from precondor_service.workers import Workers
 
 _LARGEST_DESCRIPTOR, _MOST_DESCRIPTORS = 1 << 20, 256
 _JSON = "application/json"
+_CHALLENGE = {"WWW-Authenticate": "Bearer"}
 
 
 class ModelMessage(BaseModel):
@@ -75,15 +76,17 @@ def create_app(model: str | None, limits: Limits, token: str | None = None) -> F
             yield
 
     async def authorise(credentials: Credentials) -> None:
-        if not (credentials and token and secrets.compare_digest(credentials.credentials.encode(), token.encode())):
-            raise HTTPException(401, "This service needs its bearer token.", {"WWW-Authenticate": "Bearer"})
+        if not (credentials and token):
+            raise HTTPException(401, "This service needs its bearer token.", _CHALLENGE)
+        if not secrets.compare_digest(credentials.credentials.encode(), token.encode()):
+            raise HTTPException(401, "That is not this service's token.", _CHALLENGE)
 
     guards = [Depends(authorise)] if token else []
     api = APIRouter(dependencies=guards, responses=REFUSALS)
 
     @api.post("/v1/recommend", openapi_extra=file_body(), response_model=RecommendationMessage)
     async def recommend(request: Request, candidates: Candidates, files: Files, solves: Solves = 1) -> Response:
-        """MpiRanks the candidates for an uploaded matrix."""
+        """Ranks the candidates for an uploaded matrix."""
         body = await workers.run(request, jobs.recommend, files.matrix, limits, candidates, solves, model)
         return Response(body, media_type=_JSON)
 
@@ -91,7 +94,7 @@ def create_app(model: str | None, limits: Limits, token: str | None = None) -> F
     async def recommend_from_descriptor(
         request: Request, candidates: Candidates, solves: Solves = 1, engine: Literal["own", "petsc"] = "own"
     ) -> Response:
-        """MpiRanks the candidates for a matrix that stays with its owner."""
+        """Ranks the candidates for a matrix that stays with its owner."""
         with descriptor_gate.admission():
             body = await bounded(request, _LARGEST_DESCRIPTOR).body()
         try:
@@ -110,7 +113,7 @@ def create_app(model: str | None, limits: Limits, token: str | None = None) -> F
         rtol: Annotated[float, Query(ge=0, le=1)] = 1e-8,
         error_limit: Annotated[float | None, Query(ge=0)] = None,
     ) -> Response:
-        """Solves for `rhs`, else the file's own b, else A times ones. Not converging is a 200 with its status."""
+        """Solves for `rhs`, else the file's own b, else runs a trial, with no x. A failure is a 200 too."""
         options = {"candidates": candidates, "preconditioner": _unescaped(preconditioner), "rtol": rtol, "model": model}
         options["error_limit"] = error_limit
         return Response(await workers.run(request, jobs.solve, files, limits, options), media_type=_JSON)

@@ -17,11 +17,12 @@ from precondor.advisor.model import ModelName, load_model
 from precondor.advisor.ranking import rank
 from precondor.advisor.wire import RecommendationMessage
 from precondor.api.solve import solve as solve_system
+from precondor.compiled.jit import Array
 from precondor.core.solution import Solution
 from precondor.core.wire import SolutionMessage
 from precondor.errors import PrecondorWarning, TooLargeError
 from precondor.files.doubts import Doubt
-from precondor.files.read import Side, read_file, read_rhs
+from precondor.files.read import read_file, read_rhs
 from precondor.files.request import Hints, Request
 from precondor.files.stored import Stored
 from precondor.files.streams import naming
@@ -29,12 +30,14 @@ from precondor.matrix.canonical import Matrix, as_matrix
 from precondor_service.limits import Limits
 
 _PATTERN_SIDE = 512
-_MADE_UP = "No right-hand side came, so b is A times a vector of ones."
+TRIAL_SEED = 0
+_TRIAL = "This was only a trial: no right-hand side came, so b was made up, and there is no x. Send yours as 'rhs'."
 
 
 class File(NamedTuple):
     path: Path
     hints: Hints
+    name: str = ""  # on the user's machine
 
 
 class Upload(NamedTuple):
@@ -44,14 +47,13 @@ class Upload(NamedTuple):
 
 class Solved(NamedTuple):
     solution: Solution
-    made_up_rhs: bool
-    doubts: tuple[Doubt, ...]
+    is_trial: bool
 
 
 class SolutionWithVector(SolutionMessage):
-    """`x` is shaped like b. For a complex system it is the real part, beside `x_imag`."""
+    """`x` is shaped like b. For a complex system it is the real part, beside `x_imag`. A trial has none."""
 
-    x: list[float] | list[list[float]]
+    x: list[float] | list[list[float]] | None
     x_imag: list[float] | list[list[float]] | None
     history: list[float | None]
     made_up_rhs: bool
@@ -85,41 +87,56 @@ def advice(described: Descriptor, candidates: tuple[str, ...], solves: int, mode
 
 def stored_in(file: File, limits: Limits, with_rhs: bool = False) -> Stored:
     with naming("matrix"), file.path.open("rb") as content:
-        return read_file(content, Request(limits.file, file.hints, with_rhs))
+        stored = read_file(content, Request(limits.file, file.hints, with_rhs))
+        _refuse(stored.doubts)
+    return stored
 
 
-def side_in(file: File, matrix: Stored, limits: Limits) -> Side:
+def rhs_in(file: File, matrix: Stored, limits: Limits) -> Array:
     with naming("rhs"), file.path.open("rb") as content:
-        return read_rhs(content, matrix, Request(limits.file, file.hints))
+        b, doubts = read_rhs(content, matrix, Request(limits.file, file.hints))
+        _refuse(doubts)
+    return b
+
+
+def _refuse(doubts: tuple[Doubt, ...]) -> None:
+    if doubts:
+        raise doubts[0].refusal()
 
 
 def recommend(file: File, limits: Limits, candidates: tuple[str, ...], solves: int, model: str | None) -> bytes:
-    stored = stored_in(file, limits)
-    message = advice(describe(as_matrix(stored.A)), candidates, solves, model)
-    message.reasons += [f"matrix: {doubt}" for doubt in stored.doubts]
+    message = advice(describe(as_matrix(stored_in(file, limits).A)), candidates, solves, model)
     return message.model_dump_json().encode()
 
 
 def solved(files: Upload, limits: Limits, options: dict[str, Any]) -> Solved:
     stored = stored_in(files.matrix, limits, with_rhs=files.rhs is None)
-    A, (b, doubts) = stored.A, side_in(files.rhs, stored, limits) if files.rhs else (stored.b, ())
+    A, b = stored.A, rhs_in(files.rhs, stored, limits) if files.rhs else stored.b
+    if is_trial := b is None:
+        # A product has a solution. That with ones would be zero, or mere rounding, where the rows sum to zero.
+        b = A @ np.random.default_rng(TRIAL_SEED).uniform(-1, 1, A.shape[1])
     with warnings.catch_warnings(action="ignore", category=PrecondorWarning):  # the solution's message repeats them
         solution = solve_system(
-            A, A @ np.ones(A.shape[1]) if b is None else b, time_limit=limits.solve_seconds,
-            memory_limit=limits.solve_bytes, threads=1, service="", raise_on_failure=False, **options,
+            A, b, time_limit=limits.solve_seconds, memory_limit=limits.solve_bytes, threads=1, service="",
+            raise_on_failure=False, **options,
         )  # fmt: skip
-    return Solved(solution, b is None, stored.doubts + doubts)
+    return Solved(solution, is_trial)
 
 
 def solve(files: Upload, limits: Limits, options: dict[str, Any]) -> bytes:
-    solution, made_up, doubts = solved(files, limits, options)
+    solution, is_trial = solved(files, limits, options)
     summary = SolutionMessage.model_validate(solution)
-    summary.message = " ".join([summary.message, *(f"Beware: {doubt}" for doubt in doubts), *[_MADE_UP] * made_up])
+    if is_trial:
+        summary.message = f"{_TRIAL} {summary.message}"
     if summary.recommendation:
         summary.recommendation.source = "service"
-    x, history = solution.x, solution.history.tolist()
-    x_imag = x.imag.tolist() if np.iscomplexobj(x) else None
-    answer = SolutionWithVector(**dict(summary), x=x.real.tolist(), x_imag=x_imag, history=history, made_up_rhs=made_up)
+    answer = SolutionWithVector(
+        **dict(summary),
+        x=None if is_trial else solution.x.real.tolist(),
+        x_imag=solution.x.imag.tolist() if np.iscomplexobj(solution.x) and not is_trial else None,
+        history=solution.history.tolist(),
+        made_up_rhs=is_trial,
+    )
     return answer.model_dump_json().encode()
 
 

@@ -11,6 +11,7 @@ from precondor.files.request import Hints
 from precondor_service import page_jobs
 from precondor_service.errors import describe_faults
 from precondor_service.jobs import File, Upload
+from precondor_service.snippets import Setting
 from precondor_service.uploads import bounded, save_body
 
 _LARGEST_MESSAGE = 1 << 16
@@ -20,12 +21,14 @@ router = APIRouter(prefix="/page", include_in_schema=False)
 
 class _KeptFile(BaseModel):
     key: str
+    name: str
     hints: Hints = Hints()
 
 
 class _System(BaseModel):
     matrix: _KeptFile
     rhs: _KeptFile | None = None
+    address: str
 
 
 @router.post("/files")
@@ -43,7 +46,7 @@ async def discard(request: Request, key: str) -> None:
 
 async def work(request: Request) -> Response:
     def kept(file: _KeptFile) -> File:
-        return File(state.shelf.path(file.key), file.hints)
+        return File(state.shelf.path(file.key), file.hints, file.name)
 
     state, job = request.app.state, _JOBS[request.scope["route"].name]
     with state.gate.admission():
@@ -52,7 +55,13 @@ async def work(request: Request) -> Response:
         except ValidationError as error:
             raise InputError(describe_faults(error.errors())) from None
         files = Upload(kept(system.matrix), kept(system.rhs) if system.rhs else None)
-        body = await state.workers.run(request, job, files, state.limits, state.model)
+        try:
+            body = await state.workers.run(request, job, files, state.limits, Setting(state.model, system.address))
+        except InputError:
+            # A file that vanished while the job waited is not at fault. The 404 has the page send it again.
+            for file in filter(None, (system.matrix, system.rhs)):
+                kept(file)
+            raise
     return Response(body, media_type="application/json")
 
 

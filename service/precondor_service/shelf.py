@@ -59,7 +59,8 @@ class Shelf:
             self.remove(next(iter(self._kept)))
 
     def path(self, key: str) -> Path:
-        if key not in self._kept:
+        if not (key in self._kept and (self._folder / key).exists()):  # a cleaner may have taken it
+            self.remove(key)
             raise HTTPException(404, "The file is no longer kept.")
         self._kept[key] = self._kept.pop(key)._replace(used=time.monotonic())
         return self._folder / key

@@ -1,20 +1,18 @@
 """Takes files from a request: the multipart fields `matrix` and `rhs`, or else the raw body."""
 
 import contextlib
-import shutil
 import tempfile
 from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
-from typing import IO, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import anyio
-import anyio.to_thread
 from fastapi import Depends, HTTPException, Query, Request
-from starlette.datastructures import UploadFile
 from starlette.types import Message
 
 from precondor.errors import InputError, TooLargeError
 from precondor.files.request import Hints
+from precondor_service.form import save_form
 from precondor_service.jobs import File, Upload
 
 _EXAMPLE = "%%MatrixMarket matrix coordinate real general\n2 2 3\n1 1 4\n1 2 -1\n2 2 3\n"
@@ -86,33 +84,33 @@ async def hints(
     return Hints(name, layout, index_base, symmetry, decimal)
 
 
+def _check_query(request: Request) -> None:
+    """A misspelt option or hint would otherwise leave its default in force."""
+    operation = request.app.openapi()["paths"][request.scope["route"].path]["post"]
+    known = [parameter["name"] for parameter in operation["parameters"]]
+    for name in request.query_params:
+        if name not in known:
+            raise InputError(f"The query has an option named {name!r}. This route takes: {', '.join(known)}.")
+
+
 async def uploaded(request: Request, given: Annotated[Hints, Depends(hints)]) -> AsyncIterator[Upload]:
     """Files that a worker can open, and that are gone when the request ends."""
+    _check_query(request)
     request = bounded(request, request.app.state.limits.upload_bytes)
     with request.app.state.gate.admission(), tempfile.TemporaryDirectory(prefix="precondor-") as folder:
         matrix, rhs = Path(folder, "matrix"), Path(folder, "rhs")
         if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
-            async with request.form(max_files=4, max_fields=4) as form:
-                if "matrix" not in form:
-                    raise InputError("The form has no field named 'matrix'.")
-                for path in (matrix, rhs):
-                    field = form.get(path.name)
-                    if isinstance(field, UploadFile):
-                        await anyio.to_thread.run_sync(_save, field.file, path)
-                    elif field is not None:
-                        path.write_text(field, "utf-8", errors="replace")
+            await save_form(request, Path(folder), (matrix.name, rhs.name))
+            if not matrix.exists():
+                raise InputError("The form has no field named 'matrix'.")
+            if rhs.exists() and not rhs.stat().st_size:
+                raise InputError("The field 'rhs' is empty. Send b in it, or leave it out.")
         else:
             await save_body(request, matrix)
-        # A browser sends an empty field for a file that was not chosen.
-        yield Upload(File(matrix, given), File(rhs, given) if rhs.exists() and rhs.stat().st_size else None)
+        yield Upload(File(matrix, given), File(rhs, given) if rhs.exists() else None)
 
 
 async def save_body(request: Request, path: Path) -> None:
     async with await anyio.open_file(path, "wb") as file:
         async for piece in request.stream():
             await file.write(piece)
-
-
-def _save(source: IO[bytes], path: Path) -> None:
-    with path.open("wb") as file:
-        shutil.copyfileobj(source, file)

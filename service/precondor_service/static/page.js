@@ -1,8 +1,9 @@
 // What the user's actions do to the page's state.
-import { ask, discard } from "./server.js";
-import { $, draw, isReady } from "./view.js";
+import { $ } from "./dom.js";
+import { ask, discard, example } from "./server.js";
+import { draw, isReady } from "./view.js";
 
-const state = { matrix: null, rhs: null, droppedRhs: "", answer: null, solving: false, failure: "", showsAll: false, needsToken: false };
+const state = { matrix: null, rhs: null, droppedRhs: "", notice: "", answer: null, solving: false, failure: "", showsAll: false, needsToken: false };
 const SLOTS = { matrix: "matrix", side: "rhs" }; // by their elements
 let running = new AbortController();
 
@@ -10,7 +11,7 @@ let running = new AbortController();
 function restart() {
   running.abort();
   if (state.answer?.address) URL.revokeObjectURL(state.answer.address);
-  Object.assign(state, { answer: null, solving: false, failure: "" });
+  Object.assign(state, { answer: null, solving: false, failure: "", notice: "" });
   running = new AbortController();
   return running.signal;
 }
@@ -22,7 +23,7 @@ function forget(slot) {
 async function read(name, slots, signal) {
   const slot = state[name];
   if (!slot || slot.shown || slot.problem || slot.question) return;
-  const outcome = await ask(name, slots, signal).then((shown) => ({ shown, question: shown.question }), (refusal) => {
+  const outcome = await ask(name, slots, signal).then((shown) => ({ shown }), (refusal) => {
     state.needsToken ||= refusal.status === 401;
     if (refusal.question) return { question: refusal.question };
     const problem = refusal.status === 422 ? `This file cannot be used: ${refusal.message}` : refusal.message;
@@ -40,9 +41,9 @@ async function refresh() {
   if (!signal.aborted && isReady(state.matrix)) await read("rhs", { matrix: state.matrix, rhs: state.rhs }, signal);
 }
 
-// A b goes with the matrix that it was read for. One that is still waiting for its matrix stays.
+// A b goes with the matrix that it was read against, even if it was refused. One that is still waiting stays.
 function put(name, file, isExample = false) {
-  const wasUsed = name === "matrix" && state.rhs && isReady(state.rhs);
+  const wasUsed = name === "matrix" && state.rhs && isReady(state.matrix);
   state.droppedRhs = wasUsed ? state.rhs.file.name : "";
   if (wasUsed) {
     discard(state.rhs);
@@ -60,16 +61,24 @@ async function solve() {
   draw(state);
   const outcome = await ask("solve", { matrix: state.matrix, rhs: state.rhs }, signal).then(
     (answer) => ({ answer }),
-    (refusal) => ({ failure: refusal.message }),
+    (refusal) => ({ failure: refusal.message, needsToken: state.needsToken || refusal.status === 401 }),
   );
   if (signal.aborted) return;
   if (outcome.answer?.x) outcome.answer.address = URL.createObjectURL(new Blob([outcome.answer.x], { type: "text/plain" }));
   draw(Object.assign(state, outcome, { solving: false }));
 }
 
+function notify(notice) {
+  draw(Object.assign(state, { notice }));
+  $("notice").scrollIntoView({ block: "nearest" });
+}
+
 // Two files at once are a matrix and its b, which is named so or else is the smaller.
 function drop(files, name) {
-  if (files.length !== 2) return files.length && put(name, files[0]);
+  if (files.length > 2) {
+    return notify(`You dropped ${files.length} files, and none was taken. Drop one matrix and at most one b. If the files are parts of one system, zip them together.`);
+  }
+  if (files.length < 2) return name ? put(name, files[0]) : notify(`${files[0].name} was not taken. Drop it on the box for A or the box for b.`);
   const looksLikeRhs = (file) => /(^|_)(b|f|rhs\d?|loads?\d?)(\.|$)/i.test(file.name);
   const [rhs, matrix] = [...files].sort((a, b) => looksLikeRhs(b) - looksLikeRhs(a) || a.size - b.size);
   put("matrix", matrix);
@@ -96,14 +105,13 @@ for (const [id, name] of Object.entries(SLOTS)) {
   });
 }
 
-// Outside both areas, a file can be the matrix only while there is none.
+// Outside both areas, a single file can be the matrix only while there is none.
 for (const kind of ["dragover", "dragleave", "drop"]) {
   document.addEventListener(kind, (event) => {
     event.preventDefault();
     const id = event.target.closest?.(".slot")?.id ?? (state.matrix ? null : "matrix");
     for (const each of Object.keys(SLOTS)) $(each).classList.toggle("over", kind === "dragover" && each === id);
-    if (kind === "dragover" && !id) event.dataTransfer.dropEffect = "none";
-    if (kind === "drop" && id) drop(event.dataTransfer.files, SLOTS[id]);
+    if (kind === "drop" && event.dataTransfer.files.length) drop(event.dataTransfer.files, SLOTS[id]);
   });
 }
 
@@ -122,9 +130,12 @@ $("solve").addEventListener("click", solve);
 $("more").addEventListener("click", () => draw(Object.assign(state, { showsAll: !state.showsAll })));
 $("example").addEventListener("click", async () => {
   const earlier = state.matrix;
-  const response = await fetch("example.mtx").catch(() => null);
-  const content = response?.ok ? await response.blob() : "";
-  if (state.matrix === earlier) put("matrix", new File([content], "example.mtx"), true);
+  try {
+    const file = await example();
+    if (state.matrix === earlier) put("matrix", file, true);
+  } catch (refusal) {
+    notify(`The example could not be loaded. ${refusal.message}`);
+  }
 });
 $("token").addEventListener("change", () => {
   for (const slot of [state.matrix, state.rhs]) if (slot?.problem) forget(slot);
