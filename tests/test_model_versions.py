@@ -1,16 +1,13 @@
-"""Model folders of earlier versions load, and those of later ones are refused."""
+"""A model folder of a version that this Precondor does not know is refused."""
 
-import dataclasses
 import json
 import shutil
 
-import numpy as np
 import pytest
 
 import precondor
 import precondor_models
 from precondor.advisor import descriptor, model
-from precondor.matrix.canonical import as_matrix
 from tests import systems
 
 NEWEST = {"format_version": model.FORMAT_VERSION, "descriptor_version": descriptor.VERSION}
@@ -21,41 +18,6 @@ def folder_with(tmp_path, name="default", **changes):
     path = folder / model.SETTINGS
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
     return folder
-
-
-@pytest.fixture
-def next_release(monkeypatch):
-    """Call it to raise both versions, and to add two numbers to the descriptor."""
-    describe = descriptor.describe
-
-    def describe_more(matrix):
-        described = describe(matrix)
-        return dataclasses.replace(described, statistics=np.append(described.statistics, np.float32([7, -7])))
-
-    def upgrade():
-        monkeypatch.setattr(model, "FORMAT_VERSION", model.FORMAT_VERSION + 1)
-        monkeypatch.setattr(descriptor, "VERSION", descriptor.VERSION + 1)
-        monkeypatch.setattr(descriptor, "describe", describe_more)
-
-    return upgrade
-
-
-@pytest.mark.parametrize("name", ["default", "paper"])
-def test_an_older_model_answers_as_it_did(next_release, name):
-    matrices = [as_matrix(A) for A in (systems.poisson(12), systems.convection(12))]
-
-    def outputs():
-        return model.Model(precondor_models.FOLDER / name).run([descriptor.describe(each) for each in matrices])
-
-    before = outputs()
-    next_release()
-    assert np.array_equal(outputs(), before)
-
-
-def test_a_model_of_the_current_version_must_take_every_number(next_release, tmp_path):
-    next_release()
-    with pytest.raises(precondor.InputError, match="numbers"):
-        model.Model(folder_with(tmp_path, descriptor_version=descriptor.VERSION))
 
 
 @pytest.mark.parametrize(("key", "newest"), NEWEST.items())

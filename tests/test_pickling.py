@@ -1,15 +1,19 @@
 """Solvers, solutions and errors travel between processes."""
 
 import copy
+import http.server
+import logging
 import multiprocessing
 import operator
 import pickle
+import threading
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
 
 import precondor
+from precondor.core.options import Options
 from tests import systems
 from tests.systems import assert_solves
 
@@ -70,3 +74,48 @@ def test_a_dask_cluster():
         solutions = client.gather([client.submit(operator.methodcaller("solve", b), shared) for b in sides])
     for b, solution in zip(sides, solutions, strict=True):
         assert_solves(A, solution, b)
+
+
+@pytest.fixture
+def refusing_service(monkeypatch):
+    """Its address, and the Authorization header of each request."""
+    heard = []
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            heard.append(self.headers["Authorization"])
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.send_error(401)
+
+    monkeypatch.setattr("precondor.advisor.client._warned", set())
+    monkeypatch.setattr("precondor.advisor.client._DEADLINE_SECONDS", 60)
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"127.0.0.1:{server.server_port}", heard
+        server.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("login", "token", "sent"),
+    [("", "sesame", ["Bearer sesame"]), ("ali:sesame@", None, ["Basic YWxpOnNlc2FtZQ=="]), ("", "sesame\nx", [])],
+)
+def test_no_secret_stands_in_a_pickle_a_repr_or_a_log(login, token, sent, refusing_service, caplog):
+    (address, heard), _ = refusing_service, caplog.set_level(logging.DEBUG)
+    options = {"service": f"http://{login}{address}", "token": token, "raise_on_failure": False}
+    with pytest.warns(precondor.PrecondorWarning) as warned:
+        solver = precondor.Solver(np.ones((2, 2)), **options)
+    solution = solver.solve([1, 2])
+    assert heard == sent
+    for each in (solver, solution, precondor.SolveError(solution), Options(**options), Options(**options).advisor):
+        assert b"sesame" not in pickle.dumps(each) and "sesame" not in repr(each)
+    assert "sesame" not in caplog.text + str(warned[0].message)
+
+
+@pytest.mark.filterwarnings("ignore::precondor.PrecondorWarning")
+def test_a_copy_keeps_the_token_and_a_pickle_takes_the_environments(refusing_service, monkeypatch):
+    address, heard = refusing_service
+    monkeypatch.setenv("PRECONDOR_TOKEN", "the-workers")
+    solver = precondor.Solver(np.eye(2), service=f"http://{address}", token="sesame")
+    for twin in (copy.deepcopy(solver), pickle.loads(pickle.dumps(solver))):
+        twin.update(np.tri(2))
+    assert heard == ["Bearer sesame", "Bearer sesame", "Bearer the-workers"]

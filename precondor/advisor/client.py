@@ -13,6 +13,7 @@ import httpx
 from precondor.advisor.descriptor import Descriptor
 from precondor.advisor.forecast import prior
 from precondor.advisor.recommendation import Recommendation, rule_out
+from precondor.advisor.secret import without_login
 from precondor.advisor.wire import DescriptorMessage, RecommendationMessage
 from precondor.checks import needs_no_proxy
 from precondor.errors import PrecondorWarning
@@ -62,17 +63,22 @@ def _request(
 ) -> Recommendation:
     if urlsplit(url).scheme not in ("http", "https"):
         raise httpx.InvalidURL(url)
+    # httpx logs each address, and a header that it refuses, so neither may reach it with a secret inside.
+    address, token = httpx.URL(url), (token or "").strip()
+    if not (token.isascii() and token.isprintable()):
+        raise httpx.LocalProtocolError("")
     deadline = time.monotonic() + _DEADLINE_SECONDS
     with httpx.stream(
         "POST",
-        f"{url.rstrip('/')}/v1/recommend/descriptor",
+        f"{without_login(url).rstrip('/')}/v1/recommend/descriptor",
         params={
             "candidates": "all" if candidates == CANDIDATES else ",".join(candidates),
             "solves": solves,
             "engine": engine,
         },
         json=DescriptorMessage.of(described).model_dump(mode="json"),
-        headers={"Accept-Encoding": "identity"} | ({"Authorization": f"Bearer {token.strip()}"} if token else {}),
+        headers={"Accept-Encoding": "identity"} | ({"Authorization": f"Bearer {token}"} if token else {}),
+        auth=(address.username, address.password) if address.userinfo else None,
         timeout=_DEADLINE_SECONDS,
         verify=_ssl_context(),
         trust_env=not needs_no_proxy(url),
@@ -110,7 +116,7 @@ def _explain(error: Exception) -> str:
         return f"answered {error.response.status_code} {error.response.reason_phrase}"
     if isinstance(error, httpx.InvalidURL):
         return "is not an http:// or https:// address"
-    if isinstance(error, httpx.LocalProtocolError | UnicodeEncodeError):
+    if isinstance(error, httpx.LocalProtocolError):
         return "was not asked, because the token cannot go in a header"
     if isinstance(error, httpx.TransportError):
         return "cannot be reached"

@@ -12,7 +12,7 @@ from precondor.compiled.jit import Array
 from precondor.matrix.canonical import Matrix
 from precondor.matrix.traits import Traits
 
-VERSION = 1  # a later one may only add inputs or append numbers, so that old models keep working
+VERSION = 1  # whoever raises it must still give stored models the inputs of this one
 STATISTICS = ROW_STATISTICS + PROBES
 LARGEST_STATISTIC = 100.0
 _AGAINST = STATISTICS.index("rows that sum against their diagonal")

@@ -1,8 +1,4 @@
-"""A trained model's folder, run with ONNX Runtime. docs/formats.md describes it.
-
-Folders of every earlier version still load. For that, a new version of the descriptor may add inputs, or numbers
-at the end of `numbers`, but may change nothing that exists: an older model is given the part that it knows.
-"""
+"""A trained model's folder, run with ONNX Runtime. docs/formats.md describes it."""
 
 import functools
 import json
@@ -36,13 +32,12 @@ def network_inputs(described: list[Descriptor]) -> dict[str, Array]:
     }
 
 
-def _version(settings: dict[str, Any], key: str, newest: int) -> int:
+def _check_version(settings: dict[str, Any], key: str, newest: int) -> None:
     version = settings[key]
     if type(version) is not int or version < 1:
         raise ValueError(f"its {key} is {version!r}, not a whole number from 1")
     if version > newest:
         raise ValueError(f"its {key} is {version}, and this Precondor reads up to {newest}; upgrade Precondor")
-    return version
 
 
 class Model:
@@ -60,16 +55,15 @@ class Model:
         self.folder = folder
         try:
             self.settings: dict[str, Any] = json.loads((folder / SETTINGS).read_bytes())
-            _version(self.settings, "format_version", FORMAT_VERSION)
-            older = _version(self.settings, "descriptor_version", descriptor.VERSION) < descriptor.VERSION
+            _check_version(self.settings, "format_version", FORMAT_VERSION)
+            _check_version(self.settings, "descriptor_version", descriptor.VERSION)
             self.name, self.kind = str(self.settings["name"]), self.settings["kind"]
             self.candidates: tuple[str, ...] = tuple(self.settings["candidates"])
             options = onnxruntime.SessionOptions()
             options.intra_op_num_threads = options.inter_op_num_threads = 1
             weights = (folder / WEIGHTS).read_bytes()
             self._session = onnxruntime.InferenceSession(weights, options, ["CPUExecutionProvider"])
-            self._inputs = {each.name: each.shape for each in self._session.get_inputs()}
-            self._known_numbers = self._inputs["numbers"][1] if older and "numbers" in self._inputs else None
+            self._inputs = [each.name for each in self._session.get_inputs()]
             width = {CLASSIFIER: len(self.candidates), FORECASTER: 3 * len(self.candidates) + 1}[self.kind]
             if self.run([descriptor.describe(as_matrix(np.eye(2)))]).shape != (1, width):
                 raise ValueError("its weights and its list of candidates disagree")
@@ -80,7 +74,6 @@ class Model:
 
     def run(self, described: list[Descriptor]) -> Array:
         inputs = network_inputs(described)
-        inputs["numbers"] = inputs["numbers"][:, : self._known_numbers]
         outputs: Array = self._session.run(None, {name: inputs[name] for name in self._inputs})[0]
         return outputs
 

@@ -10,6 +10,7 @@ from precondor.advisor.descriptor import Descriptor, describe
 from precondor.advisor.model import ModelName, load_model, model_for
 from precondor.advisor.ranking import for_small_systems, rank, rank_without_network
 from precondor.advisor.recommendation import Recommendation
+from precondor.advisor.secret import concealed
 from precondor.checks import OWN, whole_number
 from precondor.errors import InputError
 from precondor.matrix.canonical import Matrix, as_matrix
@@ -23,12 +24,15 @@ SMALL_ENTRIES = 15_000
 class Advisor:
     model: ModelName = None
     service: str | None = None
-    token: str | None = dataclasses.field(default=None, repr=False)
+    token: str | None = None
 
     def __post_init__(self) -> None:
-        for name in ("service", "token"):
-            if not isinstance(getattr(self, name), str | None):
+        if self.service is None and self.token is None:
+            return
+        for name, value in zip(("service", "token"), concealed(self.service, self.token), strict=True):
+            if not isinstance(value, str | None):
                 raise InputError(f"{name} must be a string.")
+            object.__setattr__(self, name, value)
 
     @property
     def url(self) -> str | None:
@@ -64,7 +68,7 @@ def recommend(
     service: str | None = None,
     token: str | None = None,
 ) -> Recommendation:
-    """MpiRanks the candidates for A, without solving. `solves` is the number of right-hand sides to come.
+    """Ranks the candidates for A, without solving. `solves` is the number of right-hand sides to come.
 
     `model` is a bundled model's name or a model folder. With `service`, a URL, the descriptor is sent there,
     never the matrix; if no usable answer comes in two seconds, it warns once and uses the local model.

@@ -85,6 +85,7 @@ class Options:
             self.names = candidate_names([self.preconditioner], self.method)
         self.candidates = self.names  # the caller's may be an iterator, which would not pickle
         self.advisor = Advisor(self.model, self.service, self.token)
+        self.service, self.token = self.advisor.service, self.advisor.token  # as secrets, which no pickle holds
         self.tuned = self._checked_settings()
         if self.device is not None:
             self._keep_to_the_device()
