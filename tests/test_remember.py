@@ -154,3 +154,41 @@ def test_a_file_of_version_1_opens(path):
     entry = '{"model": "default", "candidates": [["ilu0+cg", 0.001, 0.002, 0.0], ["gone", 0, 1, 1]]}'
     path.write_text(f'{{"kind": "precondor wins", "format_version": 1, "wins": {{"key": {entry}}}}}\n')
     assert wins.find(path, "key") == Win("default", {"ilu0+cg": Forecast(0.001, 0.002, 0.0), "gone": Forecast(0, 1, 1)})
+
+
+def with_a_stiff_row():
+    """The key's sample of rows misses it."""
+    units = sp.diags_array(np.where(np.arange(4900) == 100, 1.9, 1.0))
+    return sp.csr_array(units @ A @ units)
+
+
+@pytest.mark.parametrize(
+    ("first", "later"),
+    [(A + 9 * sp.eye_array(4900), A), (A, A @ A), (A, systems.convection(70)), (A, with_a_stiff_row())],
+    ids=["values", "pattern", "symmetry", "one row"],
+)
+@pytest.mark.parametrize("is_known", [False, True])
+def test_what_wins_after_an_update_is_not_filed_under_the_first_matrix(path, first, later, is_known):
+    options = {"solves": 1, "remember": path, "candidates": ["jacobi", "lu"]}
+    precondor.Solver(first, **options).solve(B)
+    ((key, record),) = stored(path).items()
+    if not is_known:
+        wins.replace(path, key, record := None)
+    solver = precondor.Solver(first, **options)
+    solver.update(later)
+    assert_solves(later, solver.solve(B), B)
+    assert stored(path).get(key) == record
+
+
+def test_a_like_matrix_stands_in_for_the_first(path):
+    solver = precondor.Solver(A, remember=path)
+    solver.update(1.01 * A)
+    winner = solver.solve(B).preconditioner
+    again = precondor.Solver(A, remember=path).solve(B)
+    assert is_remembered(again) and again.preconditioner == winner
+
+
+@pytest.mark.parametrize(("call", "is_noted"), [({"rtol": 1e-2}, False), ({"atol": 9}, False), ({"rtol": 1e-8}, True)])
+def test_what_wins_at_one_calls_tolerance_is_not_filed_under_the_solvers(path, call, is_noted):
+    assert precondor.Solver(A, remember=path).solve(B, **call).solved
+    assert path.exists() == is_noted

@@ -29,7 +29,7 @@ class Solver:
 
     `solves` is about how many there will be: the more, the more expensive a set-up may be. The other options are those
     of `solve`, with the limits counted for each call. Calls from several threads take turns.
-    A pickle holds A and the choice but no set-up, and only the same version of Precondor reads it.
+    A pickle holds A and the choice but no set-up and no token, and only the same version of Precondor reads it.
     """
 
     def __init__(self, A: Any, solves: int = 100, **options: Any) -> None:
@@ -103,6 +103,8 @@ class Solver:
             if guesser and x0 is None and not driver.is_direct:
                 x0 = guesser.guess(driver.backend.matrix, b)
             driver.backend.options = options
+            if options is not self._options and (plain := self._transposes.plain).remembered:
+                plain.remembered = plain.remembered.for_options(options)
             solution = solve_vectors(driver, b, x0, budget)
             if guesser and solution.solved:
                 guesser.remember(solution.x)

@@ -23,6 +23,7 @@ _SAMPLED = 24  # rows
 _LEAST_SHARE = 1e-4  # of a row's largest entry: smaller diagonals and sums count alike
 _STRENGTH_STEPS, _SPREAD_STEP = 2, 3  # to an octave of the diagonal's strength; decades of the rows' sizes
 _OFF_ROUND = 0.37  # keeps the steps off the round ratios that real matrices hit exactly
+_LIKE_CHANGE = 0.5  # of an entry, at most, in a matrix that may stand in for the first
 _STALE_COST = 2.0  # the winner's cost is written anew once it has changed by this factor
 
 
@@ -65,8 +66,17 @@ class Remembered:
         self._win = wins.find(self._path, self._key)
 
     def for_matrix(self, matrix: Matrix) -> "Remembered | None":
-        """What wins on an unlike matrix says nothing of this one."""
-        return self if key_of(matrix, *self._request) == self._key else None
+        """What wins on an unlike matrix says nothing of this one. The key reads a few rows, so all are compared."""
+        if key_of(matrix, *self._request) != self._key:
+            return None
+        return self if np.allclose(matrix.rows.values, self._matrix.rows.values, _LIKE_CHANGE, 0) else None
+
+    def for_options(self, options: Options) -> "Remembered | None":
+        """Nor does what wins at another tolerance."""
+        own, solves, threads = self._request
+        return (
+            self if options.atol == own.atol and key_of(self._matrix, options, solves, threads) == self._key else None
+        )
 
     def advice(self) -> Recommendation | None:
         traits, win = self._matrix.traits, self._win
