@@ -159,6 +159,11 @@ def test_a_version_1_file_opens_even_with_a_byte_order_mark(tmp_path):
     assert Settings.load(tmp_path / "s.json") == Settings("amg_sa+cg", {"sweeps": 2}, 9)
 
 
+def test_settings_are_written_as_version_2(tmp_path):
+    Settings("lu").save(path := tmp_path / "s.json")
+    assert json.loads(path.read_text()).items() >= {"format_version": 2, "engine": Settings().engine}.items()
+
+
 @pytest.mark.parametrize(
     ("settings", "matrix"),
     [(Settings("jacobi"), systems.saddle(12)), (Settings("ilu0+cg"), A), (Settings("none", iterations=1), A)],

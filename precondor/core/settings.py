@@ -13,7 +13,7 @@ from precondor.preconditioners.candidates import candidate
 from precondor.preconditioners.petsc_options import any_parameters_of
 from precondor.saving import save_bytes
 
-FORMAT_VERSION = 2  # adds the engine. Settings for our own are still written as version 1
+FORMAT_VERSION = 2  # version 1 has no engine, and is for our own
 THREADS = "threads"
 _LONGEST_FILE = 1 << 16
 
@@ -59,9 +59,6 @@ class Settings:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         record = {"format_version": FORMAT_VERSION, **dataclasses.asdict(self)}
-        if self.engine == OWN:
-            record["format_version"] = 1
-            del record["engine"]
         save_bytes(path, f"{json.dumps(record, indent=2)}\n".encode())
 
     @classmethod
