@@ -7,6 +7,7 @@ import multiprocessing
 import pickle
 import subprocess
 import sys
+import threading
 import types
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -71,7 +72,8 @@ def test_an_unseen_size_starts_from_the_nearest(clock):
     calls.clear()
     sweep(np.zeros(50))
     sweep(np.zeros(12))
-    assert calls == [(128, "columns"), (8, "columns")]
+    first, large, small = (4, "rows"), (128, "columns"), (8, "columns")
+    assert calls == [first, large, large, first, small, small]  # the check on copies, and then the real call
 
 
 def test_only_allowed_combinations_run(clock):
@@ -183,6 +185,109 @@ def test_real_calls_leave_a_version_once_tune_has_found_it_wrong(clock):
     for _ in range(20):
         double(u := np.ones(9))
         np.testing.assert_allclose(u, 2)
+
+
+def tiled_sum(clock, **options):
+    """The hasty version is the faster, and right only where the tile divides the length."""
+
+    @autotune(version=["whole", "hasty"], tile=[64, 16, 256], key=lambda u, *_: len(u), **options)
+    def total(u, inside=None, *, version, tile):
+        clock.now += (2 if version == "whole" else 1) + 1 / tile
+        if inside:
+            inside()
+        return u[: len(u) // tile * tile if version == "hasty" else None].sum()
+
+    return total
+
+
+@pytest.mark.parametrize("allowed_by", ["tune", "compare", "an earlier run's tune", "a later tune"])
+def test_a_version_is_checked_at_each_key_before_its_result_is_used(allowed_by, clock, tmp_path):
+    options = {"compare": lambda result, u: result} if allowed_by == "compare" else {"store": tmp_path / "t.json"}
+    total = tiled_sum(clock, **options)
+    if allowed_by == "a later tune":
+        assert [total(np.ones(3000)) for _ in range(40)][-1] < 3000
+    if allowed_by != "compare":
+        assert total.tune(np.ones(4096))["version"] == "hasty"
+    if allowed_by == "an earlier run's tune":
+        total = tiled_sum(clock, **options)
+    assert {total(np.ones(3000)) for _ in range(40)} == {3000}
+    assert total.report().best[3000,] == {"version": "whole", "tile": 256}
+    began = clock.now
+    total(np.ones(3000))
+    assert clock.now - began == pytest.approx(2 + 1 / 256)  # settled, so it runs once
+
+
+def test_the_winner_is_checked_again_before_it_is_kept(clock):
+    total = tiled_sum(clock, compare=lambda result, u: result)
+    while (3000,) not in (best := total.report().best) or best[3000,] != {"version": "hasty", "tile": 256}:
+        total(np.zeros(3000))  # on which all versions agree
+    assert [total(np.ones(3000)) for _ in range(60)][-1] == 3000
+
+
+def test_calls_that_are_not_timed_get_no_unchecked_version_either(clock):
+    total, sums = tiled_sum(clock), []
+    total.tune(np.ones(4096))
+    assert total(np.ones(4096), tile=100) == 4096
+    assert total(np.ones(3000), tile=64) == 3000
+    total(np.ones(512), lambda: sums.append(total(np.ones(1000))))
+    assert set(sums) == {1000}
+    assert total(np.ones(2000), threading.Lock().locked.__call__) == 2000  # which cannot be copied
+
+
+def test_a_checked_call_changes_the_callers_arguments_once(clock):
+    sweep, u = kernel_on(clock, [], compare=lambda result, u: u), np.zeros(32)
+    assert [sweep(u) for _ in range(60)] == [32.0 * (k + 1) for k in range(60)]
+    assert sweep.report().best == {(32,): {"tile": 32, "order": "columns"}}
+
+
+@pytest.mark.parametrize("sound_calls", [0, 1, 3])
+def test_bad_arguments_cost_no_version_under_a_check(sound_calls, clock):
+    @autotune(tile=[1, 2, 3], compare=lambda result, x: result)
+    def invert(x, *, tile):
+        clock.now += 1 / tile
+        return 1 / x
+
+    assert [invert(4) for _ in range(sound_calls)] == [0.25] * sound_calls
+    for _ in range(3):
+        with pytest.raises(ZeroDivisionError):
+            invert(0)
+    assert [invert(4) for _ in range(20)] == [0.25] * 20
+    assert invert.report().best == {(): {"tile": 3}}
+
+
+def test_a_result_in_a_buffer_that_versions_share_is_compared_as_it_was(clock):
+    buffer = np.zeros(1)
+
+    @autotune(tile=[1, 2])
+    def work(*, tile):
+        clock.now += 1 / tile
+        buffer[:] = tile
+        return buffer
+
+    with pytest.warns(PrecondorWarning, match="dropped"):
+        assert work.tune() == {"tile": 1}
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_check_lapses_when_a_callee_changes(version, clock, tmp_path):
+    def made(body):
+        source = "def work(x, *, tile): return near(x, tile)\ndef near(x, tile): return far(x, tile)\n"
+        exec(
+            f"{source}def far(x, tile): clock.now += 1 / tile; return {body}",
+            names := {"__name__": "m", "clock": clock},
+        )
+        return autotune(tile=[1, 2], store=tmp_path / "t.json")(names["work"])
+
+    assert made("x").tune(1) == {"tile": 2}
+    if version == 1:
+        content = json.loads((tmp_path / "t.json").read_text()) | {"format_version": 1}
+        del content["entries"][0]["callees"]
+        (tmp_path / "t.json").write_text(json.dumps(content))
+        assert (again := made("x"))(5) == 5 and again.report().best == {(): {"tile": 2}}
+        assert json.loads((tmp_path / "t.json").read_text())["format_version"] == 2
+    began = clock.now
+    assert made("x")(5) == 5 and clock.now - began == 0.5
+    assert made("x * tile")(5) == 5
 
 
 def test_an_error_in_a_real_call_is_the_callers_and_that_version_is_dropped(clock):
@@ -316,7 +421,7 @@ def test_short_runs_add_up(tmp_path):
     [
         ("my notes", "cannot be read"),
         ('{"format_version": 1, "candidate": "ilu0"}', "is not autotune's store"),
-        ('{"kind": "precondor autotune", "format_version": 2}', "format version 2"),
+        ('{"kind": "precondor autotune", "format_version": 3}', "format version 3"),
         ('{"kind": "precondor autotune", "format_version": 1, "entries": [{}]}', "damaged entry"),
     ],
 )

@@ -7,9 +7,10 @@ from collections.abc import Callable, Hashable, Iterable
 from pathlib import Path
 from typing import Any, Protocol, TypeVar, cast
 
+from precondor.autotuning.checking import Call
 from precondor.autotuning.report import Report
 from precondor.autotuning.space import Space
-from precondor.autotuning.tuner import Call, Tuner, Wishes
+from precondor.autotuning.tuner import Tuner, Wishes
 from precondor.checks import amount
 from precondor.errors import InputError
 
@@ -36,15 +37,16 @@ def autotune(
     """Chooses the fastest values for some keyword arguments of a Python or numba function.
 
     Each real call runs once and is timed, until the search settles. `f.tune(*args)` searches at once, on
-    copies, and returns the best setting. `f.report()` tells what was found.
+    copies, and returns the best setting. `f.report()` tells what was found. After a `tune`, or with
+    `compare`, each version is checked against the first, on copies, before it serves a real call at a key.
 
     Args:
         parameters: the values to choose among, the reference version's first. Numbers are taken as ordered. Anything
             else, such as names or functions, is not, nor are the values of a dict, whose keys name them.
         key: is given a call's arguments, and returns the size of the problem. Each size has its own search.
         allowed: is given the parameters that it names, and says whether they go together.
-        compare: is given the result and the arguments after a run, and returns what `tune` must find the same in
-            every version. By default that is all of them.
+        compare: is given the result and the arguments after a run, and returns what must be the same in every
+            version. By default that is all of them.
         store: a file that keeps the results, by function, key and machine.
         time_limit: seconds for one `tune`.
     """
@@ -86,7 +88,7 @@ def _wrapped(function: Any, tuner: Tuner, key: Callable[..., Hashable] | None, n
     def tuned(*args: Any, **kwargs: Any) -> Any:
         size = size_of(args, kwargs) if kwargs else key and key(*args)
         try:
-            version = settled.get(size)
+            version = settled.get(size) if not kwargs or names.isdisjoint(kwargs) else None
         except TypeError:
             version = None
         return version(*args, **kwargs) if version else tuner.call(size_of(args, kwargs), Call(args, kwargs))

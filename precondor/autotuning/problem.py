@@ -40,7 +40,9 @@ class Problem:
         self.search = Search(space.axes, start, space.points)
         self.faults: dict[Point, Fault] = {}
         self.settled: Point | None = None
-        self.is_checked = False  # whether each version's result was compared with the first's
+        self.is_checked = False  # whether versions have been run on copies
+        self.verified: set[Point] = set()  # those that agreed with the first, at this key
+        self.mixes: dict[tuple[Point, str], bool] = {}  # whether one did so with parameters that the caller gave
         self._warm: set[Value] = set()
         self._burst: list[tuple[float, Point]] = []
 
@@ -53,11 +55,15 @@ class Problem:
         return self.settled or self.search.best or self._start
 
     def next(self) -> Point | None:
-        """None if the search has settled, or has no version left."""
+        """What it has settled on, once it has. None if no version is left."""
+        if self.settled:
+            return self.settled
         if self._burst:
             return self._burst[0][1]
         if (point := self.search.ask()) is None:
-            self.settled = self.search.best
+            point = self.settled = self.search.best
+            # The winner is checked once more, since the first arguments are often too plain to show a fault.
+            self.verified -= {point} - {self._space.first}
         return point
 
     def is_warm(self, point: Point) -> bool:
@@ -74,6 +80,7 @@ class Problem:
 
     def drop(self, point: Point, fault: Fault) -> None:
         self.faults[point] = fault
+        self.settled = None if point == self.settled else self.settled
         self._burst.clear()
         self.search.tell(point, Timing(math.inf))
         self.rule_out(culprits(self.faults, self.sound, self._space))
@@ -83,15 +90,10 @@ class Problem:
             self.search.close({axis: k})
 
     def avoid_faults_of(self, other: "Problem") -> None:
-        """A real call cannot be checked or run again, so what failed at one size is not tried at another."""
+        """A check sees only one call's arguments, so what failed at one size is not trusted at another."""
         self.rule_out(other.suspects())
         for point in other.wrong:
             self.search.close(dict(enumerate(point)))
-
-    def is_discredited_by(self, other: "Problem") -> bool:
-        if self.is_checked or not (other.is_checked and other.faults):
-            return False
-        return self.best in other.wrong or not other.suspects().isdisjoint(enumerate(self.best))
 
     @property
     def wrong(self) -> list[Point]:

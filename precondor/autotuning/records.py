@@ -9,14 +9,20 @@ from precondor.autotuning import keys, store
 from precondor.autotuning.problem import Fault, Problem
 from precondor.autotuning.space import Space
 from precondor.errors import InputError, PrecondorWarning
+from precondor.lazy import cached_property
 from precondor.tuning.search import Point, Timing
 
 
 class Records:
     def __init__(self, path: Path, function: Callable[..., Any], space: Space) -> None:
-        self._path, self._space = path, space
+        self._path, self._function, self._space = path, function, space
         self._own = {"function": keys.name_of(function), "machine": keys.machine()}
         self._own["digest"] = keys.digest_of(function, space)
+
+    @cached_property
+    def _callees(self) -> str:
+        """Not before the first call, since they may be defined below the function."""
+        return keys.digest_of_callees(self._function, self._space)
 
     def load(self, known: set[keys.Key]) -> list[Problem]:
         """Those of this function, as it is now, on this machine."""
@@ -29,7 +35,8 @@ class Records:
         fields = {
             "key": problem.key,
             "settled": problem.settled and labels(problem.settled),
-            "checked": problem.is_checked,
+            "checked": problem.is_checked and (not problem.settled or problem.settled in problem.verified),
+            "callees": self._callees,
             "measured": [
                 {"setting": labels(point), "seconds": [float(f"{each.seconds:.4g}") for each in timings[point]]}
                 for point in problem.sound
@@ -50,6 +57,8 @@ class Records:
             problem.drop(self._point(dropped.setting), Fault(dropped.cause, dropped.detail))
         problem.settled = self._point(entry.settled) if entry.settled else None
         problem.is_checked = entry.checked
+        if problem.settled and entry.checked and entry.callees == self._callees:
+            problem.verified.add(problem.settled)
         return problem
 
     def _point(self, setting: store.Setting) -> Point:

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, ValidationError
 from precondor.errors import InputError
 from precondor.saving import save_bytes
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _KIND = "precondor autotune"
 _LOCK_SECONDS = 30.0
 Setting = dict[str, str]
@@ -34,6 +34,7 @@ class Entry(BaseModel):
     digest: str
     settled: Setting | None
     checked: bool
+    callees: str = ""  # their digest at the check. Version 1 has none, so a function that has any is checked again
     measured: list[Measured]
     dropped: list[Dropped]
 
@@ -54,8 +55,8 @@ def read(path: Path) -> list[Entry]:
         return []
     if not isinstance(content, dict) or content.get("kind") != _KIND:
         raise InputError(f"{path} is not autotune's store. Give store a file of its own.")
-    if (version := content.get("format_version")) != FORMAT_VERSION:
-        raise InputError(f"{path} has format version {version!r}; this Precondor reads version {FORMAT_VERSION}.")
+    if (version := content.get("format_version")) not in range(1, FORMAT_VERSION + 1):
+        raise InputError(f"{path} has format version {version!r}; this Precondor reads up to {FORMAT_VERSION}.")
     try:
         return [Entry.model_validate(each) for each in content["entries"]]
     except (KeyError, TypeError, ValidationError):
