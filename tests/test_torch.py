@@ -246,3 +246,83 @@ def test_the_example_finds_the_conductivity(tmp_path, monkeypatch):
     found = runpy.run_path(str(EXAMPLE), run_name="__main__")
     assert (found["fitted"] - found["truth"]).norm() < 0.5 * found["truth"].norm()
     assert (tmp_path / "fit.png").stat().st_size > 10_000
+
+
+def doubled(tensor):
+    tensor.data.mul_(2)
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("is_kept", [True, False])
+@pytest.mark.parametrize("changed", ["values", "b", "x"])
+def test_what_is_changed_between_the_passes_does_not_reach_the_gradients(way, is_kept, changed):
+    values, b = (torch.full((3,), size, dtype=torch.float64, requires_grad=True) for size in (2.0, 1.0))
+    x = WAYS[way](sp.eye_array(3, format="csr"), values, b)
+    loss = x.sum()
+    doubled({"values": values, "b": b, "x": x}[changed])
+    if not is_kept:
+        forget()
+    loss.backward()
+    assert (b.grad.tolist(), values.grad.tolist()) == ([0.5] * 3, [-0.25] * 3)
+
+
+def test_nor_does_a_change_to_the_solution_or_to_an_option():
+    values, names, solutions = torch.full((3,), 2.0, requires_grad=True), ["jacobi"], []
+    x = solve(csr(sp.eye_array(3, format="csr"), values), torch.ones(3), candidates=names, on_solution=solutions.append)
+    solutions[0].x[:], names[0] = 7, "lu"
+    forget()
+    x.sum().backward()
+    assert (values.grad.tolist(), solutions[1].preconditioner) == ([-0.25] * 3, "jacobi")
+
+
+@pytest.mark.parametrize("make", [csr, coo])
+def test_the_gradient_passes_through_the_sparse_tensor(make):
+    values, seen = torch.full((3,), 2.0, dtype=torch.float64, requires_grad=True), []
+    A = make(sp.eye_array(3, format="csr"), values)
+    loss = solve(A, torch.ones(3)).sum()
+    (of_A,) = torch.autograd.grad(loss, A, retain_graph=True)
+    assert (type(of_A), of_A.layout, of_A.to_dense().tolist()) == (torch.Tensor, A.layout, (-np.eye(3) / 4).tolist())
+    A.register_hook(lambda gradient: seen.append(type(gradient)) or 4 * gradient)
+    loss.backward()
+    assert (seen, values.grad.tolist()) == ([torch.Tensor], [-1.0] * 3)
+
+
+def test_a_csr_tensor_serves_again_after_an_optimisers_step():
+    values = torch.full((3,), 2.0, dtype=torch.float64, requires_grad=True)
+    A, b = csr(sp.eye_array(3, format="csr"), values), torch.ones(3)
+    solve(A, b).sum().backward()
+    torch.optim.SGD([values], lr=8).step()
+    with torch.no_grad():
+        assert solve(A, b).tolist() == [0.25] * 3
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_third_derivative(way):
+    values = torch.full((3,), 2.0, dtype=torch.float64, requires_grad=True)
+    derivative = WAYS[way](sp.eye_array(3, format="csr"), values, torch.ones(3)) + values**3
+    for _ in range(3):
+        (derivative,) = torch.autograd.grad(derivative.sum(), values, create_graph=True)
+    assert derivative.tolist() == pytest.approx([6 - 6 / 2**4] * 3)
+
+
+@pytest.mark.parametrize(
+    "change", [lambda A: 2 * A, lambda A: A.t(), lambda A: A + A.t(), lambda A: A.to_sparse_csr(), torch.clone]
+)
+def test_second_derivatives_after_other_sparse_operations(change):
+    matrix, b = systems.scattered(4, 1, 0.4, float), noise(4)
+    values, found = torch.tensor(matrix.data, requires_grad=True), []
+    dense = torch.zeros(4, 4, dtype=b.dtype).index_put(tuple(parts(matrix)[0]), values)
+    for x in (solve(change(coo(matrix, values)), b), torch.linalg.solve(change(dense).to_dense(), b)):
+        (first,) = torch.autograd.grad(x.square().sum() + values.square().sum(), values, create_graph=True)
+        found += torch.autograd.grad(first.sum(), values)
+    torch.testing.assert_close(*found)
+
+
+def test_a_second_derivative_that_would_be_lost_is_refused():
+    class Once(torch.autograd.Function):
+        forward = staticmethod(lambda ctx, dense: dense.to_sparse())
+        backward = staticmethod(lambda ctx, gradient: gradient.detach().to_dense())
+
+    dense = torch.eye(3, requires_grad=True)
+    with pytest.raises(precondor.InputError, match="pass them as values="):
+        torch.autograd.grad(solve(Once.apply(dense), torch.ones(3)).sum(), dense, create_graph=True)

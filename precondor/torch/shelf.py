@@ -37,7 +37,7 @@ class _Kept:
 
     def holds(self, values: torch.Tensor) -> bool:
         own = self._values
-        return own is not None and own.dtype == values.dtype and torch.equal(own, values)
+        return own is values or (own is not None and own.dtype == values.dtype and torch.equal(own, values))
 
     def solver_for(self, values: torch.Tensor, solves: int) -> Solver:
         """The values are copied, or an optimiser's step would change them under the set-up."""
@@ -55,6 +55,11 @@ class _Kept:
     def solver(self) -> Solver:
         assert self._solver
         return self._solver
+
+    @property
+    def values(self) -> torch.Tensor:
+        assert self._values is not None
+        return self._values
 
 
 class Shelf:
@@ -75,15 +80,15 @@ class Shelf:
 
     def solve(
         self, pattern: Pattern, values: torch.Tensor, options: Mapping[str, Any], claim: Claim | None, **call: Any
-    ) -> Solution:
-        """`call` has the arguments of `Solver.solve`."""
+    ) -> tuple[Solution, torch.Tensor]:
+        """`call` has the arguments of `Solver.solve`. Also gives a copy of the values, which nothing will change."""
         kept, is_ready = self._take(pattern, values, options)
         solves = call["b"].size // pattern.n * (2 if claim else 1)
         solver = kept.solver if is_ready else kept.solver_for(values, max(solves, 1))
         if claim:
             kept.claims.add(claim)
         try:
-            return solver.solve(**call)
+            return solver.solve(**call), kept.values
         finally:
             with self._lock:
                 self._kept = [*self._kept, kept][-_MOST_KEPT:]

@@ -5,12 +5,13 @@ For x = A⁻¹b and a gradient g of x, λ = A⁻ᴴg is the gradient of b, and -
 """
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
+from precondor.advisor.secret import concealed_in
 from precondor.core.solution import Solution
 from precondor.errors import InputError
 from precondor.torch.pattern import Pattern
@@ -26,6 +27,7 @@ class _Job(NamedTuple):
     on_solution: Callable[[Solution], object] | None
     x0: Any = None
     adjoint: bool = False
+    entries: torch.Tensor | None = None  # as the forward pass saw them: autograd misses a change through `.data`
 
 
 def solve(
@@ -58,7 +60,7 @@ def solve(
     if not (on_solution is None or callable(on_solution)):
         raise InputError("on_solution must be a function of one Solution.")
     given = torch.promote_types(stored.values.dtype, b.dtype)
-    options = {name: _own(option) for name, option in options.items()}
+    options = {name: _own(option) for name, option in concealed_in(options).items()}
     if b.device.type != "cpu":
         options.setdefault("device", str(b.device))
     job = _Job(_SHELF.pattern_of(stored), options, on_solution, _own(x0))
@@ -72,6 +74,9 @@ def forget() -> None:
 
 
 def _own(option: Any) -> Any:
+    """The backward pass reads the options again, so it needs them as they are now."""
+    if isinstance(option, list | tuple | Iterator):
+        return [_own(each) for each in option]
     if isinstance(option, torch.Tensor):
         option = _in_double(option).numpy(force=True)
     return option.copy() if isinstance(option, np.ndarray) else option
@@ -84,18 +89,21 @@ def _in_double(tensor: torch.Tensor, is_complex: bool = False) -> torch.Tensor:
 def _solved(values: torch.Tensor, b: torch.Tensor, job: _Job) -> torch.Tensor:
     claim = Claim() if torch.is_grad_enabled() and (values.requires_grad or b.requires_grad) else None
     x: torch.Tensor = _Solve.apply(values, b, job, claim)  # type: ignore[no-untyped-call]
-    return x
+    # The gradient of the values is made from x, so the caller gets a copy that is free to change.
+    return x.clone() if claim and values.requires_grad else x
 
 
 class _Solve(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, values: torch.Tensor, b: torch.Tensor, job: _Job, claim: Claim | None) -> torch.Tensor:
         call = {"b": b.numpy(force=True), "x0": job.x0, "transpose": job.adjoint and "conjugate"}
-        solution = _SHELF.solve(job.pattern, values, job.options, claim, **call)
+        entries = values if job.entries is None else job.entries
+        solution, entries = _SHELF.solve(job.pattern, entries, job.options, claim, **call)
+        is_shared = bool(claim and job.on_solution)
+        x = torch.from_numpy(np.require(solution.x, requirements="W")).to(b.device, copy=is_shared)
         if job.on_solution:
             job.on_solution(solution)
-        x = torch.from_numpy(np.require(solution.x, requirements="W")).to(b.device)
-        ctx.job, ctx.claim = job._replace(x0=None), claim
+        ctx.job, ctx.claim = job._replace(x0=None, entries=entries), claim
         ctx.save_for_backward(values, x)
         return x
 

@@ -1,18 +1,12 @@
-"""Takes a sparse tensor apart, into its indices and values that autograd can follow.
+"""Takes a sparse tensor apart, into its indices and values that autograd can follow."""
 
-PyTorch's own way back from a sparse tensor to the values that it was made of has two faults. For CSR it makes the
-gradient dense, and for either layout it drops second derivatives without a word. Both are gone round here.
-"""
-
-import functools
 from typing import Any, NamedTuple
 
 import torch
 
 from precondor.errors import InputError
-
-_CSR_MAKER, _COO_MAKER = "SparseCompressedTensorBackward", "SparseCooTensorWithDimsAndTensorsBackward"
-_SAME_ENTRIES = ("CoalesceBackward", "ToSparseCsrBackward")
+from precondor.torch.entries import values_of
+from precondor.torch.upstream import look_after
 
 
 class Stored(NamedTuple):
@@ -38,31 +32,7 @@ def stored_in(A: Any, values: Any) -> Stored:
         A = A.coalesce() if values is None else A
         rows, columns = A._indices()
     if values is None:
-        values = _own_values(A)
+        values = values_of(A, look_after)
     elif not (isinstance(values, torch.Tensor) and values.layout == torch.strided and values.shape == columns.shape):
         raise InputError(f"values must be a dense tensor of {len(columns):,} numbers, one for each that A stores.")
     return Stored(A.shape[0], compressed, rows, columns, values)
-
-
-def _own_values(A: torch.Tensor) -> torch.Tensor:
-    node: Any = A.grad_fn
-    if node and node.name().startswith(_CSR_MAKER) and not A.retains_grad:
-        values: torch.Tensor = node._saved_values
-        return values
-    while node and node.name().startswith(_SAME_ENTRIES):
-        node = node.next_functions[0][0]
-    if node and node.name().startswith(_COO_MAKER) and not node.metadata.get(__name__):
-        made = node._saved_result
-        node.metadata[__name__] = True
-        node.register_hook(functools.partial(_picked_again, made._indices().detach(), made.shape[1]))
-    return A.values()
-
-
-def _picked_again(indices: torch.Tensor, n: int, _: Any, arrived: tuple[torch.Tensor]) -> tuple[torch.Tensor] | None:
-    """The maker's own gradient, but by steps that can be differentiated."""
-    if not (torch.is_grad_enabled() and arrived[0] is not None and arrived[0].is_sparse and arrived[0]._nnz()):
-        return None
-    gradient = arrived[0].coalesce()
-    have, wanted = (rows * n + columns for rows, columns in (gradient.indices(), indices))
-    at = torch.searchsorted(have, wanted).clamp(max=len(have) - 1)
-    return (gradient.values()[at] * (have[at] == wanted),)
