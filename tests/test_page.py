@@ -6,6 +6,7 @@ import gzip
 import io
 import re
 import shutil
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -14,6 +15,11 @@ import scipy.linalg
 import scipy.sparse as sp
 
 import precondor_models
+from precondor.files.request import Hints
+from precondor_service import page_jobs
+from precondor_service.jobs import File, Upload
+from precondor_service.limits import Limits
+from precondor_service.snippets import Setting
 from tests import systems
 from tests.running import Service, matrix_market, wait_until
 from tests.test_reading import FILES, WITH_B, petsc, saved, triplets
@@ -123,7 +129,7 @@ def assert_snippet_gives_the_pages_x(page, folder, files):
 
 
 def kept(service):
-    return len(list(service.uploads.glob("precondor_page-*/*")))
+    return len(list(service.uploads.glob("*/page-*")))
 
 
 def test_the_example_by_keyboard_alone_and_its_snippet(page, tmp_path):
@@ -221,6 +227,7 @@ def test_the_snippet_gives_the_pages_x_for_every_format(page, tmp_path):
 
 
 K = systems.line(4, -1.0, 4.0, -1.0)
+UNEVEN = systems.line(4, -1.0, 4.0, -2.0)
 HALF, DENSE = sp.triu(K, format="csr"), saved(np.savetxt, K.toarray(), delimiter=",")
 LOAD, SOME_ROWS = np.array([0, 1.5, 0, 2.5]), b"2 1.5\n4 2.5\n"
 LOADS = saved(np.savetxt, LOAD)
@@ -229,8 +236,16 @@ HINTED = {
     "symmetry from PETSc": (gzip.compress(petsc(HALF, LOAD)), ["symmetric"], None, []),
     "name": (saved(scipy.io.savemat, {"K": K, "M": 2 * K}), ["K"], LOADS, []),
     "layout of b beside a CSV": (DENSE, [], SOME_ROWS, ["sparse", "1"]),
-    "layout of b beside triplets": (triplets(K, 0), [], SOME_ROWS, ["sparse", "1"]),
     "decimal of b beside a CSV": (DENSE, [], b"0,0\n1,5\n0,0\n2,5\n", [","]),
+    "base of b beside triplets from 0": (triplets(K, 0), [], SOME_ROWS, ["sparse", "1"]),
+    "name of A's own b": (saved(scipy.io.savemat, {"K": K, "p": -LOAD, "q": LOAD}), ["q"], None, []),
+    "name of b": (DENSE, [], saved(np.savez, p=-LOAD, q=LOAD), ["q"]),
+    "layout of arrays": (
+        saved(np.savez, data=UNEVEN.data, indices=UNEVEN.indices, indptr=UNEVEN.indptr),
+        ["csr"],
+        LOADS,
+        [],
+    ),
     "hints for both": (triplets(HALF, 0), ["symmetric"], SOME_ROWS, ["sparse", "1"]),
 }
 
@@ -256,7 +271,7 @@ def test_a_question_is_asked_and_the_snippet_gives_each_file_its_own_hints(page,
         choose(page, "side", "f.dat", rhs)
         answer_questions(page, "side", for_rhs)
     x = assert_snippet_gives_the_pages_x(page, tmp_path, {"k.dat": matrix, "f.dat": rhs or b""})
-    assert systems.residual(K, x, LOAD) <= 1e-8
+    assert systems.residual(UNEVEN if case == "layout of arrays" else K, x, LOAD) <= 1e-8
 
 
 def test_the_snippet_takes_any_name_as_text_even_twice(page, tmp_path):
@@ -289,7 +304,7 @@ def test_an_expired_upload_is_sent_again_and_a_lost_service_is_said_plainly(page
     choose(page, "side", "b.npy", saved(np.save, B))
     shows(page, "#side .current", "144 numbers")
     for lose in (lambda path: service.client.delete(f"/page/files/{path.name}"), lambda path: path.unlink()):
-        for path in service.uploads.glob("precondor_page-*/*"):
+        for path in service.uploads.glob("*/page-*"):
             lose(path)
         assert systems.residual(A, solved_x(page), B) <= 1e-8
 
@@ -372,10 +387,23 @@ def test_a_trial_on_a_matrix_whose_rows_sum_to_zero_speaks_of_the_matrix(page):
         assert not re.search("has no solution|Check b|exact", said) and not page.is_visible("#download")
 
 
-def test_a_failure_and_a_switch_are_told_as_they_happened(page):
+def test_a_switch_is_told_as_it_happened(page):
     said = solve(page, scipy.linalg.hilbert(13), np.ones(13))
     assert "only a forecast" in said and "stopped making progress" in said
     assert not page.is_visible("#outcome.good")
+
+
+@pytest.mark.parametrize("limit", ["time", "memory"])
+def test_a_solve_that_a_limit_ended_claims_nothing(page, tmp_path, limit):
+    (tmp_path / "a.mtx").write_bytes(matrix_market(A))
+    limits = (
+        Limits(solve_seconds=0) if limit == "time" else mock.Mock(file=Limits().file, solve_seconds=60, solve_bytes=1)
+    )
+    answer = page_jobs.solve(Upload(File(tmp_path / "a.mtx", Hints()), None), limits, Setting("default", ""))
+    page.route("**/page/solve", lambda route: route.fulfill(body=answer))
+    said = solve(page, A)
+    assert f"needs more {limit}" in page.inner_text("#outcome.bad") and "without a usable x" in said
+    assert "solved" not in said and "singular" not in said and ends_above_the_aim(page)
 
 
 def test_the_reasons_have_a_heading_and_their_words_are_explained(page):

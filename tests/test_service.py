@@ -1,5 +1,6 @@
 """A real server, with real workers."""
 
+import dataclasses
 import gzip
 import io
 import json
@@ -22,8 +23,10 @@ from PIL import Image
 import precondor
 from precondor.advisor.descriptor import describe
 from precondor.advisor.wire import DescriptorMessage
+from precondor.files.request import CHOICES, Hints
 from precondor.matrix.canonical import as_matrix
 from precondor_service import shelf
+from precondor_service.scratch import scratch_folder
 from tests import systems
 from tests.running import Service, matrix_market, wait_until, web_server
 from tests.test_reading import BANNER, FILES, WITH_B, A, B, npy_header, petsc
@@ -143,6 +146,14 @@ def test_an_ambiguous_file_comes_back_as_a_question(service):
     assert not answer["made_up_rhs"] and service.client.post("/v1/solve", content=CONTENT).json()["made_up_rhs"]
 
 
+def test_every_hint_can_be_given_in_the_query(service):
+    parameters = service.client.get("/openapi.json").json()["paths"]["/v1/solve"]["post"]["parameters"]
+    assert {field.name for field in dataclasses.fields(Hints)} <= {each["name"] for each in parameters}
+    for option, values in CHOICES.items():
+        for value in values:
+            assert "empty" in refusal(service.client.post("/v1/image", params={option: value}))[1]
+
+
 def test_the_petsc_engine_gets_its_own_models_advice(service):
     message = DescriptorMessage.of(describe(as_matrix(systems.convection(20)))).model_dump(mode="json")
     for engine, model in (("own", "default"), ("petsc", "petsc")):
@@ -186,6 +197,20 @@ def test_the_shelf_lets_idle_and_surplus_files_go(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_what_a_killed_service_left_is_deleted_by_the_next_but_a_living_ones_files_stay(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    program = "import os; from precondor_service.scratch import scratch_folder\n"
+    program += "with scratch_folder() as folder: (folder / 'left').touch(); os._exit(0)"
+    with scratch_folder() as living:
+        (living / "in use").touch()
+        subprocess.run([sys.executable, "-c", program], check=True)
+        assert list(tmp_path.glob("*/left"))
+        with scratch_folder():
+            assert (living / "in use").exists() and not list(tmp_path.glob("*/left"))
+    assert not list(tmp_path.iterdir())
+
+
 def test_images(service):
     features, pattern = (
         np.array(Image.open(io.BytesIO(service.client.post(f"/v1/image{query}", content=CONTENT).content)))
@@ -225,7 +250,7 @@ def test_model_metrics_logs_and_no_kept_uploads(service):
         in service.client.get("/metrics").text
     )
     assert any(json.loads(line).get("route") == "/v1/recommend" for line in service.log.read_text().splitlines())
-    assert not list(service.uploads.glob("precondor-*"))
+    assert not list(service.uploads.glob("*/request-*"))
 
 
 def test_the_openapi_description_passes_schemathesis(service, tmp_path):
@@ -287,7 +312,7 @@ def test_a_full_queue_a_killed_worker_a_hang_up_and_sigterm(tmp_path):
 
         with socket.create_connection(("127.0.0.1", service.port)) as unfinished:
             unfinished.sendall(b"POST /v1/image HTTP/1.1\r\nHost: a\r\nContent-Length: 99\r\n\r\n%%")
-            wait_until(lambda: list(service.uploads.glob("precondor-*")))
+            wait_until(lambda: list(service.uploads.glob("*/request-*")))
             assert service.client.post("/v1/recommend", content=CONTENT).status_code == 503
         wait_until(lambda: service.client.post("/v1/recommend", content=CONTENT).is_success)
 

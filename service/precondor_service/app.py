@@ -22,6 +22,7 @@ from precondor_service import jobs, page, page_api
 from precondor_service.errors import REFUSALS, add_error_handlers, describe_faults
 from precondor_service.limits import Limits
 from precondor_service.monitoring import Monitoring
+from precondor_service.scratch import scratch_folder
 from precondor_service.shelf import Shelf
 from precondor_service.uploads import Gate, bounded, file_body, uploaded
 from precondor_service.workers import Workers
@@ -72,8 +73,9 @@ def create_app(model: str | None, limits: Limits, token: str | None = None) -> F
     @contextlib.asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         await workers.start(model)
-        async with Shelf.opened(limits) as app.state.shelf:
-            yield
+        with scratch_folder() as app.state.scratch:
+            async with Shelf.opened(app.state.scratch, limits) as app.state.shelf:
+                yield
 
     async def authorise(credentials: Credentials) -> None:
         if not (credentials and token):

@@ -21,7 +21,6 @@ from precondor.compiled.jit import Array
 from precondor.core.solution import Solution
 from precondor.core.wire import SolutionMessage
 from precondor.errors import PrecondorWarning, TooLargeError
-from precondor.files.doubts import Doubt
 from precondor.files.read import read_file, read_rhs
 from precondor.files.request import Hints, Request
 from precondor.files.stored import Stored
@@ -87,21 +86,12 @@ def advice(described: Descriptor, candidates: tuple[str, ...], solves: int, mode
 
 def stored_in(file: File, limits: Limits, with_rhs: bool = False) -> Stored:
     with naming("matrix"), file.path.open("rb") as content:
-        stored = read_file(content, Request(limits.file, file.hints, with_rhs))
-        _refuse(stored.doubts)
-    return stored
+        return read_file(content, Request(limits.file, file.hints, with_rhs))
 
 
 def rhs_in(file: File, matrix: Stored, limits: Limits) -> Array:
     with naming("rhs"), file.path.open("rb") as content:
-        b, doubts = read_rhs(content, matrix, Request(limits.file, file.hints))
-        _refuse(doubts)
-    return b
-
-
-def _refuse(doubts: tuple[Doubt, ...]) -> None:
-    if doubts:
-        raise doubts[0].refusal()
+        return read_rhs(content, matrix, Request(limits.file, file.hints)).b
 
 
 def recommend(file: File, limits: Limits, candidates: tuple[str, ...], solves: int, model: str | None) -> bytes:

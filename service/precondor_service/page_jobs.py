@@ -102,8 +102,8 @@ def _with_own_rhs(file: File, limits: Limits) -> tuple[Stored, str | None]:
 
 def _shared_hints(matrix: File, rhs: File, stored: Stored, b: Array, limits: Limits) -> Hints | None:
     """The hints of both files together, if each file reads under them just as it did under its own."""
-    both: dict[str, Any] = snippets.given(rhs.hints) | snippets.given(matrix.hints)
-    hints = dataclasses.replace(matrix.hints, **both)
+    for_rhs = dataclasses.replace(rhs.hints, layout=None, rhs_layout=rhs.hints.rhs_layout or rhs.hints.layout)
+    hints = dataclasses.replace(matrix.hints, **snippets.given(for_rhs))
     try:
         again = stored if hints == matrix.hints else jobs.stored_in(matrix._replace(hints=hints), limits)
         if again is not stored and (again.A.shape != stored.A.shape or (again.A != stored.A).nnz):

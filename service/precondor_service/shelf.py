@@ -2,7 +2,6 @@
 
 import contextlib
 import secrets
-import tempfile
 import time
 from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
@@ -12,6 +11,7 @@ import anyio
 from fastapi import HTTPException
 
 from precondor_service.limits import Limits
+from precondor_service.scratch import restored
 
 KEPT_SECONDS = 900.0  # since the last use
 MOST_FILES, MOST_UPLOADS_OF_BYTES = 1000, 4
@@ -31,24 +31,22 @@ class Shelf:
 
     @classmethod
     @contextlib.asynccontextmanager
-    async def opened(cls, limits: Limits) -> AsyncIterator["Shelf"]:
+    async def opened(cls, folder: Path, limits: Limits) -> AsyncIterator["Shelf"]:
         async def tidy() -> None:
             while True:
                 await anyio.sleep(KEPT_SECONDS / 30)
                 shelf.expire(time.monotonic())
 
-        with tempfile.TemporaryDirectory(prefix="precondor_page-") as folder:
-            shelf = cls(Path(folder), MOST_UPLOADS_OF_BYTES * limits.upload_bytes)
-            async with anyio.create_task_group() as group:
-                group.start_soon(tidy)
-                yield shelf
-                group.cancel_scope.cancel()
+        shelf = cls(folder, MOST_UPLOADS_OF_BYTES * limits.upload_bytes)
+        async with anyio.create_task_group() as group:
+            group.start_soon(tidy)
+            yield shelf
+            group.cancel_scope.cancel()
 
     @contextlib.contextmanager
     def adding(self) -> Iterator[Path]:
         """Yields the path to write to, whose name is the key."""
-        self._folder.mkdir(0o700, exist_ok=True)  # a cleaner of old temporary files may have taken it
-        path = self._folder / secrets.token_hex(16)
+        path = restored(self._folder) / f"page-{secrets.token_hex(16)}"
         try:
             yield path
         except BaseException:

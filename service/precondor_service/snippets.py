@@ -1,7 +1,7 @@
 """The Python program that repeats the page's solve. Whatever a user wrote enters it only as a literal."""
 
 import dataclasses
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from precondor.advisor.model import bundled_models
 from precondor.files.request import Hints
@@ -44,7 +44,7 @@ def for_separate_hints(files: Upload, rhs_hints: Hints, setting: Setting) -> str
     return _program(["io", "scipy.sparse"], reading, setting)
 
 
-def given(hints: Hints) -> dict[str, object]:
+def given(hints: Hints) -> dict[str, Any]:
     return {option: value for option, value in dataclasses.asdict(hints).items() if value is not None}
 
 
@@ -62,14 +62,18 @@ def _arguments(hints: Hints, *names: str) -> str:
 def _program(modules: list[str], reading: list[str], setting: Setting, keeping: str = "x = solution.x") -> str:
     # Unless the model is named, a small system is factorised without asking it.
     if setting.model in bundled_models():
-        advice, note = f"model={setting.model!r}", "The model is the page's."
+        advice, note = f"model={setting.model!r}", "With the page's model and one thread, x is the page's."
     else:
-        advice, note = f"service={setting.address!r}", "The advice is this service's; set PRECONDOR_TOKEN if need be."
+        advice, note = (
+            f"service={setting.address!r}",
+            "This asks the service's model. Set PRECONDOR_TOKEN if it needs one.",
+        )
     lines = [
         *(f"import {module}" for module in [*modules, "precondor"]),
         "",
         *reading,
-        f"# {note} More threads may be faster, and change the last digits.",
+        f"# {note}",
+        "# More threads may be faster.",
         f"solution = precondor.solve(A, b, {advice}, threads=1)",
         "print(solution.message)",
         keeping,

@@ -14,6 +14,7 @@ from precondor.errors import InputError, TooLargeError
 from precondor.files.request import Hints
 from precondor_service.form import save_form
 from precondor_service.jobs import File, Upload
+from precondor_service.scratch import restored
 
 _EXAMPLE = "%%MatrixMarket matrix coordinate real general\n2 2 3\n1 1 4\n1 2 -1\n2 2 3\n"
 _SLOWEST_BYTES_A_SECOND = 1000  # on average, or a trickle could hold its place in the queue for ever
@@ -74,14 +75,21 @@ def bounded(request: Request, limit: int) -> Request:
 
 async def hints(
     name: Annotated[str | None, Query(description="The matrix, in a file that holds several")] = None,
-    layout: Annotated[Literal["sparse", "dense"] | None, Query(description="An entry a line, or a row")] = None,
+    layout: Annotated[
+        Literal["sparse", "dense", "csr", "csc"] | None, Query(description="Of a table, or of a matrix's arrays")
+    ] = None,
     index_base: Annotated[int | None, Query(ge=0, le=1)] = None,
     symmetry: Annotated[
         Literal["symmetric", "hermitian", "general"] | None, Query(description="Of one triangle")
     ] = None,
     decimal: Literal[".", ","] | None = None,
+    precision: Annotated[
+        Literal["single", "double", "quad"] | None, Query(description="Of PETSc's binary numbers")
+    ] = None,
+    rhs_name: Annotated[str | None, Query(description="b, in a file that holds several vectors")] = None,
+    rhs_layout: Annotated[Literal["sparse", "dense"] | None, Query(description="Of b's table alone")] = None,
 ) -> Hints:
-    return Hints(name, layout, index_base, symmetry, decimal)
+    return Hints(**locals())
 
 
 def _check_query(request: Request) -> None:
@@ -96,8 +104,9 @@ def _check_query(request: Request) -> None:
 async def uploaded(request: Request, given: Annotated[Hints, Depends(hints)]) -> AsyncIterator[Upload]:
     """Files that a worker can open, and that are gone when the request ends."""
     _check_query(request)
-    request = bounded(request, request.app.state.limits.upload_bytes)
-    with request.app.state.gate.admission(), tempfile.TemporaryDirectory(prefix="precondor-") as folder:
+    state = request.app.state
+    request = bounded(request, state.limits.upload_bytes)
+    with state.gate.admission(), tempfile.TemporaryDirectory(prefix="request-", dir=restored(state.scratch)) as folder:
         matrix, rhs = Path(folder, "matrix"), Path(folder, "rhs")
         if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
             await save_form(request, Path(folder), (matrix.name, rhs.name))

@@ -187,7 +187,7 @@ def _story(solution: Solution) -> list[str]:
         told.insert(0, "The ranking is only a forecast, so the solver watches its progress and switches when need be.")
     if not solution.solved:
         return [*told, "It ended without a usable x."]
-    return [*told, f"The x that it kept leaves a residual of {solution.residual:.1e}."]
+    return [*told, f"It ended at a residual of {solution.residual:.1e}."]
 
 
 def _told(attempt: Attempt, solution: Solution, earlier: set[str]) -> str:
