@@ -13,7 +13,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
 import precondor
-from precondor.device import engine, graphs
+import precondor.torch
+from precondor.device import graphs, resident
+from precondor.device.place import sparse_on
 from tests import systems
 from tests.systems import assert_solves
 
@@ -111,8 +113,8 @@ class Recording(TorchDispatchMode):
             made |= zip(map(id, tree_leaves(result)), tree_leaves(operation(*args, **kwargs)), strict=True)
 
 
-@pytest.mark.parametrize("name", ["jacobi+cg", "amg_sa+cg", "chebyshev+bicgstab", "amg_sa"])
-def test_a_step_can_be_recorded_and_replayed(name, device, monkeypatch):
+def record_steps(monkeypatch):
+    """From now on, steps are replayed as on a GPU. Returns the recordings, as they are made."""
     recordings = []
 
     def captured(step, device):
@@ -122,14 +124,78 @@ def test_a_step_can_be_recorded_and_replayed(name, device, monkeypatch):
         recordings.append(recording)
         return recording.replay
 
-    A = MATRICES["nodes"]
-    sides = np.column_stack([load(A), np.arange(A.shape[0])])
-    expected = precondor.solve(A, sides, preconditioner=name, device=device)
     monkeypatch.setattr(graphs, "captured", captured)
+    return recordings
+
+
+@pytest.mark.parametrize("name", ["jacobi+cg", "amg_sa+cg", "chebyshev+bicgstab", "amg_sa"])
+@pytest.mark.parametrize("columns", [1, 2])
+def test_a_step_can_be_recorded_and_replayed(name, columns, device, monkeypatch):
+    A = MATRICES["nodes"]
+    sides = np.column_stack([load(A), np.arange(A.shape[0])])[:, :columns]
+    expected = precondor.solve(A, sides, preconditioner=name, device=device)
+    recordings = record_steps(monkeypatch)
     replayed = precondor.solve(A, sides, preconditioner=name, device=device)
     assert len(recordings) == 1
     assert replayed.iterations == expected.iterations
     np.testing.assert_allclose(replayed.x, expected.x, rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("matrix", "name"), [("definite", "jacobi+cg"), ("definite", "amg_sa+cg"), ("flow", "jacobi+bicgstab")]
+)
+def test_training_uploads_the_pattern_and_records_a_step_only_at_first(matrix, name, device, monkeypatch):
+    A, recordings, uploads, counts = MATRICES[matrix], record_steps(monkeypatch), [], []
+    monkeypatch.setattr(resident, "sparse_on", lambda *given: uploads.append(1) or sparse_on(*given))
+    pattern, b = sparse_on(A, torch.device(device)), torch.tensor(load(A), device=device, requires_grad=True)
+    precondor.torch.forget()
+    for step in range(5):
+        changed = sp.csr_array(A + 1e-3 * step * sp.diags_array(A.diagonal()))
+        values, b.grad = torch.tensor(changed.data, device=device), None
+        x = precondor.torch.solve(pattern, b, values=values, candidates=[name], device=device)
+        x.sum().backward()
+        assert_near(x.numpy(force=True), changed, load(A))
+        assert_near(b.grad.numpy(force=True), changed.T, np.ones(A.shape[0]))
+        counts.append((len(uploads), len(recordings)))
+    assert set(counts) == {counts[0]} and min(counts[0]) > 0
+
+
+def test_new_values_leave_the_callers_matrices_alone_and_a_new_pattern_is_uploaded(device):
+    A, b = MATRICES["flow"].copy(), load(MATRICES["flow"])
+    solver = precondor.Solver(A, candidates=["jacobi"], device=device)
+    for changed in (A, A + sp.eye_array(900), A + 0.1 * sp.eye_array(900, k=7), A):
+        solver.update(changed)
+        assert_near(solver.solve(b).x, changed, b)
+    assert (MATRICES["flow"] != A).nnz == 0
+
+
+@pytest.mark.parametrize(("matrix", "name"), [(m, n) for m, n in PAIRS if "gmres" not in n and m != "negative"])
+def test_the_columns_of_b_take_their_steps_together(matrix, name, device):
+    A = MATRICES[matrix]
+    sides = np.column_stack([load(A), 1e-9 * np.arange(A.shape[0]), np.zeros(A.shape[0]), A @ np.ones(A.shape[0])])
+    solution = precondor.solve(A, sides, preconditioner=name, device=device)
+    for k in (0, 1, 3):
+        assert_near(solution.x[:, k], A, sides[:, k])
+        assert (solution.columns[k].attempts[0].status, solution.columns[k].attempts[0].detail) == (
+            "converged",
+            "in a block of 3",
+        )
+    assert not solution.x[:, 2].any()
+
+
+def test_the_automatic_solver_makes_a_block_once_its_candidate_has_succeeded(device):
+    A = MATRICES["definite"]
+    sides = np.random.default_rng(0).random((A.shape[0], 9))
+    solution = precondor.solve(A, sides, candidates=["jacobi+cg", "amg_sa+cg"], device=device)
+    assert_near(solution.x, A, sides)
+    assert [each.attempts[0].detail for each in solution.columns] == ["", *["in a block of 8"] * 8]
+
+
+@pytest.mark.parametrize("matrix", [systems.poisson(10), systems.convection(10), systems.poisson(50)])
+def test_a_small_system_is_factorised_on_the_host(matrix, device):
+    solution = precondor.solve(matrix, load(matrix), device=device)
+    assert_solves(matrix, solution, load(matrix))
+    assert [attempt.device for attempt in solution.attempts] == ["host"]
 
 
 @pytest.mark.parametrize("method", ["cg", "bicgstab", "gmres"])
@@ -216,14 +282,48 @@ def test_a_device_that_is_full_leaves_the_system_to_the_host(device, monkeypatch
     def full(*_):
         raise torch.OutOfMemoryError
 
-    monkeypatch.setattr(engine, "sparse_on", full)
-    A = systems.poisson3d(12)
+    monkeypatch.setattr(resident, "sparse_on", full)
+    A = systems.poisson3d(14)
     solution = precondor.solve(A, load(A), device=device, candidates=["jacobi+cg", "cholesky"])
     assert_solves(A, solution, load(A))
     assert [(each.status, each.device) for each in solution.attempts] == [
         ("memory_limit", device),
         ("converged", "host"),
     ]
+
+
+class Filling(TorchDispatchMode):
+    """Every operation fails, from the one with this number on."""
+
+    def __init__(self, room, error=torch.OutOfMemoryError):
+        super().__init__()
+        self.room, self.error, self.count = room, error, 0
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        self.count += 1
+        if self.count > self.room:
+            raise self.error
+        return operation(*args, **kwargs or {})
+
+
+@pytest.mark.parametrize("name", ["jacobi+cg", "amg_sa", "chebyshev+bicgstab"])
+@pytest.mark.parametrize(("columns", "transpose"), [(1, False), (1, True), (3, False)])
+def test_a_device_that_fills_up_at_any_point_leaves_the_system_to_the_host(name, columns, transpose, device):
+    A = sp.csr_array(
+        systems.poisson3d(14) + sp.eye_array(2744) + 0.1 * ("cg" not in name[-2:]) * sp.eye_array(2744, k=1)
+    )
+    b = np.random.default_rng(0).random((2744, columns))
+
+    def solved(filling):
+        solver = precondor.Solver(A, 1, candidates=[name, "lu_symmetric"], device=device)
+        with filling:
+            solution = solver.solve(b, transpose=transpose)
+        assert np.abs((A.T if transpose else A) @ solution.x - b).max() < 1e-6
+        return solution.columns[-1].attempts[-1].device
+
+    assert solved(whole := Filling(np.inf)) == device
+    assert solved(Filling(0, RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED"))) == "host"
+    assert {solved(Filling(share * whole.count)) for share in (0.3, 0.6, 0.9)} == {"host"}
 
 
 @pytest.mark.parametrize(

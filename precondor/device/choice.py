@@ -66,23 +66,30 @@ def _counterpart(name: str) -> str:
     return _PORTS[chosen.preconditioner_name].like + ("+cg" if chosen.method.symmetric else "")
 
 
-def for_a_device(advice: Recommendation, names: Iterable[str], traits: Traits, solves: int) -> Recommendation:
-    """`advice` is on the counterparts of `names`."""
+def for_a_device(
+    advice: Recommendation, names: Iterable[str], traits: Traits, solves: int, is_small: bool
+) -> Recommendation:
+    """`advice` is on the counterparts of `names`. The host factorises a small system in the time of a few launches."""
     forecasts = {
-        name: _ported(name, advice.forecasts[like], traits)
+        name: _ported(name, advice.forecasts[like], traits, is_small)
         for name in names
         if (like := _counterpart(name)) in advice.forecasts
     }
     ranking = sorted(forecasts, key=lambda name: forecasts[name].expected_seconds(solves))
     reason = f"With a device, {ranking[0]} should be fastest. The times are projected from the host's."
+    if is_small:
+        ranking.sort(key=lambda name: not candidate(name).preconditioner.exact)
+        reason = "The system is so small that the host factorises it sooner than a device could iterate."
     return dataclasses.replace(
         advice, ranking=ranking, forecasts=forecasts, confidence=None, reasons=[reason, *advice.reasons[1:]]
     )
 
 
-def _ported(name: str, host: Forecast, traits: Traits) -> Forecast:
+def _ported(name: str, host: Forecast, traits: Traits, is_small: bool) -> Forecast:
     chosen, product = candidate(name), product_seconds(traits)
     if chosen.preconditioner.exact:
+        if is_small:
+            return host
         setup, iteration = _HOST_HANDICAP * host.setup_seconds, _HOST_HANDICAP * host.iteration_seconds
         return Forecast(setup + _HOST_SECONDS, iteration + math.sqrt(_HOST_SECONDS * product), host.failure)
     port, method = _PORTS[chosen.preconditioner_name], chosen.method_name

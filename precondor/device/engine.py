@@ -1,9 +1,7 @@
 """Sets candidates up on a device, in the shapes that the solver knows from the host."""
 
-import contextlib
 import dataclasses
 import functools
-from collections.abc import Iterator
 
 import torch
 
@@ -11,14 +9,12 @@ from precondor.compiled.callback import python_operator
 from precondor.compiled.jit import Array
 from precondor.compiled.operator import Operator
 from precondor.device import inverses
-from precondor.device.gmres import Gmres
 from precondor.device.inverses import Inverse
-from precondor.device.place import dense_on, sparse_on
-from precondor.device.recurrences import Bicgstab, Cg
-from precondor.errors import Halt, Status
+from precondor.device.memory import allocating
+from precondor.device.place import dense_on
+from precondor.device.resident import Resident
 from precondor.factor.adjoint import TwoWay
 from precondor.krylov.method import Method, Plan, Preconditioned
-from precondor.lazy import cached_property
 from precondor.matrix.canonical import Matrix
 from precondor.multigrid.hierarchy import Hierarchy
 from precondor.preconditioners.base import Setup, require_nonzero_diagonal
@@ -33,14 +29,23 @@ class Engine:
 
     def __init__(self, matrix: Matrix, device: str) -> None:
         self._matrix, self._device = matrix, torch.device(device)
+        self._resident: Resident | None = None
 
-    @cached_property
-    def _resident(self) -> torch.Tensor:
-        return sparse_on(self._matrix.csr, self._device)
+    def inherit(self, earlier: "Engine") -> None:
+        """The earlier engine is left without, since its matrix is about to be written over."""
+        resident, earlier._resident = earlier._resident, None
+        if resident and resident.fits(self._matrix):
+            self._resident = resident
+
+    @property
+    def has_iterated(self) -> bool:
+        return self._resident is not None and self._resident.has_iterated
 
     def build(self, candidate: Candidate, setup: Setup) -> Preconditioned:
         name, matrix = candidate.preconditioner_name, self._matrix
-        with self._allocating():
+        if self._resident and name not in ("none", "jacobi"):
+            self._resident.drop_methods()  # they hold the last preconditioner, whose room the new one may need
+        with allocating():
             if name.startswith("amg"):
                 system = candidate.build(dataclasses.replace(setup, cycle_of=self._cycle))
             else:
@@ -50,10 +55,10 @@ class Engine:
         return system
 
     def method(self, name: str, inverse: Inverse, plan: Plan) -> Method:
-        with self._allocating():
-            if name == "gmres":
-                return Gmres(self._resident, inverse, plan.restart)
-            return Cg(self._resident, inverse) if name == "cg" else Bicgstab(self._resident, inverse)
+        with allocating():
+            self._resident = resident = self._resident or Resident(self._matrix, self._device)
+            resident.load(self._matrix)
+            return resident.method(name, inverse, plan)
 
     def _simple(self, name: str, setup: Setup) -> Inverse:
         matrix = self._matrix
@@ -69,22 +74,21 @@ class Engine:
 
     def _two_way(self, inverse: Inverse) -> TwoWay:
         seen = functools.partial(_seen_from_the_host, self._matrix.n, self._matrix.dtype, self._device)
+        inverse = _deferred(inverse) if inverse.rounded else inverse
         return TwoWay(seen(inverse), lambda: seen(inverse.adjoint()), on_device=inverse)
 
-    @contextlib.contextmanager
-    def _allocating(self) -> Iterator[None]:
-        """Tensors made in inference mode could not be written to by a later solve outside it."""
-        try:
-            with torch.inference_mode(False):
-                yield
-        except torch.OutOfMemoryError:
-            raise Halt(Status.MEMORY_LIMIT, f"{self._device} ran out of memory") from None
+
+def _deferred(inverse: Inverse) -> Inverse:
+    """Its adjoint is built at its first step, where a full device ends only that attempt."""
+    adjoint = inverse._replace(apply=lambda r, z: inverse.adjoint().apply(r, z), adjoint=lambda: inverse)
+    return inverse._replace(adjoint=lambda: adjoint)
 
 
 def _seen_from_the_host(n: int, dtype: object, device: torch.device, inverse: Inverse) -> Operator:
     def apply(r: Array) -> Array:
-        resident = dense_on(r, device)
-        inverse.apply(resident, z := torch.empty_like(resident))
+        with torch.inference_mode(False):  # what a first application allocates is kept
+            resident = dense_on(r, device)
+            inverse.apply(resident, z := torch.empty_like(resident))
         return z.cpu().numpy()
 
     return python_operator(apply, n, dtype, inverse.cost.work)

@@ -65,8 +65,8 @@ class Gmres(DeviceMethod):
         self._hessenberg = torch.zeros((restart, restart + 1), dtype=A.dtype, device=A.device)
         self._small, self._began_at = _SmallProblem(1.0), 1.0
 
-    def start(self, residual: Array, target: float) -> None:
-        super().start(residual, target)
+    def _start(self, residual: Array, target: float) -> None:
+        super()._start(residual, target)
         self._begin_cycle(self._r)
 
     def _begin_cycle(self, r: torch.Tensor) -> None:
@@ -74,7 +74,7 @@ class Gmres(DeviceMethod):
         torch.div(r if self._weights is None else r * self._weights, self._began_at, out=self._v)
         self._small = _SmallProblem(self._began_at)
 
-    def advance(self, estimates: Array) -> tuple[int, int]:
+    def _advance(self, estimates: Array) -> tuple[int, int]:
         small, first = self._small, len(self._small.columns)
         end = min(first + self._worth_taking(len(estimates)), self._restart)
         for j in range(first, end):

@@ -11,6 +11,7 @@ import torch
 from precondor.compiled.jit import Array
 from precondor.device.costs import Cost, product_cost, term_cost, vector_cost
 from precondor.device.place import dense_on, sparse_on
+from precondor.device.products import Shape, plus_times, scaled, times
 from precondor.matrix.canonical import Matrix
 from precondor.multigrid.blocks import Blocks, bsr_of
 from precondor.multigrid.hierarchy import Hierarchy
@@ -18,25 +19,33 @@ from precondor.multigrid.level import Smoother
 from precondor.multigrid.numbering import ABSENT
 from precondor.preconditioners.chebyshev import lanczos_start, radius_of, row_bound, terms_for
 
-Apply = Callable[[torch.Tensor, torch.Tensor], object]  # writes to its second argument
+Apply = Callable[[torch.Tensor, torch.Tensor], object]  # for a vector or a block; writes to its second argument
 
 
 class Inverse(NamedTuple):
-    """`rounded` says that it is linear only to single precision."""
+    """`rounded` says that it is linear only to single precision. `factors` are the whole of a diagonal one."""
 
     apply: Apply
     cost: Cost
     adjoint: Callable[[], "Inverse"]
     rounded: bool = False
+    factors: Array | None = None
 
 
 def identity(n: int) -> Inverse:
-    return Inverse(lambda r, z: z.copy_(r), vector_cost(n, 2, 1), lambda: identity(n))
+    return Inverse(_copy, vector_cost(n, 2, 1), lambda: identity(n))
+
+
+def _copy(r: torch.Tensor, z: torch.Tensor) -> None:
+    z.copy_(r)
 
 
 def jacobi(diagonal: Array, device: torch.device) -> Inverse:
+    """A method reads `factors` into a tensor of its own, so they are uploaded here only for other uses."""
+    factors = 1 / diagonal
+    scaling = functools.cache(lambda: _scaling(factors, device))
     adjoint = functools.cache(lambda: jacobi(diagonal.conj(), device))
-    return Inverse(_scaling(1 / diagonal, device), vector_cost(len(diagonal), 3, 1), adjoint)
+    return Inverse(lambda r, z: scaling()(r, z), vector_cost(len(diagonal), 3, 1), adjoint, factors=factors)
 
 
 def chebyshev(matrix: Matrix, terms: int, device: torch.device) -> Inverse:
@@ -48,9 +57,10 @@ def chebyshev(matrix: Matrix, terms: int, device: torch.device) -> Inverse:
     inward, outward = _scaling(left, device), _scaling(scale, device)
 
     def apply(r: torch.Tensor, z: torch.Tensor) -> None:
-        inward(r, level.b)
-        level.smooth(from_zero=True)
-        outward(level.x, z)
+        work = level.work(r.shape[1:])
+        inward(r, work.b)
+        level.smooth(work, from_zero=True)
+        outward(work.x, z)
 
     cost = vector_cost(matrix.n, 5, 2).plus(level.term_cost, terms - 0.5)
     return Inverse(apply, cost, functools.cache(lambda: chebyshev(matrix.adjoint(), terms, device)), rounded=True)
@@ -65,50 +75,66 @@ def multigrid(hierarchy: Hierarchy, sweeps: int, hermitian: bool, device: torch.
     inward, outward = _mapping(cycle.divided(gather, 0), cycle.dtype, device), _mapping(gather.T, cycle.dtype, device)
 
     def apply(r: torch.Tensor, z: torch.Tensor) -> None:
-        inward(r, cycle.levels[0].b)
-        cycle.run()
-        outward(cycle.levels[0].x, z)
+        work = cycle.levels[0].work(r.shape[1:])
+        inward(r, work.b)
+        cycle.run(r.shape[1:])
+        outward(work.x, z)
 
     adjoint = functools.cache(lambda: multigrid(hierarchy.adjoint(), sweeps, hermitian, device))
     return Inverse(apply, vector_cost(n, 8, 4).plus(cycle.cost), adjoint, rounded=True)
 
 
-class _Level:
+class _Work(NamedTuple):
+    b: torch.Tensor
+    x: torch.Tensor
+    r: torch.Tensor
+    z: torch.Tensor
+
+
+class _Vectors:
+    """A level's, for each shape of block. They are kept, since a recorded step holds their addresses."""
+
+    def __init__(self, n: int, dtype: torch.dtype, device: torch.device) -> None:
+        self.dtype = dtype
+        self.work = functools.cache(lambda shape: _Work(*torch.empty((4, n, *shape), dtype=dtype, device=device)))
+        self.work(())
+
+
+class _Level(_Vectors):
     """Holds B = D⁻¹A, and works on Bx = b. `D` is given only where A is Hermitian."""
 
     def __init__(self, B: Any, D: Any, bound: float, terms: int, device: torch.device) -> None:
         n, self._B = B.shape[0], _rounded_on(B, device)
-        self.b, self.x, self._r, self._z = torch.empty((4, n), dtype=self._B.dtype, device=device)
+        super().__init__(n, self._B.dtype, device)
         if D is not None:
             start = dense_on(lanczos_start(n, B.dtype), device).to(self._B.dtype)
             bound = radius_of(self._B.mv, _rounded_on(D, device).mv, start, bound)
         self._terms, self.term_cost = terms_for(terms, bound, D is not None), term_cost(B.nnz, n)
 
-    def smooth(self, from_zero: bool) -> None:
-        b, x, z = self.b, self.x, self._z
+    def smooth(self, work: _Work, from_zero: bool) -> None:
+        b, x, r, z = work
         (_, first), *others = self._terms
         if from_zero:
             x.copy_(torch.mul(b, first, out=z))
         else:
-            x.add_(torch.addmv(b, self._B, x, beta=first, alpha=-first, out=z))
+            x.add_(plus_times(b, self._B, x, z, first, -first))
         for keep, take in others:
-            torch.addmv(b, self._B, x, beta=take, alpha=-take, out=self._r)
-            x.add_(torch.add(self._r, z, alpha=keep, out=z))
+            plus_times(b, self._B, x, r, take, -take)
+            x.add_(torch.add(r, z, alpha=keep, out=z))
 
-    def residual(self) -> torch.Tensor:
-        return torch.addmv(self.b, self._B, self.x, alpha=-1, out=self._r)
+    def residual(self, work: _Work) -> torch.Tensor:
+        return plus_times(work.b, self._B, work.x, work.r, alpha=-1)
 
 
-class _Coarsest:
+class _Coarsest(_Vectors):
     """Stays in double precision, since a dense inverse spans the whole condition number."""
 
     def __init__(self, inverse: Array, device: torch.device) -> None:
         self._inverse = dense_on(inverse, device)
-        dtype = torch.complex64 if self._inverse.is_complex() else torch.float32
-        self.b, self.x = torch.empty((2, len(inverse)), dtype=dtype, device=device)
+        super().__init__(len(inverse), torch.complex64 if self._inverse.is_complex() else torch.float32, device)
 
-    def solve(self) -> None:
-        self.x.copy_(self._inverse.mv(self.b.to(self._inverse.dtype)))
+    def solve(self, work: _Work) -> None:
+        work.x.copy_(times(self._inverse, work.b.to(self._inverse.dtype)))
 
 
 class _Cycle:
@@ -131,24 +157,25 @@ class _Cycle:
                 self._transfers.append((_rounded_on(restrict, device), _rounded_on(prolong, device)))
                 self.cost = self.cost.plus(product_cost(prolong.nnz, B.shape[0]), 2)
         self.levels: list[_Level | _Coarsest] = [*self._smoothed, *filter(None, [self._coarsest])]
-        self.dtype = np.complex128 if self.levels[0].b.is_complex() else np.float64
+        self.dtype = np.complex128 if self.levels[0].dtype.is_complex else np.float64
 
     def divided(self, matrix: Any, depth: int) -> Any:
         return self._inverses[depth] @ matrix if depth < len(self._inverses) else matrix
 
-    def run(self, depth: int = 0) -> None:
+    def run(self, shape: Shape, depth: int = 0) -> None:
+        work = self.levels[depth].work(shape)
         if depth == len(self._smoothed):
             assert self._coarsest
-            self._coarsest.solve()
+            self._coarsest.solve(work)
             return
         level = self._smoothed[depth]
-        level.smooth(from_zero=True)
+        level.smooth(work, from_zero=True)
         if depth < len(self._transfers):
-            (restrict, prolong), below = self._transfers[depth], self.levels[depth + 1]
-            torch.mv(restrict, level.residual(), out=below.b)
-            self.run(depth + 1)
-            level.x.addmv_(prolong, below.x)
-        level.smooth(from_zero=False)
+            (restrict, prolong), below = self._transfers[depth], self.levels[depth + 1].work(shape)
+            times(restrict, level.residual(work), below.b)
+            self.run(shape, depth + 1)
+            plus_times(work.x, prolong, below.x, work.x)
+        level.smooth(work, from_zero=False)
 
 
 def _scipy(blocks: Blocks) -> Any:
@@ -184,7 +211,7 @@ def _rounded_on(matrix: Any, device: torch.device) -> torch.Tensor:
 
 def _scaling(factors: Array, device: torch.device) -> Apply:
     resident = dense_on(factors, device)
-    return lambda x, y: torch.mul(x, resident, out=y)
+    return lambda x, y: scaled(x, resident, y)
 
 
 def _mapping(matrix: Any, dtype: Any, device: torch.device) -> Apply:
@@ -194,4 +221,4 @@ def _mapping(matrix: Any, dtype: Any, device: torch.device) -> Apply:
     if csr.shape[0] == csr.shape[1] and csr.count_nonzero() == np.count_nonzero(csr.diagonal()):
         return _scaling(csr.diagonal(), device)
     resident = sparse_on(csr, device)
-    return lambda x, y: y.copy_(resident.mv(x.to(resident.dtype)))
+    return lambda x, y: y.copy_(times(resident, x.to(resident.dtype)))

@@ -11,6 +11,7 @@ import torch
 from precondor.compiled.jit import Array
 from precondor.device.inverses import Inverse
 from precondor.device.method import DeviceMethod
+from precondor.device.products import Shape, dot, times
 from precondor.krylov import bicgstab, cg
 from precondor.krylov.method import FIRST_BREAKDOWN, GOING, ROUND_OVER
 
@@ -27,26 +28,27 @@ def _quotient(above: torch.Tensor, below: torch.Tensor) -> torch.Tensor:
 class _Recurrence(DeviceMethod):
     monotone = False
 
-    def __init__(self, name: str, A: torch.Tensor, inverse: Inverse, vectors: int) -> None:
-        super().__init__(name, A, inverse)
+    def __init__(self, name: str, A: torch.Tensor, inverse: Inverse, shape: Shape, vectors: int) -> None:
+        super().__init__(name, A, inverse, shape)
         self._own = self._vectors(vectors)
-        self._scalars = torch.zeros(3, dtype=A.dtype, device=A.device)
-        self._news = torch.zeros(2, dtype=torch.float64, device=A.device)  # the residual's norm, and the step's length
+        self._scalars = torch.zeros((3, *shape), dtype=A.dtype, device=A.device)
+        # The residual's norm, and the step's length.
+        self._news = torch.zeros((2, *shape), dtype=torch.float64, device=A.device)
         self._aim = torch.zeros((), dtype=torch.float64, device=A.device)
 
-    def start(self, residual: Array, target: float) -> None:
-        super().start(residual, target)
+    def _start(self, residual: Array, target: float) -> None:
+        super()._start(residual, target)
         self._own.zero_()
         self._scalars.zero_()
         self._news.fill_(math.inf)
         self._aim.fill_(self._target)
 
-    def advance(self, estimates: Array) -> tuple[int, int]:
-        log = self._news.new_empty((self._worth_taking(len(estimates)), 2))
+    def _advance(self, estimates: Array) -> tuple[int, int]:
+        log = self._news.new_empty((self._worth_taking(len(estimates)), *self._news.shape))
         for row in log:
             self._repeated.run(self._step)
             row.copy_(self._news)
-        for step, (size, length) in enumerate(log.tolist()):
+        for step, (size, length) in enumerate((log.amax(dim=2) if self._shape else log).tolist()):
             if not math.isfinite(size):
                 return step, _NOT_FINITE
             estimates[step] = self._note(size)
@@ -61,7 +63,8 @@ class _Recurrence(DeviceMethod):
         length = length * (self._news[0] > self._aim)
         self._correction.addcmul_(direction, length)
         self._r.addcmul_(product, length, value=-1)
-        torch.stack((self._norm(self._r), length.abs()), out=self._news)
+        self._norm(self._r, out=self._news[0])
+        torch.abs(length, out=self._news[1])
         return length
 
 
@@ -69,42 +72,41 @@ class Cg(_Recurrence):
     patience = cg.Cg.patience
     breakdowns: tuple[str, ...] = (cg.Cg.breakdowns[0], "the matrix or the preconditioner is not definite")
 
-    def __init__(self, A: torch.Tensor, inverse: Inverse) -> None:
-        super().__init__("cg", A, inverse, 3)
+    def __init__(self, A: torch.Tensor, inverse: Inverse, shape: Shape) -> None:
+        super().__init__("cg", A, inverse, shape, 3)
 
     def _step(self) -> None:
-        (p, z, q), (last_rho, last_curvature, _) = self._own, self._scalars
+        (p, z, q), (last_rho, curvature, _) = self._own, self._scalars
         self._inverse.apply(self._r, z)
-        rho = torch.vdot(self._r, z).real
+        rho = dot(self._r, z).real
         # The first form keeps p conjugate to the last, whatever rounding has done to z (Notay, 2000).
-        beta = -_quotient(torch.vdot(q, z), last_curvature) if self._inverse.rounded else _quotient(rho, last_rho)
+        beta = -_quotient(dot(q, z), curvature.real) if self._inverse.rounded else _quotient(rho, last_rho)
         torch.addcmul(z, p, beta, out=p)
-        curvature = torch.vdot(p, torch.mv(self._A, p, out=q)).real
+        dot(p, times(self._A, p, out=q), out=curvature)
         last_rho.copy_(rho)
-        last_curvature.copy_(curvature)
-        self._move(_quotient(rho, curvature), p, q)
+        self._move(_quotient(rho, curvature.real), p, q)
 
 
 class Bicgstab(_Recurrence):
     patience = bicgstab.Bicgstab.patience
     breakdowns: tuple[str, ...] = (bicgstab.Bicgstab.breakdowns[0], "ρ, ω or the pivot vanished")
 
-    def __init__(self, A: torch.Tensor, inverse: Inverse) -> None:
-        super().__init__("bicgstab", A, inverse, 5)
+    def __init__(self, A: torch.Tensor, inverse: Inverse, shape: Shape) -> None:
+        super().__init__("bicgstab", A, inverse, shape, 5)
 
-    def start(self, residual: Array, target: float) -> None:
-        super().start(residual, target)
+    def _start(self, residual: Array, target: float) -> None:
+        super()._start(residual, target)
         self._own[0].copy_(self._r)
 
     def _step(self) -> None:
         (shadow, p, v, z, t), (last_rho, alpha, omega), r = self._own, self._scalars, self._r
-        rho = torch.vdot(shadow, r)
+        rho = dot(shadow, r)
         beta = _quotient(rho, last_rho) * _quotient(alpha, omega)
         torch.addcmul(r, p.addcmul_(v, omega, value=-1), beta, out=p)
         self._inverse.apply(p, z)
-        alpha.copy_(self._move(_quotient(rho, torch.vdot(shadow, torch.mv(self._A, z, out=v))), z, v))
+        alpha.copy_(self._move(_quotient(rho, dot(shadow, times(self._A, z, out=v))), z, v))
         self._inverse.apply(r, z)
-        torch.mv(self._A, z, out=t)
-        omega.copy_(self._move(_quotient(torch.vdot(t, r), torch.vdot(t, t)), z, t))
+        times(self._A, z, out=t)
+        omega.copy_(self._move(_quotient(dot(t, r), dot(t, t)), z, t))
         self._news[1].mul_(alpha != 0)
         last_rho.copy_(rho)
