@@ -190,3 +190,15 @@ def test_the_callers_arrays_stay_as_they_are():
     before = A.data.copy(), A.indices.copy()
     assert_fits(A, np.ones(3), precondor.lstsq(A, np.ones(3)))
     assert np.array_equal(A.data, before[0]) and np.array_equal(A.indices, before[1])
+
+
+@pytest.mark.parametrize("damp", [1e-14, 1e-15, 1e-16, 1e-200])
+@pytest.mark.parametrize("is_wide", [False, True])
+def test_a_damp_below_the_rank_threshold_gives_the_shortest_x(damp, is_wide):
+    rng = np.random.default_rng(1)
+    dense = rng.random((60, 10)) @ rng.random((10, 20))
+    A = sp.csr_array(dense.T if is_wide else dense)
+    b = rng.random(A.shape[0])
+    solution = precondor.lstsq(A, b, damp)
+    assert solution.status == "converged"
+    assert error(solution.x, reference(A, b)) < 1e-6

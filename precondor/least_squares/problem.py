@@ -14,6 +14,7 @@ from precondor.least_squares.side import column_lengths, with_values
 from precondor.matrix.canonical import as_csr, times_power_of_two, working_dtype
 
 _MOST_DAMPING = 1e100  # of A's largest entry
+_LEAST_DAMPING = 1e-14  # of the shortest column: less lies below the singular values that count as zero
 
 
 def checked_matrix(A: Any) -> Any:
@@ -53,12 +54,15 @@ class Problem:
         self.damp = float(times_power_of_two(np.array([damp]), -self.exponent)[0])
         if self.damp > _MOST_DAMPING:
             raise InputError(f"damp is over {_MOST_DAMPING:.0e} times A's largest entry.")
+        lengths = column_lengths(A)
+        if self.damp <= _LEAST_DAMPING * lengths.min():
+            self.damp = 0.0
         self.stacked, (m, n) = A, A.shape
         if self.damp:
             stack = sp.vstack if m >= n else sp.hstack
             self.stacked = sp.csr_array(stack([A, self.damp * sp.eye_array(min(m, n), format="csr")], format="csr"))
         self._adjoint, self._magnitudes = A.conj(copy=False).T, with_values(A, np.abs(A.data))
-        self._scale = 1 / np.hypot(column_lengths(A), self.damp)
+        self._scale = 1 / np.hypot(lengths, self.damp)
 
     def padded(self, b: Array) -> Array:
         """For `stacked`."""
