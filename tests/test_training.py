@@ -1,6 +1,8 @@
 """Generate, label, train, adapt, evaluate and serve, at a small scale."""
 
+import http.server
 import json
+import threading
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +13,7 @@ from precondor.advisor.model import load_model
 from precondor.advisor.ranking import rank
 from precondor_training.collection import find_files
 from precondor_training.dataset import SIX, Dataset, load_dataset
+from precondor_training.download import DownloadError, download_matrix
 from precondor_training.evaluation import protocols
 from precondor_training.evaluation.scores import score
 from tests import systems
@@ -125,3 +128,19 @@ def test_adapting_takes_effect_only_where_held_out_labels_show_a_gain(sources):
     kept = adapting.adapt(with_winners(data, foreseen), schedule, parent)
     assert "old model's answers are kept" in str(kept.trial)
     np.testing.assert_allclose(forecaster.predict(kept.network, data), old, rtol=1e-3, atol=1e-4)
+
+
+def test_a_mirrors_login_is_sent_and_stands_in_no_error(tmp_path):
+    heard = []
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            heard.append((self.path, self.headers["Authorization"]))
+            self.send_error(404)
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        with pytest.raises(DownloadError) as failure:
+            download_matrix(f"http://ali:sesame@127.0.0.1:{server.server_port}/a@b", "HB/x", tmp_path, 0)
+    assert heard == [("/a@b/MM/HB/x.tar.gz", "Basic YWxpOnNlc2FtZQ==")]
+    assert "sesame" not in f"{failure.value} {failure.value.__cause__}"

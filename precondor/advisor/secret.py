@@ -30,7 +30,10 @@ class Secret(str):
 
 def without_login(url: str) -> str:
     scheme, mark, rest = url.partition("://")
-    return scheme + mark + rest.rpartition("@")[2] if mark else url.rpartition("@")[2]
+    if not mark:
+        return url.rpartition("@")[2]
+    host, slash, path = rest.partition("/")
+    return scheme + mark + host.rpartition("@")[2] + slash + path
 
 
 def concealed(service: Any, token: Any) -> tuple[Any, Any]:

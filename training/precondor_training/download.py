@@ -24,6 +24,7 @@ import requests
 from urllib3.exceptions import InvalidHeader
 from urllib3.util import Retry
 
+from precondor.advisor.secret import without_login
 from precondor.checks import needs_no_proxy
 from precondor.errors import InputError
 from precondor.saving import replacing
@@ -61,7 +62,7 @@ def search_catalogue(site: str, query: Query, retries: int) -> list[str]:
         try:
             catalogue.insert(ssgetpy.csvindex.gen_rows(lines))
         except (ValueError, IndexError) as error:
-            raise DownloadError(f"The catalogue at {site} is damaged: {error}") from error
+            raise DownloadError(f"The catalogue at {without_login(site)} is damaged: {error}") from error
         # ssgetpy pastes text into SQL and matches by substring, so it is given only the numbers.
         sized = catalogue.search(rowbounds=query.rows, nzbounds=query.nonzeros, limit=-1)
     groups = {group.lower() for group in query.groups}
@@ -106,7 +107,9 @@ def _fetch(url: str, path: Path, check: Callable[[Path], None], retries: int, pr
         timeout=_TIMEOUT_SECONDS,
         headers={"Accept-Encoding": "identity"},
         proxies={"no_proxy": urlsplit(url).hostname} if needs_no_proxy(url) else None,
+        auth=login if any(login := requests.utils.get_auth_from_url(url)) else None,
     )
+    url = without_login(url)  # which pooch would log, and errors repeat
 
     def transfer_and_check(url: str, temporary: str, owner: Any) -> None:
         transfer(url, temporary, owner)
