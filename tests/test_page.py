@@ -22,7 +22,8 @@ from precondor_service.limits import Limits
 from precondor_service.snippets import Setting
 from tests import systems
 from tests.running import Service, matrix_market, wait_until
-from tests.test_reading import FILES, WITH_B, petsc, saved, triplets
+from tests.test_reading import FILES, WITH_B, petsc, saved, triplets, zipped
+from tests.test_solver_files import SYSTEMS, hypre_files
 
 pytestmark = pytest.mark.browser
 A, OTHER, B = systems.convection(12), systems.poisson(12), np.arange(144.0)
@@ -219,15 +220,18 @@ def test_a_files_own_b_that_does_not_fit_is_neither_used_nor_made_up(page):
 
 def test_the_snippet_gives_the_pages_x_for_every_format(page, tmp_path):
     b = {"b.txt": saved(np.savetxt, np.arange(7.0) ** 2 + 0.5)}
-    for name, content in FILES.items():
-        files = {name: content} | ({} if name in WITH_B else b)
+    whole = WITH_B | SYSTEMS | {"hypre": zipped(hypre_files(1, 2))}
+    cases = [{name: content} | ({} if name in whole else b) for name, content in (FILES | whole).items()]
+    abaqus = {"k.mtx": b"7,1,7,1,4.5\n9,2,7,1,-1.5\n9,2,9,2,3.5\n", "load.mtx": b"*CLOAD\n9,2,1.5\n"}
+    for files in [*cases, hypre_files(), abaqus]:
         for slot, file in zip(("matrix", "side"), files.items(), strict=False):
             drop(page, f"#{slot}", dict([file]))
         assert_snippet_gives_the_pages_x(page, tmp_path, files)
 
 
 K = systems.line(4, -1.0, 4.0, -1.0)
-UNEVEN = systems.line(4, -1.0, 4.0, -2.0)
+UNEVEN, COMPLEX = systems.line(4, -1.0, 4.0, -2.0), (1 + 0.5j) * K
+MEANT = {"layout of arrays": UNEVEN, "precision": COMPLEX}  # and otherwise K
 HALF, DENSE = sp.triu(K, format="csr"), saved(np.savetxt, K.toarray(), delimiter=",")
 LOAD, SOME_ROWS = np.array([0, 1.5, 0, 2.5]), b"2 1.5\n4 2.5\n"
 LOADS = saved(np.savetxt, LOAD)
@@ -246,6 +250,7 @@ HINTED = {
         LOADS,
         [],
     ),
+    "precision": (petsc(COMPLEX, LOAD, scalar=">c8"), ["single"], None, []),
     "hints for both": (triplets(HALF, 0), ["symmetric"], SOME_ROWS, ["sparse", "1"]),
 }
 
@@ -271,7 +276,7 @@ def test_a_question_is_asked_and_the_snippet_gives_each_file_its_own_hints(page,
         choose(page, "side", "f.dat", rhs)
         answer_questions(page, "side", for_rhs)
     x = assert_snippet_gives_the_pages_x(page, tmp_path, {"k.dat": matrix, "f.dat": rhs or b""})
-    assert systems.residual(UNEVEN if case == "layout of arrays" else K, x, LOAD) <= 1e-8
+    assert systems.residual(MEANT.get(case, K), x, LOAD) <= 1e-8
 
 
 def test_the_snippet_takes_any_name_as_text_even_twice(page, tmp_path):

@@ -37,7 +37,7 @@ _LIMITS = {
 _REMEDY = "Look for a missing boundary condition or ground, or for equations that repeat others."
 _SINGULAR = "A is singular, or too nearly so for the computer's rounding"
 _SENSITIVE = "The equations balance, but A is so sensitive that this says little about x."
-_RESIDUAL = "The residual is how far Ax still is from b, as a share of b. The dashed line is the aim."
+_RESIDUAL = "The residual is how far Ax still is from b, as a share of b. The dashed line is the aim, 1e-8."
 
 
 class Tone(StrEnum):
