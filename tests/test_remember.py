@@ -11,6 +11,9 @@ import precondor
 from precondor.advisor import wins
 from precondor.advisor.forecast import Forecast
 from precondor.advisor.wins import Win
+from precondor.core.options import Options
+from precondor.core.remembered import Remembered, key_of
+from precondor.matrix.canonical import as_matrix
 from tests import systems
 from tests.running import precondor_command
 from tests.systems import assert_solves
@@ -156,16 +159,17 @@ def test_a_file_of_version_1_opens(path):
     assert wins.find(path, "key") == Win("default", {"ilu0+cg": Forecast(0.001, 0.002, 0.0), "gone": Forecast(0, 1, 1)})
 
 
-def with_a_stiff_row():
-    """The key's sample of rows misses it."""
-    units = sp.diags_array(np.where(np.arange(4900) == 100, 1.9, 1.0))
-    return sp.csr_array(units @ A @ units)
+def test_a_change_that_the_keys_sample_of_rows_misses_is_still_unlike(path):
+    units, options = sp.diags_array(np.where(np.arange(4900) == 100, 0.25, 1.0)), Options(remember=path)
+    first, later = as_matrix(A), as_matrix(units @ A @ units)
+    assert key_of(first, options, 1, 1) == key_of(later, options, 1, 1)
+    assert Remembered(first, options, 1, 1).for_matrix(later) is None
 
 
 @pytest.mark.parametrize(
     ("first", "later"),
-    [(A + 9 * sp.eye_array(4900), A), (A, A @ A), (A, systems.convection(70)), (A, with_a_stiff_row())],
-    ids=["values", "pattern", "symmetry", "one row"],
+    [(A + 9 * sp.eye_array(4900), A), (A, A @ A), (A, systems.convection(70))],
+    ids=["values", "pattern", "symmetry"],
 )
 @pytest.mark.parametrize("is_known", [False, True])
 def test_what_wins_after_an_update_is_not_filed_under_the_first_matrix(path, first, later, is_known):
