@@ -36,6 +36,8 @@ def test_solve_writes_x(folder):
 
 
 def test_a_batch_goes_on_past_a_bad_file(folder):
+    np.save(folder / "a_b.npy", np.arange(1225.0))
+    np.save(folder / "c_b.npy", systems.saddle(8).sum(axis=1))
     result = precondor_command("solve", "*.mtx", "--json", "-o", "answers", cwd=folder)
     first, bad, last = map(json.loads, result.stdout.splitlines())
     assert result.returncode == 2
@@ -54,17 +56,28 @@ def test_what_is_written_reads_back_to_the_same_numbers(tmp_path, suffix, shape,
     assert np.array_equal(precondor.read_system(tmp_path / "a.mtx", tmp_path / f"x{suffix}")[1], x)
 
 
-def test_a_b_that_lies_beside_its_matrix_is_used_and_a_made_up_one_is_called_so(folder):
+def test_a_b_that_lies_beside_its_matrix_is_used_and_no_x_is_written_without_one(folder):
     b = np.arange(1225.0)
     (folder / "a_b.mtx").write_bytes(matrix_market(b[:, None]))
     (folder / "bad.mtx").unlink()
     result = precondor_command("solve", ".", "-o", "answers", cwd=folder)
-    assert result.returncode == 0
+    assert result.returncode == 2 and "c.mtx: No right-hand side was found, so there is no x" in result.stderr
+    assert [path.name for path in (folder / "answers").iterdir()] == ["a_x.mtx"] and "b from a_b.mtx" in result.stdout
     assert systems.residual(systems.convection(35), scipy.io.mmread(folder / "answers/a_x.mtx").ravel(), b) <= 1e-8
-    assert result.stdout.count("b from a_b.mtx") == result.stdout.count("MADE UP") == 1
-    assert result.stderr.count("made-up") == 1 and "c.mtx: No right-hand side" in result.stderr
     (folder / "a_b.mtx").write_bytes((folder / "a.mtx").read_bytes())
     assert json.loads(precondor_command("solve", "a.mtx", "--json", cwd=folder).stdout)["made_up_rhs"]
+
+
+def test_a_trial_says_what_it_is(folder):
+    result = precondor_command("solve", "c.mtx", cwd=folder)
+    assert result.returncode == 0 and "a trial: b is MADE UP" in result.stdout and "--rhs" in result.stderr
+
+
+def test_a_b_of_the_wrong_length_beside_its_matrix_is_an_error(folder):
+    np.savetxt(folder / "a_b.txt", np.ones(1224))
+    result = precondor_command("solve", "a.mtx", cwd=folder)
+    assert (result.returncode, result.stdout) == (2, "")
+    assert "a_b.txt: the right-hand side is 1,224 x 1, but the matrix has 1,225 rows" in result.stderr
 
 
 def test_an_ambiguous_file_names_the_flag_that_settles_it(folder):
@@ -83,6 +96,7 @@ def test_a_failed_write_leaves_the_earlier_output_and_the_batch_goes_on(folder):
     (folder / "out").mkdir()
     (folder / "out/a_x.mtx").write_text("earlier")
     np.save(folder / "a_b.npy", np.arange(1225.0))
+    np.save(folder / "c_b.npy", systems.saddle(8).sum(axis=1))
     result = precondor_command("solve", "a.mtx", "c.mtx", "-o", "out", "--json", cwd=folder, preexec_fn=cap)
     failed, last = map(json.loads, result.stdout.splitlines())
     assert (result.returncode, failed["error"]["code"], last["converged"]) == (2, "cannot_write", True)

@@ -1,4 +1,6 @@
-"""The printed PETSc options run in PETSc, and its binary files read back."""
+"""The printed PETSc options run in PETSc, and the files that PETSc and hypre write read back."""
+
+import sys
 
 import numpy as np
 import pytest
@@ -7,7 +9,7 @@ import scipy.sparse as sp
 import precondor
 from precondor.preconditioners.candidates import CANDIDATES
 from precondor.preconditioners.petsc_options import petsc_options
-from tests import systems
+from tests import systems, writers
 
 pytestmark = pytest.mark.petsc
 
@@ -57,11 +59,31 @@ def test_a_file_that_petsc_wrote(tmp_path, kind, size):
     matrix.setOption(PETSc.Mat.Option.SYMMETRIC, kind == "sbaij")
     path = written(tmp_path / "system", matrix.convert(kind), PETSc.Vec().createWithArray(b))
     if kind == "sbaij":
-        with pytest.warns(precondor.PrecondorWarning, match="SBAIJ"):
+        with pytest.raises(precondor.InputError, match="SBAIJ"):
             precondor.read_system(path)
     found, vector = precondor.read_system(path, symmetry="symmetric" if kind == "sbaij" else None)
     assert (found != A).nnz == 0
     assert np.array_equal(vector, b)
+
+
+@pytest.mark.parametrize("ranks", [1, 3])
+def test_text_that_petsc_and_hypre_wrote(tmp_path, ranks):
+    from tests.test_petsc_ranks import mpiexec
+
+    result = mpiexec(ranks, sys.executable, "-m", "tests.writers", tmp_path)
+    assert result.returncode == 0, result.stderr
+    views = sorted(tmp_path.glob("*.txt"))
+    assert len(views) == 8
+    for path in views:
+        A, b = precondor.read_system(path)
+        digits = 1e-5 if "DEFAULT" in path.name else 0
+        np.testing.assert_allclose(A.toarray(), writers.matrix_of(path.name).toarray(), rtol=digits, err_msg=path.name)
+        np.testing.assert_allclose(b, writers.B, rtol=digits, err_msg=path.name)
+    assert len(list(tmp_path.glob("ij.*"))) == ranks
+    for name in ("ij", "ij.00000", "from_one"):
+        A, b = precondor.read_system(tmp_path / name, tmp_path / "b.00000")
+        np.testing.assert_allclose(A.toarray(), writers.matrix_of(name).toarray(), rtol=1e-14)
+        np.testing.assert_allclose(b, writers.B, rtol=1e-14)
 
 
 @pytest.mark.parametrize("coordinates", [False, True])

@@ -10,11 +10,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 
 import precondor
 from tests import systems
 from tests.running import COMMAND, matrix_market, web_server
 from tests.test_petsc import written
+from tests.test_reading import petsc
 
 pytestmark = pytest.mark.petsc
 ROOT = Path(__file__).parent.parent
@@ -85,7 +87,12 @@ def command(ranks, folder, line):
 def test_the_command_solves_a_batch_and_speaks_once(folder):
     result = command(4, folder, "solve a.petsc bad.petsc c.mtx half --json -o out")
     first, bad, third, half = map(json.loads, result.stdout.splitlines())
-    assert result.returncode == 2 and first["converged"] and third["converged"] and half["made_up_rhs"]
+    assert (
+        result.returncode == 2
+        and first["converged"]
+        and third["converged"]
+        and "--symmetry" in half["error"]["message"]
+    )
     assert "outside the matrix" in bad["error"]["message"] and result.stderr.count("SBAIJ") == 1
     for name in "ac":
         assert systems.residual(A, precondor.read_matrix(folder / f"out/{name}_x.mtx").toarray().ravel(), B) <= 1e-8
@@ -98,6 +105,18 @@ def test_the_command_completes_a_triangle_and_writes_petscs_format(folder):
     assert result.returncode == 0, result.stderr
     x = PETSc.Vec().load(PETSc.Viewer().createBinary(str(folder / "x.petsc"), "r"))
     assert systems.residual(systems.poisson(20), x.array, B) <= 1e-8
+
+
+def test_the_command_guesses_nothing_on_ranks(folder):
+    (folder / "single").write_bytes(petsc(A, B, scalar=">c8"))
+    (folder / "lower").write_bytes(petsc(sp.tril(systems.poisson(20), format="csr"), B))
+    line = "solve single half a.petsc lower --symmetry symmetric --json -o out"
+    *refused, lower = map(json.loads, command(2, folder, line).stdout.splitlines())
+    for record, cause in zip(refused, ("--precision", "no x to write", "neither"), strict=True):
+        assert cause in record["error"]["message"]
+    assert lower["converged"] and [path.name for path in (folder / "out").iterdir()] == ["lower_x.mtx"]
+    x = precondor.read_matrix(folder / "out/lower_x.mtx").toarray().ravel()
+    assert systems.residual(systems.poisson(20), x, B) <= 1e-8
 
 
 def test_the_command_tunes_and_labels(folder):

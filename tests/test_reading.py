@@ -6,6 +6,7 @@ import decimal
 import gzip
 import io
 import lzma
+import pickle
 import random
 import subprocess
 import sys
@@ -19,6 +20,7 @@ import numpy as np
 import pytest
 import scipy.io
 import scipy.sparse as sp
+from PIL import Image
 
 import precondor
 from precondor import InputError
@@ -256,6 +258,73 @@ def test_a_bundle_cut_anywhere_is_refused():
             read(content[:end])
 
 
+@pytest.mark.parametrize("name", ["mtx", "array mtx", "mat", "mat 7.3", "petsc", "csr npz", "npy", "zip"])
+def test_a_cut_file_is_called_cut(name):
+    fixed = {"mtx": A, "array mtx": A.toarray()}
+    content, whole = saved(scipy.io.mmwrite, fixed[name], precision=17) if name in fixed else FILES[name], 0
+    for end in range(16, len(content) - 1, 1 + len(content) // 700):
+        try:
+            matrix, b = read(content[:end])
+        except InputError as error:
+            assert "cut off" in str(error), (end, error)
+        else:  # between two variables
+            assert (matrix != A).nnz == 0 and (b is None or np.array_equal(b, B)), end
+            whole += 1
+    assert whole <= 3
+
+
+def test_a_table_cut_within_a_line_is_called_cut():
+    content = triplets(A, fmt=["%d", "%d", "%.16e"])
+    for end in range(content.rindex(b"\n", 0, -1) + 2, len(content) - 1):
+        with pytest.raises(InputError, match="cut off"):
+            read(content[:end])
+    assert (read(content[:-1])[0] != A).nnz == 0
+
+
+@pytest.mark.parametrize("write", [lambda **arrays: saved(np.savez, **arrays), lambda **arrays: matlab_73(arrays)])
+def test_which_vector_is_b(write):
+    M = A.toarray()
+    assert np.array_equal(read(write(A=M, y=B, times=B[:3]))[1], B)
+    assert np.array_equal(read(write(A=M, x=-B, y=B))[1], B)
+    assert read(write(A=M, x=B))[1] is None
+    for first, second in (("y", "z"), ("f", "rhs")):
+        content = write(A=M, **{first: B, second: -B})
+        with pytest.raises(InputError, match=f"--rhs-name.*{second}"):
+            read(content)
+        assert np.array_equal(read(content, rhs_name=second)[1], -B)
+        assert np.array_equal(read(FILES["mtx"], content, rhs_name=first)[1], B)
+    with pytest.raises(InputError, match="6 x 1, but the matrix has 7"):
+        read(write(A=M, rhs=B[:6]))
+
+
+def test_a_hint_names_b_in_an_archive():
+    content = zipped({"k.mtx": matrix_market(A), "f.txt": saved(np.savetxt, B), "rhs.npy": saved(np.save, -B)})
+    with pytest.raises(InputError, match="--rhs-name"):
+        read(content)
+    assert np.array_equal(read(content, rhs_name="rhs.npy")[1], -B)
+
+
+@pytest.mark.parametrize("heading", ["n,rhs", "k,b", "eq,f", "No,force"])
+def test_a_headed_index_column_is_no_right_hand_side(heading):
+    assert np.array_equal(read(FILES["mtx"], saved(np.savetxt, np.c_[B, B / 8], "%g", ",", header=heading))[1], B / 8)
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [(B, B / 8), (B - 1, B / 8), (100 + 3 * B, B / 8), (B[::-1], B[::-1] / 8), (B / 8, B), (B, B**0, B / 8)],
+    ids=["from 1", "from 0", "labels", "backwards", "last", "triplets"],
+)
+@pytest.mark.parametrize("heading", ["", "Knoten"])
+def test_any_other_index_column_needs_the_hint(columns, heading):
+    table = np.column_stack(columns)
+    side = saved(np.savetxt, table, header=heading)
+    with pytest.raises(InputError, match="--layout"):
+        read(FILES["mtx"], side)
+    assert np.array_equal(read(FILES["mtx"], side, layout="sparse")[1], B / 8)
+    assert np.array_equal(read(FILES["dense text"], side, rhs_layout="sparse")[1], B / 8)
+    assert np.array_equal(read(FILES["triplets"], side, rhs_layout="dense")[1], table)
+
+
 def test_a_hint_names_the_matrix_among_several():
     for content, name in (
         (saved(scipy.io.savemat, {"K": A, "M": 2 * A, "f": B}), "M"),
@@ -301,7 +370,7 @@ def test_one_triangle_from_petsc_is_never_read_in_silence(size):
     whole = systems.poisson(6).toarray()
     blocks = np.arange(36) // size
     half = sp.csr_array(sp.bsr_array(whole * (blocks[:, None] <= blocks), blocksize=(size, size)))
-    with pytest.warns(precondor.PrecondorWarning, match="SBAIJ.*--symmetry"):
+    with pytest.raises(InputError, match=r"SBAIJ.*--symmetry"):
         read(petsc(half, np.ones(36)))
     assert np.array_equal(read(petsc(half, np.ones(36)), symmetry="symmetric")[0].toarray(), whole)
     assert np.array_equal(read(petsc(half, np.ones(36)), symmetry="general")[0].toarray(), half.toarray())
@@ -372,9 +441,12 @@ def test_lines_are_counted_through_a_long_comment():
         read(gzip.compress(BANNER + b"%\n" * 3_000_000 + b"1 1 1\n1 1 x\n"))
 
 
-def test_one_triangle_without_a_banner_gets_a_warning():
-    with pytest.warns(precondor.PrecondorWarning, match="one triangle"):
-        assert read(CLEAN.removeprefix(BANNER))[0][0, 1] == 0
+def test_one_triangle_without_a_banner_needs_the_hint():
+    bare = CLEAN.removeprefix(BANNER)
+    with pytest.raises(InputError, match=r"one triangle.*--symmetry"):
+        read(bare)
+    assert read(bare, symmetry="symmetric")[0].toarray().tolist() == [[1500, -2], [-2, 0.25]]
+    assert read(bare, symmetry="general")[0].toarray().tolist() == [[1500, 0], [-2, 0.25]]
 
 
 @pytest.mark.parametrize(
@@ -396,6 +468,11 @@ def test_one_triangle_without_a_banner_gets_a_warning():
         (BANNER + b"9 9 2000000000\n1 1 1\n", "cut off"),
         (CLEAN.decode().encode("utf-16"), "UTF-16"),
         (b"", "empty"),
+        (b"%PDF-1.7\n1 0 obj\n", "PDF"),
+        (b"Octave-1-L\0\1\0\0\0A", r"Octave's binary.*-v7"),
+        (pickle.dumps(A), "pickle"),
+        (b"\7\0\0\1", "binary data in no format"),
+        *((saved(Image.new("L", (4, 4)).save, kind), "a picture") for kind in ("png", "jpeg", "gif", "tiff", "bmp")),
         (b"<html>Not found</html>", "HTML"),
         (gzip.compress(CLEAN)[:-6], "cut off"),
         (gzip.compress(HARWELL_BOEING + b" 1.0\n" * 200_000)[:-6], "cut off"),

@@ -10,10 +10,13 @@ import typer
 Hints = dict[str, Any]
 _FLAGS: dict[str, Any] = {
     "name": Annotated[str | None, typer.Option(help="The matrix, in a file that holds several.")],
-    "layout": Annotated[str | None, typer.Option(help="Of a table: sparse for an entry a line, dense for a row.")],
+    "layout": Annotated[str | None, typer.Option(help="Of a table: sparse or dense. Of arrays: csr or csc.")],
     "index_base": Annotated[int | None, typer.Option(help="Whether a table's indices count from 0 or 1.")],
     "symmetry": Annotated[str | None, typer.Option(help="Of one triangle: symmetric, hermitian or general.")],
     "decimal": Annotated[str | None, typer.Option(help="A table's decimal mark: a point or a comma.")],
+    "precision": Annotated[str | None, typer.Option(help="Of PETSc's binary numbers: single, double or quad.")],
+    "rhs_name": Annotated[str | None, typer.Option(help="The right-hand side, in a file that holds several vectors.")],
+    "rhs_layout": Annotated[str | None, typer.Option(help="As --layout, for the table of b alone.")],
 }
 
 

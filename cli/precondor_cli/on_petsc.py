@@ -11,7 +11,6 @@ import precondor
 from precondor.checks import ENGINES, PETSC
 from precondor_cli import systems
 from precondor_cli.hints import Hints
-from precondor_cli.output import note
 
 
 def is_wanted(engine: str) -> bool:
@@ -55,25 +54,25 @@ def known_options(options: dict[str, Any]) -> dict[str, Any]:
     return changed
 
 
-def read(path: Path, rhs: Path | None, hints: Hints) -> systems.System:
+def read(path: Path, rhs: Path | None, hints: Hints, needs_rhs: bool = False) -> systems.System:
     """PETSc's own binary files are read in parallel. Any other is read on rank 0, and shared out."""
-    from precondor.petsc import loading
+    from precondor.backends.petsc import loading
 
-    if not (layout := ranks().from_first(lambda: loading.layout_of(path))):
+    if not (layout := ranks().from_first(lambda: loading.layout_of(path, hints["precision"]))):
         with on_first_rank() as is_first:
-            whole = systems.read(path, rhs, hints) if is_first else systems.System(None, None, None)
+            whole = systems.read(path, rhs, hints, needs_rhs) if is_first else systems.System(None, None, None)
         A = loading.shared_matrix(whole.A)
         return systems.System(A, loading.shared_vector(whole.b, A), ranks().mpi.bcast(whole.source))
     A = loading.load_matrix(path, layout, hints["symmetry"])
     if layout.has_rhs and not rhs:
         return systems.System(A, loading.load_vector(path, A, layout.matrix_bytes), path)
     if not (source := rhs or ranks().from_first(lambda: systems.find_companion(path))):
-        note(f"warning: {path}: {systems.MADE_UP}")
+        systems.begin_trial(path, needs_rhs)
         return systems.System(A, A.getRowSum(), None)
-    if ranks().from_first(lambda: loading.is_vector(source, layout.n)):
+    if ranks().from_first(lambda: loading.is_vector(source, layout.n, hints["precision"])):
         return systems.System(A, loading.load_vector(source, A), source)
     with on_first_rank() as is_first:
-        b = systems.read_rhs_alone(source, layout.n, hints) if is_first else None
+        b = systems.read_rhs_alone(source, layout.n, hints, plainly=not rhs) if is_first else None
     return systems.System(A, loading.shared_vector(b, A), source)
 
 

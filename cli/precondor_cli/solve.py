@@ -59,7 +59,7 @@ def solve(
     *,
     hints: Hints,
 ) -> None:
-    """Solve Ax = b for each matrix. b is --rhs, else the file's own, else NAME_b.* beside it, else A times ones."""
+    """Solve Ax = b for each matrix. b is --rhs, the file's own, or NAME_b.* beside it. With no b it is a trial."""
     options: dict[str, Any] = {name: value for name, value in locals().items() if name not in _OWN_ARGUMENTS}
     from precondor.core.options import Options
     from precondor.core.wire import SolutionMessage
@@ -78,7 +78,7 @@ def solve(
     def handle(path: Path) -> int:
         if path in used_as_rhs:
             return DONE
-        A, b, source = (on_petsc if is_parallel else systems).read(path, rhs, hints)
+        A, b, source = (on_petsc if is_parallel else systems).read(path, rhs, hints, needs_rhs=output is not None)
         used_as_rhs.add(source)
         if is_parallel:
             solution = precondor.petsc.solve(A, b, x := b.duplicate(), **options, raise_on_failure=False)
@@ -126,7 +126,7 @@ def _story(path: Path, source: Path | None, solution: Any) -> str:
     if solution.error_estimate is not None:
         lines[0] += f", error about {solution.error_estimate:.0e}"
     count = f"{len(solution.columns):,} right-hand sides" if solution.columns else "b"
-    lines.append(f"{count} from {source}" if source else "b is MADE UP, as A times a vector of ones")
+    lines.append(f"{count} from {source}" if source else "a trial: b is MADE UP, as A times a vector of ones")
     if advice:
         lines.append(f"picked {advice.ranking[0]} ({advice.source}, model {advice.model})")
     if len(solution.attempts) > 1:

@@ -12,7 +12,8 @@ from precondor_cli.output import note
 
 X_SUFFIXES = (".mtx", ".npy", ".txt", ".petsc")
 PLOT_SUFFIXES = (".png", ".svg", ".pdf")
-MADE_UP = "No right-hand side was found, so x answers a made-up one: b = A·ones. Give yours with --rhs."
+_TRIAL = "No right-hand side was found, so this is a trial with a made-up one: b = A·ones. Give yours with --rhs."
+_NO_X = "No right-hand side was found, so there is no x to write. Give b with --rhs, or leave out -o for a trial."
 
 
 class System(NamedTuple):
@@ -23,44 +24,44 @@ class System(NamedTuple):
     source: Path | None
 
 
-def read(path: Path, rhs: Path | None, hints: Hints) -> System:
+def read(path: Path, rhs: Path | None, hints: Hints, needs_rhs: bool = False) -> System:
     """b is `rhs`, else the file's own, else that of a file beside it like NAME_b.mtx, else A times ones."""
     import numpy as np
 
-    from precondor.files.read import read_file, read_rhs, warn_of
-    from precondor.files.request import Hints as Checked
-    from precondor.files.request import Request
-    from precondor.files.sides import MisfitError
+    from precondor.files import request
+    from precondor.files.read import read_file, read_rhs
+    from precondor.files.sides import SecondMatrixError
 
     if rhs:
         return System(*precondor.read_system(path, rhs, **hints), rhs)
-    request = Request(hints=Checked(**hints), with_rhs=True)
-    stored = read_file(path, request)
-    warn_of(path, stored.doubts)
+    wanted = request.Request(hints=request.Hints(**hints), with_rhs=True)
+    stored = read_file(path, wanted)
     if stored.b is not None:
         return System(stored.A, stored.b, path)
     if companion := find_companion(path):
         try:
-            b, doubts = read_rhs(companion, stored, request, plainly=True)
-        except MisfitError as error:
+            return System(stored.A, read_rhs(companion, stored, wanted, plainly=True).b, companion)
+        except SecondMatrixError as error:
             note(f"warning: {error}")
-        else:
-            warn_of(companion, doubts)
-            return System(stored.A, b, companion)
-    note(f"warning: {path}: {MADE_UP}")
+    begin_trial(path, needs_rhs)
     return System(stored.A, stored.A @ np.ones(stored.A.shape[1]), None)
 
 
-def read_rhs_alone(path: Path, n: int, hints: Hints) -> Any:
+def begin_trial(path: Path, needs_rhs: bool) -> None:
+    """A trial's x answers nothing, so none is run where x is what the user came for."""
+    if needs_rhs:
+        raise precondor.InputError(_NO_X)
+    note(f"warning: {path}: {_TRIAL}")
+
+
+def read_rhs_alone(path: Path, n: int, hints: Hints, plainly: bool) -> Any:
     import scipy.sparse as sp
 
     from precondor.files import request
-    from precondor.files.read import read_rhs, warn_of
+    from precondor.files.read import read_rhs
     from precondor.files.stored import Stored
 
-    b, doubts = read_rhs(path, Stored(sp.coo_array((n, n))), request.Request(hints=request.Hints(**hints)))
-    warn_of(path, doubts)
-    return b
+    return read_rhs(path, Stored(sp.coo_array((n, n))), request.Request(hints=request.Hints(**hints)), plainly).b
 
 
 def find_companion(path: Path) -> Path | None:

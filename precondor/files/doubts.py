@@ -28,5 +28,14 @@ class AmbiguousError(InputError):
     doubt: Doubt
 
 
-def which_name(cause: str, names: list[str]) -> AmbiguousError:
-    return Doubt(cause, "name", dict.fromkeys(names[:_MOST_NAMES], "")).refusal()
+def which_name(cause: str, names: list[str], option: str = "name") -> AmbiguousError:
+    return Doubt(cause, option, dict.fromkeys(names[:_MOST_NAMES], "")).refusal()
+
+
+def which_rhs(names: list[str]) -> AmbiguousError:
+    return which_name("it is not plain which of its parts is the right-hand side.", names, "rhs_name")
+
+
+def which_base() -> AmbiguousError:
+    meanings = {0: "as in Python and C", 1: "as in MATLAB and Fortran"}
+    return Doubt("its indices could count from 0 or from 1.", "index_base", meanings).refusal()

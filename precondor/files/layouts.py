@@ -6,14 +6,16 @@ import numpy as np
 
 from precondor.compiled.jit import Array
 from precondor.errors import InputError
-from precondor.files.doubts import Doubt
-from precondor.files.request import Request
+from precondor.files.doubts import Doubt, which_base
+from precondor.files.request import CHOICES, Request
 from precondor.files.sides import misfit
 from precondor.files.stored import Stored, as_stored, from_entries
 from precondor.files.table import Table
-from precondor.files.triangles import completed, is_one_triangle, one_triangle
+from precondor.files.triangles import completed, is_one_triangle, refuse_one_triangle
 
 _ROW_NAMES = {"row", "rows", "i", "irow", "ia", "row_index", "node", "index", "idx", "id", "dof", "equation"}
+# These may name anything, so they count only over a column that looks like row numbers.
+_COUNTER_NAMES = {"n", "k", "eq", "eqn", "no", "no.", "nr", "nr.", "num", "number", "#", "unknown"}
 _COLUMN_NAMES = {"col", "cols", "column", "columns", "j", "jcol", "ja", "col_index", "column_index"}
 _VALUE_NAMES = {"value", "values", "val", "v", "x", "a", "data", "entry"}
 _REAL_NAMES, _IMAGINARY_NAMES = {"re", "real"}, {"im", "imag", "imaginary"}
@@ -23,6 +25,8 @@ _LARGEST_LABEL = 2.0**46
 
 def matrix_from(table: Table, request: Request) -> Stored:
     table, layout = _without_frame_index(table), request.hints.layout
+    if layout not in (None, *CHOICES["rhs_layout"]):
+        raise InputError(f"the option layout says {layout}, but this is a table, which is sparse or dense.")
     if layout != "dense" and (named := _named_triplets(table)):
         return _from_triplets(named, request)
     count, width = table.values.shape
@@ -49,22 +53,43 @@ def rhs_from(table: Table, request: Request, n: int) -> Stored:
         return Stored(as_stored(values[1:], request.limits))
     if width == 1 and layout != "dense" and _column(table, _ROW_NAMES) is not None and _counts_up(values[:, 0]):
         raise InputError("it numbers the rows, but has no column of values.")
-    named = _column(table, _ROW_NAMES) if width > 1 and layout != "dense" else None
-    may_be_numbered = width > 1 and layout != "dense" and _is_whole(values[:, 0])
-    if named is not None or (may_be_numbered and layout == "sparse"):
-        return Stored(_from_numbered(table, named or 0, request, n))
-    if count != n and may_be_numbered:
-        raise _short_list(count, n)
+    if width > 1 and layout != "dense" and (numbering := _numbering(table, layout, n)) is not None:
+        return Stored(_from_numbered(table, numbering, request, n))
     if count != n:
         remark = f" Line {table.headings[-1].number} was taken for a heading." if table.headings else ""
         raise misfit(values.shape, n, remark)
-    b = as_stored(_joined(table, list(range(width))), request.limits)
-    if not (may_be_numbered and n > 2 and _counts_up(values[:, 0])):
-        return Stored(b)
-    meanings = {"sparse": "if it numbers the rows", "dense": "if it is a right-hand side"}
-    return Stored(
-        b, doubts=(Doubt("the first column counts up, but was read as a right-hand side.", "layout", meanings),)
-    )
+    return Stored(as_stored(_joined(table, list(range(width))), request.limits))
+
+
+def _numbering(table: Table, layout: str | None, n: int) -> int | None:
+    """The column of a right-hand side's table that numbers its rows, if one does."""
+    values, (count, width) = table.values, table.values.shape
+    if (named := _column(table, _ROW_NAMES)) is not None:
+        return named
+    if _joined(table, list(range(width))).shape[1] < width:
+        return None
+    is_last = count > 2 and _counts_up(np.sort(values[:, -1]))
+    likely = 0 if _are_row_numbers(values) else width - 1 if is_last else None
+    if likely is not None and (layout == "sparse" or likely == _column(table, _COUNTER_NAMES)):
+        return likely
+    if _is_whole(values[:, 0]) and layout == "sparse":
+        return 0
+    if _is_whole(values[:, 0]) and count != n:
+        raise _short_list(count, n)
+    if likely is not None and count == n:
+        meanings = {"sparse": "if it numbers the rows", "dense": "if it is a right-hand side"}
+        raise Doubt(f"column {likely + 1} could number the rows, or be one more b.", "layout", meanings).refusal()
+    return None
+
+
+def _are_row_numbers(values: Array) -> bool:
+    """Whether the first column rises, or has each row's number once, or rises together with a node's freedoms."""
+    first, steps = values[:, 0].real, np.diff(values[:, :2].real, axis=0)
+    if not _is_whole(values[:, 0]) or first.min() < 0:
+        return False
+    has_freedoms = values.shape[1] > 2 and _is_whole(values[:, 1])
+    rises = (steps[:, 0] > 0) | (has_freedoms & (steps[:, 0] == 0) & (steps[:, 1] > 0))
+    return bool(rises.all()) or _counts_up(np.sort(first))
 
 
 def _is_whole(values: Array) -> bool:
@@ -137,8 +162,7 @@ def _index_base(places: Array, table: Table, given: int | None, is_from_one: boo
         line = table.lines[places.min(axis=1).argmin()]
         raise InputError(f"line {line}: an index is 0, but the option index_base says that they count from 1.")
     if given is None and places.min() > 0 and not is_from_one:
-        meanings = {0: "as in Python and C", 1: "as in MATLAB and Fortran"}
-        raise Doubt("its indices could count from 0 or from 1.", "index_base", meanings).refusal()
+        raise which_base()
     return int(places.min() > 0) if given is None else given
 
 
@@ -162,8 +186,7 @@ def _from_triplets(table: Table, request: Request) -> Stored:
     if hints.symmetry in ("symmetric", "hermitian"):
         rows = columns = max(rows, columns)
     A = from_entries(values, places[:, 0], places[:, 1], (rows, columns), request.limits)
-    if hints.symmetry is None and is_one_triangle(A):
-        raise one_triangle("its entries lie in one triangle, and may be half of a symmetric matrix.", A).refusal()
+    refuse_one_triangle(A, "its entries lie in one triangle, and may be half of a symmetric matrix.", request)
     return Stored(A)
 
 
@@ -207,6 +230,11 @@ def _short_list(count: int, n: int) -> InputError:
 def _from_numbered(table: Table, numbering: int, request: Request, n: int) -> Any:
     places, count = _indices(table, slice(numbering, numbering + 1)), len(table.values)
     values = _joined(table, [k for k in range(table.values.shape[1]) if k != numbering])
+    may_be_triplets = (
+        numbering == 0 and values.shape[1] == 2 and (not table.names or _column(table, _COLUMN_NAMES) == 1)
+    )
+    if may_be_triplets and set(values[:, 0].tolist()) in ({0}, {1}):  # of a matrix with one column
+        values = values[:, 1:]
     if count == n and (np.diff(places[:, 0]) > 0).all():  # in order, whatever their labels
         return as_stored(values, request.limits)
     if count != n and request.hints.layout is None:

@@ -11,17 +11,19 @@ import numpy as np
 
 from precondor.compiled.jit import Array
 from precondor.errors import InputError
+from precondor.files.amgx import split_after, with_appendix
 from precondor.files.entries import Entries, read_entries
+from precondor.files.listings import check_indices, scalars
 from precondor.files.request import FileLimits, Request
 from precondor.files.stored import Stored, from_entries
 from precondor.files.streams import naming
-from precondor.files.text import Chunk
-from precondor.files.triangles import is_one_triangle, mirrored, one_triangle
+from precondor.files.text import CUT_OFF, Chunk
+from precondor.files.triangles import mirrored, refuse_one_triangle
 
-# The next line that is a banner or no comment, after a line end.
-_TELLING = re.compile(rb"\n[^\S\n]*+(?:%++[^\S\n]*+matrixmarket|[^%\s]).*", re.IGNORECASE)
+# The next line that is a banner, AmgX's header or no comment, after a line end.
+_TELLING = re.compile(rb"\n[^\S\n]*+(?:%++[^\S\n]*+matrixmarket|%%amgx|%%nvamg|[^%\s]).*", re.IGNORECASE)
 _NUMBERS_IN_FIELD = {"real": 1, "double": 1, "integer": 1, "unsigned-integer": 1, "complex": 2, "pattern": 0}
-_NO_BANNER = "the file has no banner and holds one triangle. It was read as a triangular matrix."
+_NO_BANNER = "it has no banner and holds one triangle, which may be half of a symmetric matrix."
 _SYMMETRIES = ("general", "symmetric", "skew-symmetric", "hermitian")
 
 
@@ -35,19 +37,23 @@ class _Header:
     entries: int = 0
     size_line: int = 0
     sizes: str = ""
+    amgx: list[str] | None = None  # the words of its header
 
 
 def read_matrix_market(chunks: Iterator[Chunk], request: Request) -> Stored | list[Chunk]:
     """Text that has no banner, and is not Matrix Market without one, is handed back."""
     header = _Header()
     chunk, body = _read_header(chunks, header)
-    if header.has_banner:
+    if header.has_banner or header.amgx is not None:
         return _read_matrix(header, itertools.chain([body], chunks), request)
-    rest = list(chunks)
+    rest, stored = list(chunks), None
     if request.hints.layout != "dense" and request.hints.index_base != 0:
         with contextlib.suppress(InputError):
-            return _read_matrix(header, [body, *rest], request)
-    return [chunk, *rest]
+            stored = _read_matrix(header, [body, *rest], request)
+    if stored is None:
+        return [chunk, *rest]
+    refuse_one_triangle(stored.A, _NO_BANNER, request)
+    return stored
 
 
 def as_matrix_market(x: Array) -> bytes:
@@ -62,19 +68,17 @@ def as_matrix_market(x: Array) -> bytes:
 def _read_matrix(header: _Header, body: Iterable[Chunk], request: Request) -> Stored:
     with naming(f"line {header.size_line}"):
         _read_sizes(header, request.limits)
+    if header.amgx is not None:
+        body, appendix = split_after(body, header.entries)
     lines, indices, numbers = _read_body(body, header)
-    if header.field == "pattern":
-        values: Array = np.ones(len(lines))
-    else:
-        values = (numbers.view(np.complex128) if header.field == "complex" else numbers)[:, 0]
+    values = np.ones(len(lines)) if header.field == "pattern" else scalars(numbers, header.field == "complex")[:, 0]
     rows, columns = indices.T if header.layout == "coordinate" else _array_indices(header)
     if header.symmetry != "general":
         rows, columns, values = mirrored(header.symmetry, lines, rows, columns, values)
     A = from_entries(values, rows, columns, header.shape, request.limits)
     if header.layout == "array":
         A.eliminate_zeros()
-    unsure = not (header.has_banner or request.hints.symmetry or request.rows) and is_one_triangle(A)
-    return Stored(A, doubts=(one_triangle(_NO_BANNER, A),) if unsure else ())
+    return Stored(A) if header.amgx is None else with_appendix(A, header.amgx, appendix, request.limits)
 
 
 def _read_header(chunks: Iterator[Chunk], header: _Header) -> tuple[Chunk, Chunk]:
@@ -91,16 +95,18 @@ def _read_header(chunks: Iterator[Chunk], header: _Header) -> tuple[Chunk, Chunk
                 raise InputError(
                     f"line {chunk.line_at(found.start())}: the banner should begin '%%MatrixMarket matrix'."
                 )
+            elif line.startswith("%") and words[:1] in (["amgx"], ["nvamg"]):
+                header.amgx = words
             elif line and not line.startswith("%"):
                 header.size_line, header.sizes = chunk.line_at(found.start()), line.partition("%")[0]
                 if line.startswith("<"):
                     raise InputError(
-                        f"line {header.size_line}: this is an HTML page, not a matrix. Its download may have failed."
+                        f"line {header.size_line}: this is HTML or XML, not a matrix. A download may have failed."
                     )
                 return chunk, chunk.after(found.end())
     if chunk is None:
         raise InputError("the file is empty.")
-    raise InputError(f"line {chunk.line_at(len(chunk.text))}: the file ends before its first number.")
+    raise InputError(f"line {chunk.line_at(len(chunk.text))}: the file ends before its first number. {CUT_OFF}")
 
 
 def _read_banner(words: list[str], header: _Header, where: str) -> None:
@@ -141,7 +147,7 @@ def _read_sizes(header: _Header, limits: FileLimits) -> None:
 def _read_body(body: Iterable[Chunk], header: _Header) -> Entries:
     index_fields, is_integer = 2 if header.layout == "coordinate" else 0, header.field.endswith("integer")
     pieces: list[Entries] = []
-    count = 0
+    count, base = 0, int("base0" not in (header.amgx or ()))
     for chunk in body:
         whole_lines = chunk.text if chunk.text.endswith(b"\n") else chunk.text + b"\n"
         piece = read_entries(whole_lines, chunk.first_line, index_fields, _NUMBERS_IN_FIELD[header.field], is_integer)
@@ -151,28 +157,15 @@ def _read_body(body: Iterable[Chunk], header: _Header) -> Entries:
                 f"{header.entries:,} that line {header.size_line} declares."
             )
         if index_fields:
-            _check_indices(piece, header.shape)
-        pieces.append(piece._replace(indices=piece.indices.astype(np.int32) - 1))
+            check_indices(piece, header.shape, base)
+        pieces.append(piece._replace(indices=piece.indices.astype(np.int32) - base))
         count += len(piece.lines)
     if count < header.entries:
         raise InputError(
             f"line {chunk.line_at(len(chunk.text) - 1)}: the file ends after {count:,} of the {header.entries:,} "
-            f"entries that line {header.size_line} declares. It may have been cut off."
+            f"entries that line {header.size_line} declares. {CUT_OFF}"
         )
     return Entries(*(np.concatenate(parts) for parts in zip(*pieces, strict=True)))
-
-
-def _check_indices(piece: Entries, shape: tuple[int, int]) -> None:
-    if piece.indices.min(initial=1) >= 1 and piece.indices.max(initial=0) <= min(shape):
-        return
-    rows, columns = piece.indices.T
-    outside = (rows < 1) | (columns < 1) | (rows > shape[0]) | (columns > shape[1])
-    if outside.any():
-        k = np.argmax(outside)
-        raise InputError(
-            f"line {piece.lines[k]}: entry ({rows[k]}, {columns[k]}) lies outside the "
-            f"{shape[0]} x {shape[1]} matrix, whose indices count from 1."
-        )
 
 
 def _array_indices(header: _Header) -> tuple[Array, Array]:

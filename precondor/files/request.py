@@ -1,19 +1,23 @@
 """What a reader is asked for, and what it may spend."""
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import IO, Any
 
 from precondor.compiled.jit import Array
 from precondor.errors import InputError, TooLargeError
 from precondor.matrix.canonical import MAX_INDEX
 
 CHOICES: dict[str, tuple[Any, ...]] = {
-    "layout": ("sparse", "dense"),
+    "layout": ("sparse", "dense", "csr", "csc"),
     "index_base": (0, 1),
     "symmetry": ("symmetric", "hermitian", "general"),
     "decimal": (".", ","),
+    "precision": ("single", "double", "quad"),
+    "rhs_layout": ("sparse", "dense"),
 }
+Openers = dict[str, Callable[[], IO[bytes]]]
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,9 @@ class Hints:
     index_base: int | None = None
     symmetry: str | None = None
     decimal: str | None = None
+    precision: str | None = None
+    rhs_name: str | None = None
+    rhs_layout: str | None = None
 
     def __post_init__(self) -> None:
         for option, choices in CHOICES.items():
@@ -67,3 +74,4 @@ class Request:
     with_rhs: bool = False
     rows: int | None = None
     labels: Array | None = None  # of A's rows, as in `Stored`
+    ranks: Openers = field(default_factory=dict)  # the files of all ranks, if this one is named as a rank's

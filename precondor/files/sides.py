@@ -5,21 +5,24 @@ from typing import Any
 
 from precondor.compiled.jit import Array
 from precondor.errors import InputError, TooLargeError
-from precondor.files.request import FileLimits, Request
+from precondor.files.request import CHOICES, FileLimits, Request
 from precondor.files.stored import Stored
 
 
-class MisfitError(InputError):
-    """The file is sound, but its size does not fit the matrix."""
+class SecondMatrixError(InputError):
+    """A file that is named like a right-hand side holds a matrix of A's size."""
 
 
-def misfit(shape: tuple[int, ...], n: int, remark: str = "") -> MisfitError:
-    return MisfitError(f"the right-hand side is {shape[0]:,} x {shape[1]:,}, but the matrix has {n:,} rows.{remark}")
+def misfit(shape: tuple[int, ...], n: int, remark: str = "") -> InputError:
+    return InputError(f"the right-hand side is {shape[0]:,} x {shape[1]:,}, but the matrix has {n:,} rows.{remark}")
 
 
 def rhs_request(request: Request, stored: Stored) -> Request:
-    limits = replace(request.limits, dense_entries=request.limits.rhs_entries)
-    return Request(limits, replace(request.hints, name=None, symmetry=None), True, stored.A.shape[0], stored.labels)
+    limits, hints = replace(request.limits, dense_entries=request.limits.rhs_entries), request.hints
+    layout = hints.rhs_layout or (hints.layout if hints.layout in CHOICES["rhs_layout"] else None)
+    return Request(
+        limits, replace(hints, name=None, symmetry=None, layout=layout), True, stored.A.shape[0], stored.labels
+    )
 
 
 def dense_rhs(b: Any, n: int, limits: FileLimits) -> Array:

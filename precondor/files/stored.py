@@ -17,7 +17,7 @@ class Stored(NamedTuple):
 
     A: Any
     b: Any = None
-    doubts: tuple[Doubt, ...] = ()  # that did not stop the reading
+    doubts: tuple[Doubt, ...] = ()
     labels: Array | None = None  # node · 2¹⁶ + degree of freedom, for each row of a matrix from Abaqus
 
 

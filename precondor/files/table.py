@@ -11,7 +11,7 @@ import numpy as np
 from precondor.compiled.jit import Array
 from precondor.errors import InputError
 from precondor.files.doubts import Doubt
-from precondor.files.text import Chunk
+from precondor.files.text import CUT_OFF, Chunk
 
 _SEPARATORS = (";", "\t", None, ",")  # None is any blank. Of two that fit equally, the earlier is taken
 _SAMPLED_LINES, _SAMPLED_CHARACTERS, _MOST_HEADINGS = 20, 10_000, 1000
@@ -124,7 +124,7 @@ def _first_row(opening: list[Line], separator: str | None) -> int:
             continue  # how pandas heads columns that have no names
         if any(map(_is_number, filled if len(cells) == width or k == rows[-1] else filled[:1])):
             return k
-    found = f" Line {opening[rows[0]].number} reads {opening[rows[0]].text[:60]!r}." if rows else ""
+    found = f" Line {opening[rows[0]].number} reads {opening[rows[0]].text[:60]!r}." if rows else f" {CUT_OFF}"
     raise InputError(f"the text holds no row of numbers, and is in no format of a matrix that is known.{found}")
 
 

@@ -7,10 +7,10 @@ import numpy as np
 from precondor.compiled.jit import Array
 from precondor.errors import InputError
 from precondor.files.doubts import Doubt
-from precondor.files.request import FileLimits
+from precondor.files.request import FileLimits, Request
 from precondor.files.stored import from_entries
 
-_ROUNDING = 1e-10
+ROUNDING = 1e-10
 
 
 def mirrored(symmetry: str, lines: Array, rows: Array, columns: Array, values: Array) -> tuple[Array, Array, Array]:
@@ -44,6 +44,12 @@ def one_triangle(cause: str, A: Any) -> Doubt:
     return Doubt(cause, "symmetry", choices | {"general": "leaves it triangular"})
 
 
+def refuse_one_triangle(A: Any, cause: str, request: Request) -> None:
+    """For a format that does not say whether the other triangle is zero or left out."""
+    if request.rows is None and request.hints.symmetry is None and is_one_triangle(A):
+        raise one_triangle(cause, A).refusal()
+
+
 def completed(A: Any, symmetry: str, limits: FileLimits) -> Any:
     """The whole of a matrix that the caller says is symmetric or Hermitian."""
     entries = A.tocoo()
@@ -51,8 +57,12 @@ def completed(A: Any, symmetry: str, limits: FileLimits) -> Any:
         rows, columns, values = _with_images(symmetry, unpaired, entries.row, entries.col, entries.data)
         return from_entries(values, rows, columns, A.shape, limits)
     if A.shape[0] != A.shape[1] or not _agree(A, A.T.conj() if symmetry == "hermitian" else A.T):
-        raise InputError(f"the option symmetry says {symmetry}, but the matrix is neither that nor one triangle.")
+        raise neither_symmetric_nor_half(symmetry)
     return A
+
+
+def neither_symmetric_nor_half(symmetry: str) -> InputError:
+    return InputError(f"the option symmetry says {symmetry}, but the matrix is neither that nor one triangle.")
 
 
 def _with_images(
@@ -84,4 +94,4 @@ def _unpaired(entries: Any) -> Array | None:
 
 
 def _agree(A: Any, B: Any) -> bool:
-    return bool(abs(A - B).max() <= _ROUNDING * abs(A).max())
+    return bool(abs(A - B).max() <= ROUNDING * abs(A).max())

@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,10 +11,11 @@ from petsc4py import PETSc
 
 from precondor.backends.petsc.ranks import MpiRanks
 from precondor.compiled.jit import Array
-from precondor.errors import InputError, PrecondorWarning
+from precondor.errors import InputError
 from precondor.files.petsc import MATRIX, SBAIJ, VECTOR
+from precondor.files.precision import rarer_precision, sample_of
 from precondor.files.streams import naming
-from precondor.files.triangles import one_triangle
+from precondor.files.triangles import ROUNDING, neither_symmetric_nor_half, one_triangle
 from precondor.saving import replacing
 
 _INTEGER, _SCALAR = (np.dtype(kind).newbyteorder(">") for kind in (PETSc.IntType, PETSc.ScalarType))
@@ -34,24 +34,39 @@ class Layout(NamedTuple):
         return int((4 + self.n + self.entries) * _INTEGER.itemsize + self.entries * _SCALAR.itemsize)
 
 
-def layout_of(path: Path) -> Layout | None:
+def layout_of(path: Path, precision: str | None) -> Layout | None:
     with contextlib.suppress(OSError, ValueError):
         if not path.is_file():
             return None
         kind, rows, columns, entries = np.fromfile(path, _INTEGER, 4).tolist()
         layout, size = Layout(rows, entries, _block_size(path, rows), False), path.stat().st_size
         if kind == MATRIX and 0 < rows == columns and entries >= 0 and size >= layout.matrix_bytes:
-            if size == layout.matrix_bytes:
-                return layout
-            return layout._replace(has_rhs=True) if is_vector(path, rows, layout.matrix_bytes) else None
+            has_rhs = size > layout.matrix_bytes
+            if has_rhs and not _ends_with_vector(path, rows, layout.matrix_bytes):
+                return None
+            runs = [(entries, layout.matrix_bytes), *[(rows, size)] * has_rhs]
+            return layout._replace(has_rhs=has_rhs) if _are_our_scalars(path, runs, precision) else None
     return None
 
 
-def is_vector(path: Path, n: int, offset: int = 0) -> bool:
-    """Whether the file ends, from there on, with one vector of n entries."""
+def is_vector(path: Path, n: int, precision: str | None) -> bool:
+    """Whether the file is one vector of n entries, as this PETSc writes it."""
+    return _ends_with_vector(path, n, 0) and _are_our_scalars(path, [(n, path.stat().st_size)], precision)
+
+
+def _ends_with_vector(path: Path, n: int, offset: int) -> bool:
     if not path.is_file() or path.stat().st_size != offset + 2 * _INTEGER.itemsize + n * _SCALAR.itemsize:
         return False
     return bool(np.fromfile(path, _INTEGER, 2, offset=offset).tolist() == [VECTOR, n])
+
+
+def _are_our_scalars(path: Path, runs: list[tuple[int, int]], precision: str | None) -> bool:
+    """Each run is a count of numbers and where they end. Any other type is left to the common reader."""
+    is_double = np.finfo(_SCALAR).bits == 64
+    if precision or not is_double:
+        return precision == ("double" if is_double else "single") or (not precision and _SCALAR.itemsize == 4)
+    mapped = (np.memmap(path, _SCALAR, "r", end - count * _SCALAR.itemsize, count) for count, end in runs)
+    return rarer_precision([number for values in mapped for number in sample_of(values)]) is None
 
 
 def _block_size(path: Path, n: int) -> int:
@@ -82,26 +97,39 @@ def load_matrix(path: Path, layout: Layout, symmetry: str | None) -> Any:
         rows = sp.csr_array((values, columns, np.r_[0, np.cumsum(lengths)]), shape=(end - first, n))
         rows.sum_duplicates()
     A = _matrix(rows, block_size)
-    return _completed(A, rows, first, symmetry, path)
+    if symmetry != "general":
+        with naming(str(path)):
+            _complete(A, rows, first, symmetry)
+    return A
 
 
-def _completed(A: Any, rows: Any, first: int, symmetry: str | None, path: Path) -> Any:
-    """An SBAIJ matrix is stored as its diagonal blocks and what lies above them."""
+def _complete(A: Any, rows: Any, first: int, symmetry: str | None) -> None:
+    """An SBAIJ matrix is stored as its diagonal blocks and what lies to one side of them. All ranks raise alike."""
     ranks, entries = MpiRanks(A.comm), rows.tocoo()
     row, column = entries.row.astype(np.int64) + first, entries.col
-    size = 1 + int(ranks.max((row - column).max(initial=0)))
+    size = 1 + int(min(ranks.max((row - column).max(initial=0)), ranks.max((column - row).max(initial=0))))
     above, below = row // size < column // size, row // size > column // size
-    if A.getSize()[0] % size or ranks.any(below.any()) or not ranks.any(entries.data[above].any()):
-        return A
-    if symmetry is None:
-        warnings.warn(f"{path}: {one_triangle(SBAIJ, rows)}", PrecondorWarning, stacklevel=2)
-    elif symmetry != "general":
-        upper = sp.csr_array((entries.data[above], (entries.row[above], column[above])), shape=rows.shape)
-        lower = _matrix(upper, A.getBlockSize()).transpose(PETSc.Mat())
-        if symmetry == "hermitian":
-            lower.conjugate()
-        A.axpy(1.0, lower, PETSc.Mat.Structure.DIFFERENT_NONZERO_PATTERN)
-    return A
+    outside = above | below
+    is_one_sided = A.getSize()[0] % size == 0 and ranks.any(above.any()) != ranks.any(below.any())
+    if is_one_sided and ranks.any(entries.data[outside].any()):
+        if symmetry is None:
+            raise one_triangle(SBAIJ, rows).refusal()
+        half = sp.csr_array((entries.data[outside], (entries.row[outside], column[outside])), shape=rows.shape)
+        A.axpy(1.0, _image(_matrix(half, A.getBlockSize()), symmetry), PETSc.Mat.Structure.DIFFERENT_NONZERO_PATTERN)
+    if symmetry:
+        difference = _image(A, symmetry)
+        difference.axpy(-1.0, A, PETSc.Mat.Structure.DIFFERENT_NONZERO_PATTERN)
+        gap = difference.norm(PETSc.NormType.INFINITY)
+        difference.destroy()
+        if gap > ROUNDING * A.norm(PETSc.NormType.INFINITY):
+            raise neither_symmetric_nor_half(symmetry)
+
+
+def _image(A: Any, symmetry: str) -> Any:
+    image = A.transpose(PETSc.Mat())
+    if symmetry == "hermitian":
+        image.conjugate()
+    return image
 
 
 def load_vector(path: Path, A: Any, offset: int = 0) -> Any:
