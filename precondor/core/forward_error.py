@@ -83,11 +83,7 @@ class ForwardError:
             return None
         if self._amplification:
             equations = backend.equations(r)
-            last = equations.measure(change)
-            latest = self._bounded(self._amplification, found, equations, last, self._errors)
-            if self._is_direct and self._errors is None and last.largest:
-                # The change was the error, and so shows by how much the bound on it was too high.
-                latest = latest._replace(safety=max(latest.safety, answer.error * found.largest / last.largest))
+            latest = self._bounded(self._amplification, found, equations, equations.measure(change), self._errors)
         else:
             blocks = backend.structure.blocks
             error = blocks.worst(quotients(blocks.maxima(np.abs(change)), block_sizes(backend, x)))
