@@ -307,6 +307,8 @@ def test_a_hint_names_b_in_an_archive():
 @pytest.mark.parametrize("heading", ["n,rhs", "k,b", "eq,f", "No,force"])
 def test_a_headed_index_column_is_no_right_hand_side(heading):
     assert np.array_equal(read(FILES["mtx"], saved(np.savetxt, np.c_[B, B / 8], "%g", ",", header=heading))[1], B / 8)
+    with pytest.raises(InputError, match="no column of values"):
+        read(FILES["mtx"], saved(np.savetxt, B, "%g,", header=heading))
 
 
 @pytest.mark.parametrize(
@@ -405,6 +407,9 @@ def declared():
         ),
         "mat": saved(scipy.io.savemat, {"A": np.ones((7000, 7000), np.uint8)}, do_compression=True),
         "mat 7.3": matlab_hdf5(declared_in_hdf5),
+        "hdf5": matlab_hdf5(declared_in_hdf5)[512:],
+        "octave": b"# name: A\n# type: matrix\n# rows: 40000\n# columns: 40000\n 1\n",
+        "hypre": b"0 %d 0 %d\n0 0 1\n%d 0 1\n" % (HUGE, HUGE, HUGE),
         "petsc": np.array([1211216, 9, 9, HUGE], ">i4").tobytes(),
         "petsc dense": np.array([1211216, 7000, 7000, -1], ">i4").tobytes(),
         "petsc vector": np.array([1211214, HUGE], ">i4").tobytes(),

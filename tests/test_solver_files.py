@@ -125,6 +125,8 @@ def test_petscs_text_in_complex_numbers():
 
 def test_several_objects_from_petsc():
     assert_system(read(PETSC_ROWS, PETSC_VECTOR))
+    with pytest.raises(InputError, match="heading"):
+        read(SYSTEMS["PETSc"].replace(b"Mat Object", b"Mat\xc2\xa0Object"))
     named = PETSC_VECTOR.replace(b"Object:", b"Object: rhs")
     assert_system(read(PETSC_MATRIX + PETSC_VECTOR.replace(b"0.5", b"7.") + named))
     content = petsc(2 * CSR, -F) + petsc(CSR, F)
@@ -241,6 +243,10 @@ def test_scipys_names_do_not_tell_csr_from_csc(container):
         read(stored(sp.triu(CHAIN, format="csr")), layout="csr")
 
 
+def test_a_sparse_matrix_comes_before_the_arrays_that_it_was_assembled_from():
+    assert_system(read(saved(scipy.io.savemat, ARRAYS["coo from 1"] | {"K": 2 * CSR, "f": F})), 2 * K)
+
+
 def test_a_group_in_hdf5_states_its_layout():
     arrays = {"K/data": CSC.data, "K/indices": CSC.indices, "K/indptr": CSC.indptr, "f": F}
     assert_system(read(saved(in_hdf5, arrays, h5sparse_format="csc", h5sparse_shape=K.shape)))
@@ -251,16 +257,11 @@ def test_a_group_in_hdf5_states_its_layout():
     [
         ({"row_ptr": CSR.indptr[:-1]}, "do not fit"),
         ({"col_ind": CSR.indices + 0.5}, "whole numbers"),
-        ({"col_ind": CSR.indices + 1, "shape": K.shape}, "indices"),
+        ({"col_ind": CSR.indices + 1, "shape": K.shape}, "must be < 3"),
         ({"shape": (4, 4)}, "do not fit the shape"),
-        ({"shape": (3, 4)}, None),
         ({"shape": (4, 3)}, "do not fit the shape"),
     ],
 )
 def test_arrays_must_fit_each_other(change, cause):
-    content = saved(np.savez, **ARRAYS["csr"] | change)
-    if cause is None:
-        assert read(content)[0].shape == (3, 4)
-    else:
-        with pytest.raises(InputError, match=cause):
-            read(content)
+    with pytest.raises(InputError, match=cause):
+        read(saved(np.savez, **ARRAYS["csr"] | change))

@@ -53,7 +53,7 @@ def _datasets(file: Any, limits: FileLimits) -> dict[str, Variable]:
                 name = prefix + ("rowptr" if stated[1] == "r" else "colptr")
             if shape := next((key for key in notes if key.endswith("shape")), None):
                 found[f"{prefix}shape"] = Variable((2,), False, functools.partial(notes.get, shape))
-        found[name] = Variable(member.shape, False, functools.partial(_numbers, member, limits))
+        found[name] = Variable(member.shape, False, functools.partial(_dense, member, limits))
 
     file.visititems(visit)  # which follows no link to another file
     return found
@@ -83,11 +83,12 @@ def _variable(member: Any, limits: FileLimits) -> Variable | None:
         shape = int(member.attrs["MATLAB_sparse"]), parts["jc"].size - 1
         return Variable(shape, True, lambda: _sparse(parts, shape, limits))
 
-    def dense() -> Array:
-        limits.check_dense(member.shape[::-1])
-        return _numbers(member, limits).T
+    return Variable(member.shape[::-1], False, lambda: _dense(member, limits).T)
 
-    return Variable(member.shape[::-1], False, dense)
+
+def _dense(dataset: Any, limits: FileLimits) -> Array:
+    limits.check_dense(dataset.shape)
+    return _numbers(dataset, limits)
 
 
 def _sparse(parts: dict[str, Any], shape: tuple[int, int], limits: FileLimits) -> Any:
@@ -100,7 +101,6 @@ def _sparse(parts: dict[str, Any], shape: tuple[int, int], limits: FileLimits) -
 def _numbers(dataset: Any, limits: FileLimits) -> Array:
     if dataset.external or dataset.is_virtual:
         raise InputError("an array is kept in another file, which is never opened.")
-    limits.check_shape((0, 0), dataset.size)
     # A chunk is inflated whole, however little of it is used.
     limits.check_bytes(max(dataset.size, math.prod(dataset.chunks or ())) * dataset.dtype.itemsize)
     values: Array = dataset[()]

@@ -51,7 +51,12 @@ def rhs_from(table: Table, request: Request, n: int) -> Stored:
         return Stored(as_stored(values, request.limits))
     if values.shape == (n + 1, 1) and values[0, 0] == n:  # the length comes first
         return Stored(as_stored(values[1:], request.limits))
-    if width == 1 and layout != "dense" and _column(table, _ROW_NAMES) is not None and _counts_up(values[:, 0]):
+    if (
+        width == 1
+        and layout != "dense"
+        and _column(table, _ROW_NAMES | _COUNTER_NAMES) is not None
+        and _counts_up(values[:, 0])
+    ):
         raise InputError("it numbers the rows, but has no column of values.")
     if width > 1 and layout != "dense" and (numbering := _numbering(table, layout, n)) is not None:
         return Stored(_from_numbered(table, numbering, request, n))

@@ -26,6 +26,7 @@ _HEADING = re.compile(
 _SPARSE_SIZES = re.compile(rb"% Size = (\d+) (\d+)\s+% Nonzeros = \d+\s+zzz = zeros\((\d+),([34])\);")
 _REMARK = re.compile(rb"^ *(?:%.*|Process \[\d+\] *)$", re.MULTILINE)
 _FILLED = re.compile(rb"^ *+(?!%|Process)\S", re.MULTILINE)
+_STRAY = re.compile(rb"row\W+0:|= \[|^ *-?\d+\.\S*( +-?\d+\.\S*)* *$", re.MULTILINE)
 _ROW = re.compile(rb"\s*row (\d+):(.*)")
 _ENTRY = re.compile(rb"\((\d+), ([^\s()]+)(?: ([+-]) ([^\s()i]+) ?i)? ?\)")
 _SPACED_IMAGINARY = re.compile(rb" ([+-]) +([^\si]+) ?i")
@@ -36,8 +37,11 @@ def is_petsc_text(head: bytes) -> bool:
 
 
 def read_petsc_text(chunks: Iterator[Chunk], request: Request) -> Stored:
-    objects, is_empty = [], False
+    objects: list[PetscObject] = []
+    is_empty = False
     for heading, body in sections(chunks, _HEADING):
+        if not objects and _STRAY.search(heading.string, 0, heading.start()):
+            raise InputError("it begins with numbers whose heading, such as 'Mat Object:', is damaged or missing.")
         # A matrix that is converted for printing has two headings.
         if is_empty := not _FILLED.search(body.text):
             continue

@@ -11,7 +11,6 @@ from typing import IO, Any, NamedTuple
 
 from precondor.compiled.jit import Array
 from precondor.errors import InputError
-from precondor.files.doubts import Doubt
 from precondor.files.formats import read_stream
 from precondor.files.names import FIRST_RANK, all_ranks, is_rank
 from precondor.files.request import Hints, Openers, Request
@@ -23,9 +22,9 @@ from precondor.files.triangles import completed
 Source = str | os.PathLike[str] | IO[bytes]
 
 
-class Side(NamedTuple):
+class System(NamedTuple):
+    A: Any
     b: Array
-    doubts: tuple[Doubt, ...] = ()
 
 
 def read_matrix(path: Source, **hints: Any) -> Any:
@@ -68,13 +67,13 @@ def read_file(source: Source, request: Request) -> Stored:
         return stored._replace(A=A, b=dense_rhs(b, A.shape[0], request.limits) if has_rhs else None)
 
 
-def read_rhs(source: Source, matrix: Stored, request: Request, plainly: bool = False) -> Side:
-    """`plainly` is for a file that nobody named as b, where a second square matrix is not taken for one."""
+def read_rhs(source: Source, matrix: Stored, request: Request, plainly: bool = False) -> System:
+    """The matrix with that b. `plainly` is for a file that nobody named as b, and refuses a second matrix."""
     with _opened(source) as (file, ranks):
         stored = read_stream(file, replace(rhs_request(request, matrix), ranks=ranks))
         if plainly and stored.A.shape == matrix.A.shape != (1, 1):
             raise SecondMatrixError("it holds a second matrix, and so was not taken for b.")
-        return Side(dense_rhs(stored.A, matrix.A.shape[0], request.limits))
+        return System(matrix.A, dense_rhs(stored.A, matrix.A.shape[0], request.limits))
 
 
 @contextlib.contextmanager

@@ -7,7 +7,6 @@ import scipy.sparse as sp
 
 from precondor.compiled.jit import Array
 from precondor.errors import InputError
-from precondor.files.doubts import Doubt
 from precondor.files.request import FileLimits
 from precondor.matrix.canonical import MAX_INDEX, working_dtype
 
@@ -17,7 +16,6 @@ class Stored(NamedTuple):
 
     A: Any
     b: Any = None
-    doubts: tuple[Doubt, ...] = ()
     labels: Array | None = None  # node · 2¹⁶ + degree of freedom, for each row of a matrix from Abaqus
 
 

@@ -17,6 +17,7 @@ _CHUNK, _LONGEST_LINE = 1 << 19, 1 << 26
 _FIXED_FRACTION = re.compile(rb"\.(\d{6,}|\d+[ed][+-]\d\d)\)?\n", re.IGNORECASE)
 _LAST_NUMBER = re.compile(rb"\d(?:\.(\S*))?\Z")
 _LINES_COMPARED, _FEWEST_COMPARED, _END_BYTES = 20, 2, 4000
+_IF_WHOLE = "The file may have been cut off; if it is whole, end it with a newline."
 CUT_OFF = "It may have been cut off."
 SAVE_FROM_OCTAVE = "Save it with -text or -v7."
 
@@ -65,7 +66,7 @@ def watching_the_end(chunks: Iterator[Chunk]) -> Iterator[Iterator[Chunk]]:
             if not chunk.text.endswith(b"\n"):
                 open_line = f"line {chunk.line_at(len(chunk.text))}:"
                 if _is_last_number_short(chunk.text[-_END_BYTES:]):
-                    raise InputError(f"{open_line} the last number is shorter than those above it.")
+                    raise InputError(f"{open_line} the last number is shorter than those above it. {_IF_WHOLE}")
             yield chunk
 
     try:

@@ -49,9 +49,10 @@ def system_among(variables: dict[str, Variable], request: Request) -> Stored:
 def _with_assembled(variables: dict[str, Variable], request: Request) -> dict[str, Variable]:
     """A sparse matrix's separate arrays give way to the matrix."""
     vectors = [name for name, each in variables.items() if _is_vector(each.shape) and not each.is_sparse]
-    found = dict(variables)
+    found, has_sparse = dict(variables), any(each.is_sparse for each in variables.values())
     for name, roles in groups_among(vectors):
-        if name in variables and name not in roles.values():
+        # A saved workspace often holds the arrays from which its matrix was first assembled.
+        if (has_sparse and name != request.hints.name) or (name in variables and name not in roles.values()):
             continue
         for part in roles.values():
             del found[part]
