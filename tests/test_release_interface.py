@@ -785,7 +785,7 @@ def test_the_service_recommends(service, route, body):
 def test_the_service_solves(service):
     answer = service.client.post("/v1/solve?candidates=xabclib", content=CONTENT).json()
     assert_answer(answer)
-    np.testing.assert_allclose(answer["x"], 1, atol=1e-5)
+    assert answer["x"] is None and answer["made_up_rhs"]
     assert answer["x_imag"] is None and len(answer["history"]) == answer["iterations"] + 1
     assert answer["preconditioner"] in XABCLIB
     b = (1 + 2j) * np.column_stack([B, np.ones(144)])

@@ -7,7 +7,7 @@ import pytest
 import scipy.io
 import scipy.sparse as sp
 
-from precondor import InputError, PrecondorWarning
+from precondor import InputError
 from tests.running import matrix_market
 from tests.test_reading import AS_SAVED, matlab_73, petsc, read, saved, zipped
 
@@ -116,8 +116,8 @@ def test_an_ambiguous_matrix_is_refused_with_the_hint_that_settles_it(text, hint
 
 
 def test_numbered_rows_without_a_heading():
-    with pytest.warns(PrecondorWarning, match="counts up"):
-        assert read(MATRIX, b"1 .5\n2 .5\n3 .5\n")[1].shape == (3, 2)
+    with pytest.raises(InputError, match="option layout"):
+        read(MATRIX, b"1 .5\n2 .5\n3 .5\n")
     assert read(MATRIX, b"1 .5\n2 .5\n3 .5\n", layout="sparse")[1].tolist() == [0.5] * 3
     with pytest.raises(InputError, match="option layout"):
         read(MATRIX, b"1 .5\n3 .5\n")

@@ -80,7 +80,8 @@ def singularity(backend: Backend) -> str:
             first = ranks.gathered((backend.first + np.flatnonzero(floating.empty)[:1]).tolist())[0]
             facts.append(f"{line} {first} is empty" + (f" (as are {count - 1:,} more)" if count > 1 else ""))
     if unknowns := backend.null_spaces.right.unknowns:
-        facts.append(f"{unknowns} float{'s' * unknowns.startswith('unknown ')}, tied to no fixed value")
+        cause = ", tied to no fixed value" if structure.by_rows else ": they can change together, and A·x barely does"
+        facts.append(f"{unknowns} float{'s' * unknowns.startswith('unknown ')}{cause}")
     return f"In A, {', and '.join(facts)}." if facts else ""
 
 
@@ -98,7 +99,7 @@ def _about_singularity(backend: Backend, solved: bool) -> tuple[str, bool]:
 def unworked(driver: Driver, zeros: Array, status: Status, message: str) -> Solution:
     """x = 0: the answer if b is zero, and otherwise a column that was never begun."""
     converged = status == Status.CONVERGED
-    residual = 0.0 if converged else 1.0
+    residual, is_checked = 0.0 if converged else 1.0, converged and driver.backend.options.automatic
     return Solution(
         x=zeros,
         converged=converged,
@@ -113,7 +114,8 @@ def unworked(driver: Driver, zeros: Array, status: Status, message: str) -> Solu
         recommendation=cast(Recommendation, driver.advice or driver.deferred_advice),
         message=message,
         backward_error=residual,
-        error_estimate=0.0 if converged and driver.backend.options.automatic else None,
+        error_estimate=0.0 if is_checked else None,
+        trusted_digits=digits_of(0.0) if is_checked else None,
     )
 
 
