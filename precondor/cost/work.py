@@ -16,6 +16,7 @@ SINGLE_GAIN = 1.7  # of a supernodal factorisation in single precision
 _GRAPH_CALL = 2e4
 _PANEL_ENTRY, _PANEL_MULTIPLICATION, _PANEL_ROW, _PANEL_CALL = 10.0, 0.07, 250.0, 2e6
 _PANEL_COMPLEX_ENTRY, _PANEL_COMPLEX_MULTIPLICATION = 2.0, 4.0
+_SQUARE_MULTIPLICATION = 0.1  # of width²·height, each time that a panel with delayed pivots is tried
 _SUPERLU_ENTRY, _SUPERLU_MULTIPLICATION, _SUPERLU_CALL = 35.0, 0.25, 1e6
 _ROW_LU_COMPLEX, _SUPERLU_COMPLEX = 2.0, 2.5  # a complex multiplication, in real ones
 
@@ -96,6 +97,10 @@ def panels(multiplications: Any, scattered: Any, halves: int, is_complex: bool) 
 def supernodal(entries: float, multiplications: float, n: int, is_complex: bool) -> float:
     stored = _PANEL_ENTRY * (_PANEL_COMPLEX_ENTRY if is_complex else 1.0) * entries
     return stored + panel_multiplication(is_complex) * multiplications + _PANEL_ROW * n + _PANEL_CALL
+
+
+def delayed_pivots(multiplications: float) -> float:
+    return _SQUARE_MULTIPLICATION * multiplications
 
 
 def row_lu(entries: float, multiplications: float, is_complex: bool) -> float:

@@ -20,7 +20,6 @@ class TwoWay(NamedTuple):
     adjoint: Callable[[], Operator]
     solve_block: Callable[[Array, bool], Array] | None = None
     rounded: bool = False  # the factors are in single precision
-    perturbed: bool = False  # a pivot was raised or is noise, so they may make a singular matrix look regular
     on_device: Any = None  # the same on a device's tensors, where it lives there
 
 

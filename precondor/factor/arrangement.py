@@ -10,6 +10,7 @@ from precondor.compiled.sparse import Rows, bytes_of, empty_rows, trimmed
 from precondor.cost import work
 from precondor.cost.budget import Budget
 from precondor.factor.adjoint import TwoWay
+from precondor.factor.factors import Determinant, Factors, Inertia, exchanges_between
 from precondor.factor.matching import match
 from precondor.factor.ordering import dense_above
 from precondor.matrix.canonical import Matrix
@@ -38,6 +39,27 @@ class Arrangement(NamedTuple):
 
     def reordered(self, order: Array) -> "Arrangement":
         return self._replace(rows=self.rows[order], columns=self.columns[order])
+
+    def determinant(self) -> Determinant:
+        """B's over A's."""
+        scales = Determinant(1, float(np.log(self.row_scale).sum() + np.log(self.column_scale).sum()))
+        return scales.times(exchanges_between(self.rows, self.columns))
+
+
+class Arranged(NamedTuple):
+    """Factors of A, from those of B."""
+
+    arrangement: Arrangement
+    factors: Factors
+
+    def inverse(self) -> TwoWay:
+        return undone(self.arrangement, self.factors.inverse())
+
+    def determinant(self) -> Determinant:
+        return self.factors.determinant().times(self.arrangement.determinant().reciprocal())
+
+    def inertia(self) -> Inertia | None:
+        return self.factors.inertia() if np.array_equal(*self.arrangement[:2]) else None
 
 
 def equilibrated(matrix: Matrix) -> Arrangement:

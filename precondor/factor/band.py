@@ -16,7 +16,8 @@ from precondor.compiled.sparse import Rows
 from precondor.cost import work
 from precondor.cost.budget import Budget
 from precondor.factor.adjoint import TwoWay
-from precondor.factor.arrangement import Arrangement, equilibrated, undone
+from precondor.factor.arrangement import Arranged, Arrangement, equilibrated
+from precondor.factor.factors import Determinant, Inertia, product_of, signs_of
 from precondor.matrix.canonical import Matrix
 
 _WIDEST = 64  # diagonals; LAPACK cannot be interrupted, and beyond this it would start threads
@@ -52,6 +53,28 @@ class _Factors(NamedTuple):
     across: int
     exchanges: Array  # counted from 1
 
+    def inverse(self) -> TwoWay:
+        def operator(binder: Callable[..., None]) -> Operator:
+            return Operator(binder, self, self.values.dtype, work.band_solve(self.band.height, len(self.exchanges)))
+
+        def solve_in_place(X: Array, adjoint: bool) -> Array:
+            _many(self, adjoint, X)
+            return X
+
+        return TwoWay(operator(_bind_plain), lambda: operator(_bind_adjoint), solve_in_place)
+
+    def determinant(self) -> Determinant:
+        return product_of(self._inverse_pivots()).reciprocal().times(Determinant((-1) ** self._exchanged(), 0.0))
+
+    def inertia(self) -> Inertia | None:
+        return None if self._exchanged() else signs_of(self._inverse_pivots())
+
+    def _inverse_pivots(self) -> Array:
+        return self.values[self.origin :: self.down + self.across][: len(self.exchanges)]
+
+    def _exchanged(self) -> int:
+        return int(np.count_nonzero(self.exchanges != np.arange(1, len(self.exchanges) + 1)))
+
 
 def band_of(matrix: Matrix) -> Band | None:
     """None unless A is a band that is worth treating as one. A triangle needs no factors at all."""
@@ -72,8 +95,8 @@ def cost_of(band: Band, matrix: Matrix) -> float:
     return work.band_lu(*band, matrix.n, matrix.dtype.kind == "c")
 
 
-def factorise(matrix: Matrix, band: Band, budget: Budget) -> TwoWay | None:
-    """The inverse. None if A may be singular."""
+def factorise(matrix: Matrix, band: Band, budget: Budget) -> Arranged | None:
+    """None if A may be singular."""
     n, dtype, tridiagonal = matrix.n, matrix.dtype, band.is_tridiagonal
     budget.require(bytes_of(band, matrix), "the factors")
     budget.commit(cost_of(band, matrix), "the factorisation")
@@ -84,15 +107,7 @@ def factorise(matrix: Matrix, band: Band, budget: Budget) -> TwoWay | None:
     if not _factorise(matrix.rows, arrangement, factors, tridiagonal, _routine(tridiagonal, dtype.kind == "c")):
         return None
     budget.reserve(bytes_of(band, matrix), "the factors")
-
-    def operator(binder: Callable[..., None]) -> Operator:
-        return Operator(binder, factors, dtype, work.band_solve(band.height, n))
-
-    def solve_in_place(X: Array, adjoint: bool) -> Array:
-        _many(factors, adjoint, X)
-        return X
-
-    return undone(arrangement, TwoWay(operator(_bind_plain), lambda: operator(_bind_adjoint), solve_in_place))
+    return Arranged(arrangement, factors)
 
 
 @functools.cache

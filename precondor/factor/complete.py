@@ -7,9 +7,8 @@ from precondor.compiled.sparse import Rows, bytes_of, csr_of
 from precondor.cost import work
 from precondor.cost.budget import Budget
 from precondor.factor import row_lu, superlu
-from precondor.factor.adjoint import TwoWay
 from precondor.factor.analysis import Analysis
-from precondor.factor.arrangement import Arrangement, arranged, undone
+from precondor.factor.arrangement import Arranged, Arrangement, arranged
 from precondor.factor.matching import has_full_matching
 from precondor.factor.tree import Estimate
 
@@ -58,8 +57,7 @@ def analyse(
     return Elimination(arrangement, likely(bound), pivoting, singular)
 
 
-def factorise(original: Rows, elimination: Elimination, budget: Budget) -> TwoWay:
-    """The inverse."""
+def factorise(original: Rows, elimination: Elimination, budget: Budget) -> Arranged:
     arrangement, estimate, pivoting, singular = elimination
     by_rows, by_supernodes = _costs(estimate, original.values.dtype)
     rows = arranged(original, arrangement, budget)
@@ -67,15 +65,15 @@ def factorise(original: Rows, elimination: Elimination, budget: Budget) -> TwoWa
         # A structurally singular matrix can crash SuperLU.
         if _has_full_matching(original, rows, budget):
             budget.work_limit += _LEEWAY * by_supernodes
-            return undone(
+            return Arranged(
                 arrangement, superlu.factorise(rows, estimate, pivoting.threshold, pivoting.symmetric, budget)
             )
         singular = True
         budget.foresee(by_rows, "the factorisation")
     budget.work_limit += _LEEWAY * by_rows
     negligible = _DEPENDENT if singular else pivoting.negligible
-    inverse, columns = row_lu.factorise(rows, estimate.entries, pivoting.threshold, negligible, budget)
-    return undone(arrangement._replace(columns=arrangement.columns[columns]), inverse)
+    factors, columns = row_lu.factorise(rows, estimate.entries, pivoting.threshold, negligible, budget)
+    return Arranged(arrangement._replace(columns=arrangement.columns[columns]), factors)
 
 
 def _costs(estimate: Estimate, dtype: Any) -> tuple[float, float]:

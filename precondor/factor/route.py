@@ -7,11 +7,11 @@ import numpy as np
 from precondor.compiled.jit import Array
 from precondor.cost.budget import Budget
 from precondor.factor import band, static
-from precondor.factor.adjoint import TwoWay
 from precondor.factor.analysis import Analysis
 from precondor.factor.arrangement import Arrangement
 from precondor.factor.band import Band
 from precondor.factor.blocks import Blocks, blocks_of, core_of
+from precondor.factor.factors import Factors
 from precondor.factor.pairing import scaled_symmetrically
 from precondor.factor.scalar import pivots as scalar
 from precondor.factor.scalar.pivots import Pivots
@@ -73,33 +73,34 @@ def analyse(matrix: Matrix, request: Request, analysis: Analysis, budget: Budget
     return Route(analysis, pivots=pivots, searching=arrangement.moves_columns and matrix.nnz < _SMALL)
 
 
-def factorise(matrix: Matrix, route: Route, budget: Budget) -> TwoWay | None:
-    """The inverse. None if the values have defeated this route; `analyse` then finds another."""
+def factorise(matrix: Matrix, route: Route, budget: Budget) -> Factors | None:
+    """None if the values have defeated this route; `analyse` then finds another."""
     analysis, narrow, pivots, panels, inherited, searching = route
     began, analysis.pivots = budget.work, None
+    factors: Factors | None
     if narrow:
-        inverse = band.factorise(matrix, narrow, budget)
+        factors = band.factorise(matrix, narrow, budget)
     elif panels:
-        inverse = _by_panels(matrix, pivots, panels, analysis, budget)
+        factors = _by_panels(matrix, pivots, panels, analysis, budget)
     else:
         assert pivots
         if not searching and (factor := scalar.in_order(matrix, pivots, budget)):
             analysis.pivots, analysis.renewal = pivots, scalar.cost_of(pivots.estimate, matrix, with_skeleton=False)
-            return scalar.inverse(pivots, factor)
+            return scalar.factors_of(pivots, factor)
         if inherited:
             return None
-        inverse, analysis.pivots = scalar.by_searching(matrix, pivots, budget), pivots
+        factors, analysis.pivots = scalar.by_searching(matrix, pivots, budget), pivots
     analysis.renewal = budget.work - began
-    return inverse
+    return factors
 
 
 def _by_panels(
     matrix: Matrix, pivots: Pivots | None, panels: Panels, analysis: Analysis, budget: Budget
-) -> TwoWay | None:
+) -> Factors | None:
     if pivots is None:
         return static.factorise(*panels, budget)
     if factor := scalar.in_order(matrix, pivots, budget):
-        return scalar.inverse(pivots, factor, static.factorise(*panels, budget))
+        return scalar.factors_of(pivots, factor, static.factorise(*panels, budget))
     analysis.undivided = matrix.pattern
     return None
 

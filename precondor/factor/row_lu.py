@@ -13,8 +13,7 @@ from precondor.compiled.sparse import Rows, bytes_of, empty_rows
 from precondor.cost.budget import SLICE_WORK, Budget
 from precondor.cost.work import ROW_LU_ENTRY, ROW_LU_MULTIPLICATION
 from precondor.errors import Halt, Status
-from precondor.factor.adjoint import TwoWay
-from precondor.factor.row_solve import RowFactors, inverse_of
+from precondor.factor.row_solve import RowFactors
 
 _NONE = -1
 
@@ -46,8 +45,10 @@ class _State(NamedTuple):
     pruned: Array
 
 
-def factorise(rows: Rows, entries: float, threshold: float, negligible: float, budget: Budget) -> tuple[TwoWay, Array]:
-    """The inverse of the matrix with its columns permuted, and that permutation.
+def factorise(
+    rows: Rows, entries: float, threshold: float, negligible: float, budget: Budget
+) -> tuple[RowFactors, Array]:
+    """The factors of the matrix with its columns permuted, and that permutation.
 
     The diagonal is the pivot while it is above `threshold` times the best. A row whose best is at most
     `negligible` counts as dependent, and its unknown is set to zero. `entries` is a guess at the factors' size.
@@ -85,7 +86,7 @@ def factorise(rows: Rows, entries: float, threshold: float, negligible: float, b
     if not all(np.isfinite(part).all() for part in (lower.values, upper.values, state.inverse_pivots)):
         raise Halt(Status.SETUP_FAILED, "the factors overflowed")
     budget.reserve(bytes_of(len(lower.values) + len(upper.values) + 5 * n, 2 * n, dtype), "the factors")
-    return inverse_of(RowFactors(lower, upper, state.inverse_pivots)), state.column_of
+    return RowFactors(lower, upper, state.inverse_pivots), state.column_of
 
 
 def _widened(rows: Rows, done: int, capacity: int) -> Rows:

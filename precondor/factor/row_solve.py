@@ -9,6 +9,7 @@ from precondor.compiled.operator import Operator, bind
 from precondor.compiled.sparse import ROW_WORK, Rows, short_sum
 from precondor.cost import work
 from precondor.factor.adjoint import TwoWay
+from precondor.factor.factors import Determinant, Inertia, product_of, signs_of
 
 
 class RowFactors(NamedTuple):
@@ -16,20 +17,22 @@ class RowFactors(NamedTuple):
     upper: Rows
     inverse_pivots: Array  # zero for a dependent row
 
+    def inverse(self) -> TwoWay:
+        n, dtype = len(self.inverse_pivots), self.inverse_pivots.dtype
+        cost = work.substitutions(len(self.lower.values) + len(self.upper.values), n, ROW_WORK)
 
-def inverse_of(factors: RowFactors) -> TwoWay:
-    n, dtype = len(factors.inverse_pivots), factors.inverse_pivots.dtype
-    cost = work.substitutions(len(factors.lower.values) + len(factors.upper.values), n, ROW_WORK)
+        def solve_in_place(X: Array, adjoint: bool) -> Array:
+            (_adjoint_many if adjoint else _plain_many)(self, X)
+            return X
 
-    def solve_in_place(X: Array, adjoint: bool) -> Array:
-        (_adjoint_many if adjoint else _plain_many)(factors, X)
-        return X
+        plain = Operator(_bind_plain, self, dtype, cost)
+        return TwoWay(plain, lambda: Operator(_bind_adjoint, self, dtype, cost), solve_in_place)
 
-    return TwoWay(
-        Operator(_bind_plain, factors, dtype, cost),
-        lambda: Operator(_bind_adjoint, factors, dtype, cost),
-        solve_in_place,
-    )
+    def determinant(self) -> Determinant:
+        return product_of(self.inverse_pivots).reciprocal()
+
+    def inertia(self) -> Inertia:
+        return signs_of(self.inverse_pivots)
 
 
 @sparse_kernel

@@ -9,7 +9,6 @@ from precondor.compiled.sparse import Rows
 from precondor.cost import work
 from precondor.cost.budget import Budget
 from precondor.cost.scaling import factorisation_speed
-from precondor.factor.adjoint import TwoWay
 from precondor.factor.analysis import Analysis
 from precondor.factor.arrangement import Arrangement
 from precondor.factor.graph import graph_of, uncompressed
@@ -18,6 +17,7 @@ from precondor.factor.scalar import pivots
 from precondor.factor.search import Ordered, OrderSearch
 from precondor.factor.supernodal import factorisation
 from precondor.factor.supernodal.factor import Form
+from precondor.factor.supernodal.ldu import LDU
 from precondor.factor.supernodal.panels import Layout, layout_of
 from precondor.factor.tree import Estimate, tree_of
 from precondor.matrix.canonical import Matrix
@@ -35,6 +35,7 @@ class Request(NamedTuple):
     pairs: bool
     threads: int
     rounded_for: float  # so many right-hand sides may be refined from single precision
+    threshold: float = factorisation.QUICK
 
 
 class Plan(NamedTuple):
@@ -91,12 +92,12 @@ def analyse(matrix: Matrix, request: Request, analysis: Analysis, budget: Budget
     return Plan(request, arrangement.reordered(kept.order), kept.estimate, kept.layout)
 
 
-def factorise(matrix: Matrix, plan: Plan, budget: Budget) -> TwoWay:
-    """The inverse, for a plan with a layout."""
+def factorise(matrix: Matrix, plan: Plan, budget: Budget) -> LDU:
+    """For a plan with a layout."""
     request, arrangement, estimate, layout = plan
     assert layout is not None
-    single = _rounds(estimate, request)
-    return factorisation.inverse(matrix.rows, arrangement, layout, request.form, single, request.threads, budget)
+    task = factorisation.Task(matrix.rows, arrangement, layout, request.form, request.threads, request.threshold)
+    return factorisation.factors_of(task, _rounds(estimate, request), budget)
 
 
 def _rounds(estimate: Estimate, request: Request) -> bool:

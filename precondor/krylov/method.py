@@ -19,7 +19,7 @@ class Preconditioned:
 
     `adjoint()` makes the operator that applies M⁻ᴴ, from the same set-up. `solve_block(B, adjoint)`, where there
     is one, gives M⁻¹B or M⁻ᴴB for the columns of B, faster than one by one. `rounded` says that an exact M is
-    held in single precision, so that it may be of no use; `perturbed`, that a pivot was raised or is noise.
+    held in single precision, so that it may be of no use; `factors` are its own.
     `on_device` is M⁻¹ for a device's tensors, where it lives there.
     """
 
@@ -32,7 +32,7 @@ class Preconditioned:
     adjoint: Callable[[], Operator] | None = None
     solve_block: Callable[[Array, bool], Array] | None = None
     rounded: bool = False
-    perturbed: bool = False
+    factors: Any = None
     on_device: Any = None
 
 

@@ -1,5 +1,6 @@
 """What a preconditioner is built from, and what it yields."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ from precondor.cost.budget import Budget
 from precondor.errors import Halt, Status
 from precondor.factor.adjoint import TwoWay
 from precondor.factor.analysis import Analysis
+from precondor.factor.factors import Factors
 from precondor.factor.triangular import eisenstat_product, inverse_of, split
 from precondor.krylov.method import Preconditioned
 from precondor.matrix.canonical import Matrix
@@ -48,6 +50,9 @@ class Setup:
         product = product or chain(A, inverse.forward, n)
         others = {name: value for name, value in inverse._asdict().items() if name != "forward"}
         return Preconditioned(n, A, inverse.forward, product, self.team, exact, **others)
+
+    def factorised(self, factors: Factors) -> Preconditioned:
+        return dataclasses.replace(self.system(factors.inverse()), exact=True, factors=factors)
 
     def relaxation(self, pivots: Array) -> Preconditioned:
         """M = (E + L)·E⁻¹·(E + U), with A's own L and U."""

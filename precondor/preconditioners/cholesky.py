@@ -17,8 +17,8 @@ def analyse(setup: Setup, analysis: Analysis) -> Route:
 
 
 def set_up(setup: Setup, plan: Route) -> Preconditioned:
-    inverse = route.factorise(setup.matrix, plan, setup.budget)
-    return setup.system(inverse, exact=True) if inverse else set_up(setup, _in_full(setup, plan.analysis))
+    factors = route.factorise(setup.matrix, plan, setup.budget)
+    return setup.factorised(factors) if factors else set_up(setup, _in_full(setup, plan.analysis))
 
 
 def _in_full(setup: Setup, analysis: Analysis) -> Route:

@@ -22,9 +22,9 @@ def analyse(setup: Setup, analysis: Analysis) -> Elimination:
 
 
 def set_up(setup: Setup, elimination: Elimination) -> Preconditioned:
-    return setup.system(complete.factorise(setup.matrix.rows, elimination, setup.budget), exact=True)
+    return setup.factorised(complete.factorise(setup.matrix.rows, elimination, setup.budget))
 
 
 def pivoted_inverse(matrix: Matrix, budget: Budget) -> Operator:
     """Both stages at once, with nothing kept."""
-    return complete.factorise(matrix.rows, analyse(Setup(matrix, budget), Analysis()), budget).forward
+    return complete.factorise(matrix.rows, analyse(Setup(matrix, budget), Analysis()), budget).inverse().forward

@@ -28,9 +28,9 @@ def analyse(setup: Setup, analysis: Analysis) -> Route | Elimination:
 
 def set_up(setup: Setup, plan: Route | Elimination) -> Preconditioned:
     if isinstance(plan, Elimination):
-        return setup.system(complete.factorise(setup.matrix.rows, plan, setup.budget), exact=True)
-    inverse = route.factorise(setup.matrix, plan, setup.budget)
-    return setup.system(inverse, exact=True) if inverse else set_up(setup, _in_full(setup, plan.analysis))
+        return setup.factorised(complete.factorise(setup.matrix.rows, plan, setup.budget))
+    factors = route.factorise(setup.matrix, plan, setup.budget)
+    return setup.factorised(factors) if factors else set_up(setup, _in_full(setup, plan.analysis))
 
 
 def _in_full(setup: Setup, analysis: Analysis) -> Route | Elimination:

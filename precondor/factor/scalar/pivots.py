@@ -10,11 +10,11 @@ from precondor.compiled.sparse import bytes_of
 from precondor.cost import work
 from precondor.cost.budget import Budget
 from precondor.factor import row_lu
-from precondor.factor.adjoint import TwoWay
-from precondor.factor.arrangement import Arrangement, arranged, sparing_dense_columns, undone
+from precondor.factor.arrangement import Arranged, Arrangement, arranged, sparing_dense_columns
+from precondor.factor.factors import Factors
 from precondor.factor.scalar import elimination
 from precondor.factor.scalar.skeleton import NO_CORE, Skeleton, skeleton_of
-from precondor.factor.scalar.substitution import inverse_of
+from precondor.factor.scalar.substitution import ByBlocks
 from precondor.factor.tree import Estimate
 from precondor.matrix.canonical import Matrix
 
@@ -89,17 +89,17 @@ def _fixed(matrix: Matrix, pivots: Pivots, budget: Budget) -> _Fixed | None:
     return _Fixed(skeleton, how._replace(row_scale=ones, column_scale=ones), column_scale, least)
 
 
-def inverse(pivots: Pivots, factor: elimination.Factor, core: TwoWay | None = None) -> TwoWay:
+def factors_of(pivots: Pivots, factor: elimination.Factor, core: Factors | None = None) -> Arranged:
     """Of A."""
     assert pivots.fixed
-    return undone(pivots.fixed.unscaled, inverse_of(factor, pivots.core, core))
+    return Arranged(pivots.fixed.unscaled, ByBlocks(factor, pivots.core, core))
 
 
-def by_searching(matrix: Matrix, pivots: Pivots, budget: Budget) -> TwoWay:
-    """The inverse, where the diagonal has failed. `pivots` become those that were found instead."""
+def by_searching(matrix: Matrix, pivots: Pivots, budget: Budget) -> Arranged:
+    """Where the diagonal has failed. `pivots` become those that were found instead."""
     how, estimate, pivots.fixed = sparing_dense_columns(pivots.arrangement, matrix.rows), pivots.estimate, None
     budget.work_limit += _LEEWAY * work.row_lu(estimate.entries + matrix.nnz, estimate[1], matrix.dtype.kind == "c")
     rows = arranged(matrix.rows, how, budget)
     found, columns = row_lu.factorise(rows, estimate.entries, _THRESHOLD, _NEGLIGIBLE, budget)
     pivots.arrangement = how._replace(columns=how.columns[columns])
-    return undone(pivots.arrangement, found)
+    return Arranged(pivots.arrangement, found)

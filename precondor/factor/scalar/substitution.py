@@ -10,6 +10,7 @@ from precondor.compiled.lanes import at
 from precondor.compiled.operator import Operator, apply, bind
 from precondor.cost import work
 from precondor.factor.adjoint import TwoWay
+from precondor.factor.factors import Determinant, Factors, Inertia, product_of, signs_of
 from precondor.factor.scalar.elimination import Factor
 
 _NO_OPERATOR = np.empty(0, np.int64)
@@ -23,8 +24,25 @@ class _Sweeps(NamedTuple):
     between: Array  # as long as the core
 
 
-def inverse_of(factor: Factor, core_block: int, core: TwoWay | None) -> TwoWay:
-    """Of B. `core` is the inverse of the block that the factor left out."""
+class ByBlocks(NamedTuple):
+    """Factors of B. `core` are those of the block that `factor` left out."""
+
+    factor: Factor
+    core_block: int
+    core: Factors | None
+
+    def inverse(self) -> TwoWay:
+        return _inverse(self.factor, self.core_block, self.core.inverse() if self.core else None)
+
+    def determinant(self) -> Determinant:
+        own = product_of(self.factor.inverse_pivots).reciprocal()
+        return own.times(self.core.determinant()) if self.core else own
+
+    def inertia(self) -> Inertia | None:
+        return None if self.core else signs_of(self.factor.inverse_pivots)
+
+
+def _inverse(factor: Factor, core_block: int, core: TwoWay | None) -> TwoWay:
     n, dtype, cut, blocks = len(factor.inverse_pivots), factor.lower.dtype, core_block + 1, len(factor.bounds) - 1
     own = slice(*factor.bounds[core_block : cut + 1].tolist()) if core else slice(0, 0)
     cost = work.scalar_solve(2 * len(factor.lower) + len(factor.coupling.values), n)
@@ -43,8 +61,8 @@ def inverse_of(factor: Factor, core_block: int, core: TwoWay | None) -> TwoWay:
         return X
 
     in_blocks = core is None or core.solve_block is not None
-    whole = TwoWay(operator(False), lambda: operator(True), solve_in_place if in_blocks else None)
-    return whole._replace(rounded=core.rounded, perturbed=core.perturbed) if core else whole
+    rounded = bool(core and core.rounded)
+    return TwoWay(operator(False), lambda: operator(True), solve_in_place if in_blocks else None, rounded)
 
 
 @sparse_kernel

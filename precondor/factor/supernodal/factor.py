@@ -1,8 +1,11 @@
 """How B = L·D·U is stored.
 
-L and U have unit diagonals. The first *half* of the values holds L's panels, each column by column. An LU has a
-second half, with Uᵀ in the same layout; otherwise U is Lᵀ or Lᴴ, and D may have 2 × 2 blocks. A panel's top is its
-*square*. Pivots are sought only there, and the rows of other panels know nothing of their exchanges.
+L and U have unit diagonals. Each panel has a *lower* half, with its columns of L. In an LU it also has an *upper* half,
+with Uᵀ in the same layout; otherwise U is Lᵀ or Lᴴ, and D may have 2 × 2 blocks. A panel's top is its *square*, whose
+unknowns are *fully summed*: no later panel changes them. Pivots are sought only there.
+
+One that is too small is *delayed*: its row and column join the square of the panel's parent (Duff and Reid, 1983). The
+rows below a square never change, so only the panels that delay or receive such a pivot move to a larger place.
 """
 
 from enum import Enum
@@ -17,6 +20,18 @@ from precondor.factor.supernodal.panels import Layout
 DIAGONAL, BELOW, INVERSE_DIAGONAL, INVERSE_BELOW = range(4)
 OVERHANG = LINE_BYTES // 4  # entries past the end of an array that a load of whole lanes may touch
 
+STORED = np.dtype(
+    [
+        ("slot", np.int64),  # where its square's names and pivots begin
+        ("width", np.int32),  # pivots that it took; its other columns hold what is left of the delayed ones
+        ("summed", np.int32),  # columns in all
+        ("height", np.int64),
+        ("rows", np.int64),  # its row i, below the square, is rows[this + i]
+        ("lower", np.int64),  # where the values begin
+        ("upper", np.int64),
+    ]
+)
+
 
 class Form(Enum):
     GENERAL, SYMMETRIC, HERMITIAN = range(3)
@@ -27,20 +42,36 @@ class Form(Enum):
 
 
 class Factor(NamedTuple):
+    """The first n slots are those of the layout. A panel that has moved takes later ones."""
+
     panels: Array
     rows: Array
     values: Array
     halves: int
     hermitian: bool
-    moved: Array  # for each half and pivot: the row of B, or the column, that it came from
-    pivots: Array  # D's diagonal, the entries below it, and the same of D⁻¹
-    doubtful: Array  # for each panel: how many pivots were raised, or may be only rounding errors
+    names: Array  # for each half and slot: the row of B, or the column
+    pivots: Array  # for each slot: D's diagonal, the entry below it, and the same of D⁻¹
+
+    @property
+    def taken(self) -> Array:
+        """The slots of the pivots, in the order of their elimination."""
+        widths = self.panels["width"]
+        ends = np.cumsum(widths)
+        slots: Array = np.repeat(self.panels["slot"] - ends + widths, widths) + np.arange(ends[-1])
+        return slots
 
 
 def empty_factor(layout: Layout, form: Form, dtype: Any) -> Factor:
-    n, values = int(layout.panels["first"][-1]), np.empty(form.halves * layout.entries + OVERHANG, dtype)
+    planned, values = layout.panels[:-1], np.empty(form.halves * layout.entries + OVERHANG, dtype)
     values[-OVERHANG:] = 0
-    moved = np.tile(np.arange(n, dtype=np.uint32), (form.halves, 1))
-    hermitian = form is Form.HERMITIAN and dtype.kind == "c"
-    pivots, doubtful = np.zeros((4, n), dtype), np.zeros(len(layout.panels), np.int32)
-    return Factor(layout.panels, layout.rows, values, form.halves, hermitian, moved, pivots, doubtful)
+    panels = np.empty(len(planned), STORED)
+    names, pivots = np.empty((form.halves, layout.n), np.uint32), np.zeros((4, layout.n), dtype)
+    return Factor(panels, layout.rows, values, form.halves, form is Form.HERMITIAN and dtype.kind == "c", names, pivots)
+
+
+def resized(factor: Factor, entries: int, slots: int) -> Factor:
+    """Uses `factor` up. Its values grow or shrink where they lie, if the system allows."""
+    factor.values.resize(entries + OVERHANG, refcheck=False)
+    more = ((0, 0), (0, max(slots - factor.names.shape[1], 0)))
+    names, pivots = (np.pad(part[:, :slots], more) for part in (factor.names, factor.pivots))
+    return factor._replace(names=names, pivots=pivots)

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,79 +12,110 @@ from precondor.compiled.sparse import Rows, bytes_of, csr_of, rows_of
 from precondor.compiled.team import in_threads
 from precondor.cost import work
 from precondor.cost.budget import SLICE_WORK, Budget
+from precondor.cost.logbook import LOGGER
 from precondor.cost.scaling import factorisation_speed
 from precondor.errors import Halt, Status
-from precondor.factor.adjoint import TwoWay
-from precondor.factor.arrangement import Arrangement, undone
+from precondor.factor.arrangement import Arrangement
 from precondor.factor.supernodal.elimination import (
     BROKEN,
     DONE,
+    ENTRIES,
+    EXTRA_MULTIPLICATIONS,
+    FULL,
+    NEXT_TASK,
+    SLOTS,
     STOP,
+    WIDTH,
     Job,
     Limits,
     Scratch,
     Side,
     eliminate,
 )
-from precondor.factor.supernodal.factor import OVERHANG, Factor, Form, empty_factor
+from precondor.factor.supernodal.factor import OVERHANG, Factor, Form, empty_factor, resized
+from precondor.factor.supernodal.ldu import LDU
 from precondor.factor.supernodal.panels import WIDEST, Layout
-from precondor.factor.supernodal.substitution import inverse_of
 from precondor.factor.tree import ROOT
 
-_DOUBLE = Limits(growth=1e-8, least=1e-18, noise=1e-11, negligible=1e-14, flushed=1e-140, may_raise=True)
-_SINGLE = Limits(growth=1e-4, least=1e-5, noise=0.0, negligible=0.0, flushed=1e-17, may_raise=False)
+QUICK, STRICT = 1e-4, 1e-2  # thresholds for a pivot: where x is refined anyway, and where nothing can be
+_DOUBLE = Limits(threshold=QUICK, least=0.0, noise=1e-11, negligible=1e-14, flushed=1e-140)
+_SINGLE = Limits(threshold=QUICK, least=1e-5, noise=0.0, negligible=0.0, flushed=1e-17)
 _SINGLE_TYPES = {"f": np.dtype(np.float32), "c": np.dtype(np.complex64)}
 _THREADS_FROM = 2e7  # work
 _PRODUCT_ENTRIES = 2**16  # a strip of an update stays in the second cache
 _TASKS_A_THREAD = 16
+_LEAST_GROWTH = 0.02  # of the layout's entries and slots, each time that delayed pivots need more
+_LEEWAY = 3  # delayed pivots may cost this multiple of the estimate, even where another candidate is waiting
 
 
-def inverse(
-    rows: Rows, arrangement: Arrangement, layout: Layout, form: Form, single: bool, threads: int, budget: Budget
-) -> TwoWay:
-    """Of A. With `single`, it is in single precision unless a pivot comes near rounding level there."""
-    n, double = len(arrangement.rows), rows.values.dtype
+class Task(NamedTuple):
+    """To factorise `rows` as arranged, but for the last `kept` unknowns."""
+
+    rows: Rows
+    arrangement: Arrangement
+    layout: Layout
+    form: Form
+    threads: int = 1
+    threshold: float = QUICK
+    kept: int = 0
+
+
+def factors_of(task: Task, single: bool, budget: Budget) -> LDU:
+    """With `single`, they are in single precision unless a pivot comes near rounding level there."""
+    layout, form, double = task.layout, task.form, task.rows.values.dtype
     cost = work.supernodal(
-        form.halves * layout.entries, form.halves * layout.panels["multiplications"].sum(), n, double.kind == "c"
+        form.halves * layout.entries, form.halves * layout.panels["multiplications"].sum(), layout.n, double.kind == "c"
     )
-    threads = threads if cost > _THREADS_FROM else 1
-    transposed = (form.halves - 1) * bytes_of(len(rows.values), n, double)
-    scratch = transposed + threads * (4 * n + (WIDEST**2 + _PRODUCT_ENTRIES) * double.itemsize)
-    factor = None
+    task = task if cost > _THREADS_FROM else task._replace(threads=1)
+    transposed = (form.halves - 1) * bytes_of(len(task.rows.values), layout.n, double)
+    scratch = transposed + task.threads * (
+        4 * form.halves * layout.n + (WIDEST**2 + _PRODUCT_ENTRIES) * double.itemsize
+    )
     for dtype in (_SINGLE_TYPES[double.kind], double)[not single :]:
-        budget.require(scratch + _bytes(layout, form, dtype), "the factors")
-        share = 1 / factorisation_speed(threads) / (1 if dtype == double else work.SINGLE_GAIN)
-        budget.work_limit += share * cost
+        budget.require(scratch + _bytes(layout, form.halves * layout.entries, layout.n, dtype), "the factors")
+        share = 1 / factorisation_speed(task.threads) / (1 if dtype == double else work.SINGLE_GAIN)
+        budget.work_limit += (1 + _LEEWAY) * share * cost
         budget.spend(share * cost)
-        if factor := factorise(rows, arrangement, layout, form, dtype, threads, budget):
-            break
-    if factor is None:
-        raise Halt(Status.SETUP_FAILED, "the factors overflowed")
-    budget.reserve(_bytes(layout, form, dtype), "the factors")
-    return undone(arrangement, inverse_of(factor, double))
+        if factor := factorise(task, dtype, budget):
+            budget.reserve(_bytes(layout, len(factor.values), factor.names.shape[1], dtype), "the factors")
+            return LDU(factor, layout, task.arrangement, double)
+    raise Halt(Status.SETUP_FAILED, "the factors overflowed")
 
 
-def _bytes(layout: Layout, form: Form, dtype: Any) -> float:
-    n = layout.panels["first"][-1]
-    return float(layout.nbytes + (form.halves * layout.entries + 4 * int(n)) * dtype.itemsize + 50 * int(n))
+def _bytes(layout: Layout, entries: int, slots: int, dtype: Any) -> float:
+    return float(layout.nbytes + (entries + 4 * slots) * dtype.itemsize + 50 * slots)
 
 
-def factorise(
-    rows: Rows, arrangement: Arrangement, layout: Layout, form: Form, dtype: Any, threads: int, budget: Budget
-) -> Factor | None:
-    """Of the arranged matrix, in `dtype`. None if it overflows, or needs more precision than that."""
-    n, panels = len(arrangement.rows), layout.panels
-    factor = empty_factor(layout, form, dtype)
+def factorise(task: Task, dtype: Any, budget: Budget) -> Factor | None:
+    """In `dtype`. None if it overflows, or needs more precision than that."""
+    rows, arrangement, layout, form, threads, threshold, kept = task
+    n, panels, factor = layout.n, layout.panels, empty_factor(layout, form, dtype)
     by_rows = _side(rows, arrangement)
     by_columns = _side(rows_of(csr_of(rows, n).tocsc()), arrangement.transposed()) if form.halves == 2 else by_rows
     costs = work.panels(panels["multiplications"][:-1], panels["scattered"][:-1], form.halves, dtype.kind == "c")
     tasks, task_work = _tasks(panels["parent"][:-1].copy(), costs, threads)
-    board = np.zeros(DONE + len(panels), np.int64)
-    limits = _DOUBLE if dtype == rows.values.dtype else _SINGLE
-    job = Job(factor, (by_columns, by_rows), layout.updates, tasks, task_work, board, limits, blas_for(dtype))
+    board, planned = np.zeros(DONE + len(panels), np.int64), -(-form.halves * layout.entries // OVERHANG) * OVERHANG
+    board[ENTRIES], board[SLOTS], board[WIDTH] = planned, n, WIDEST
+    limits = (_DOUBLE if dtype == rows.values.dtype else _SINGLE)._replace(threshold=threshold)
+    sides = by_columns, by_rows
+    job = Job(factor, sides, panels, layout.updates, n - kept, tasks, task_work, board, limits, blas_for(dtype))
+    widest = WIDEST
     with serial_blas():
-        _run(job, [_scratch(n, layout, dtype) for _ in range(threads)], budget)
-    return None if board[BROKEN] else factor
+        while _run(job, [_scratch(layout, form, widest, dtype) for _ in range(threads)], budget):
+            entries, slots = (_grown(int(board[used]), own) for used, own in ((ENTRIES, planned), (SLOTS, n)))
+            budget.require(_bytes(layout, entries, slots, dtype), "the delayed pivots")
+            job = job._replace(factor=resized(job.factor, entries, slots))
+            widest = max(widest, _grown(int(board[WIDTH]), WIDEST))
+    if board[BROKEN]:
+        return None
+    if board[SLOTS] == n:
+        return job.factor
+    LOGGER.info("Small pivots were delayed, which added %.2g entries to the factors.", board[ENTRIES] - planned)
+    return resized(job.factor, int(board[ENTRIES]), int(board[SLOTS]))
+
+
+def _grown(wanted: int, planned: int) -> int:
+    return wanted + max(wanted - planned, int(_LEAST_GROWTH * planned))
 
 
 def _side(rows: Rows, arrangement: Arrangement) -> Side:
@@ -94,25 +125,32 @@ def _side(rows: Rows, arrangement: Arrangement) -> Side:
     return Side(rows, arrangement.rows, place, own, other)
 
 
-def _scratch(n: int, layout: Layout, dtype: Any) -> Scratch:
-    local, places = np.empty(n, np.int32), np.empty(layout.tallest, np.int64)
-    return Scratch(local, places, np.zeros(WIDEST**2 + OVERHANG, dtype), np.empty(_PRODUCT_ENTRIES, dtype))
+def _scratch(layout: Layout, form: Form, widest: int, dtype: Any) -> Scratch:
+    local, places = np.empty((form.halves, layout.n), np.int32), np.empty(layout.tallest, np.int64)
+    scaled, product = np.zeros(WIDEST * widest + OVERHANG, dtype), np.empty(_PRODUCT_ENTRIES, dtype)
+    return Scratch(local, places, scaled, product, np.empty(widest, np.int64))
 
 
-def _run(job: Job, scratches: list[Scratch], budget: Budget) -> None:
-    """The caller comes back between tasks, to hear Ctrl-C and the clock. No thread leaves a task half done."""
+def _run(job: Job, scratches: list[Scratch], budget: Budget) -> bool:
+    """Whether it has to go on with more room. The caller comes back between tasks, to hear Ctrl-C and the clock."""
+    board = job.board
+    board[NEXT_TASK] = board[STOP] = board[FULL] = 0
     eliminate(job, scratches[0], 0.0)  # compiles here, where Ctrl-C is heard
 
     def stop() -> None:
-        job.board[STOP] = 1
+        board[STOP] = not is_over
 
     @serial_blas()
-    def work(scratch: Scratch) -> None:
+    def help_out(scratch: Scratch) -> None:
         eliminate(job, scratch, math.inf)
 
-    with in_threads([functools.partial(work, scratch) for scratch in scratches[1:]], stop):
+    is_over, counted = False, int(board[EXTRA_MULTIPLICATIONS])
+    with in_threads([functools.partial(help_out, scratch) for scratch in scratches[1:]], stop):
         while eliminate(job, scratches[0], float(SLICE_WORK)):
-            budget.spend(0)
+            earlier, counted = counted, int(board[EXTRA_MULTIPLICATIONS])
+            budget.spend(work.delayed_pivots(counted - earlier))
+        is_over = True  # the others finish their tasks
+    return bool(board[FULL] and not board[BROKEN])
 
 
 def _tasks(parent: Array, costs: Array, threads: int) -> tuple[Array, Array]:

@@ -37,6 +37,10 @@ class Layout(NamedTuple):
     updates: Array
 
     @property
+    def n(self) -> int:
+        return int(self.panels["first"][-1])
+
+    @property
     def entries(self) -> int:
         """In one triangle."""
         return int(self.panels["values"][-1])

@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from precondor.compiled.blas import blas_for, serial_blas
 from precondor.compiled.hints import prefetch
 from precondor.compiled.jit import Array, kernel, signed
 from precondor.compiled.lanes import at, lane_count, lane_sum, load, minus_product, store, zero_lanes
@@ -21,41 +20,40 @@ class _Sweeps(NamedTuple):
     factor: Factor
     adjoint: bool
     front: Array
+    between: Array  # the sweeps, by slot; empty if no panel has moved, since x then serves
 
 
-def inverse_of(factor: Factor, dtype: Any) -> TwoWay:
+def inverse_of(factor: Factor, n: int, dtype: Any) -> TwoWay:
     """Of B, for vectors of `dtype`."""
-    tallest, rounded = int(factor.panels["height"].max()), factor.values.dtype != dtype
-    cost = work.supernodal_solve(int(factor.panels["values"][-1]), factor.values.itemsize, factor.pivots.shape[1])
+    tallest, rounded, slots = int(factor.panels["height"].max()), factor.values.dtype != dtype, factor.names.shape[1]
+    cost = work.supernodal_solve(len(factor.values) // factor.halves, factor.values.itemsize, n)
 
     def operator(adjoint: bool) -> Operator:
-        state = _Sweeps(factor, adjoint and not factor.hermitian, np.zeros(tallest + OVERHANG, dtype))
-        return Operator(_bind, state, dtype, cost)
+        front, between = np.zeros(tallest + OVERHANG, dtype), np.zeros(slots * (slots > n), dtype)
+        return Operator(_bind, _Sweeps(factor, adjoint and not factor.hermitian, front, between), dtype, cost)
 
     def solve_in_place(X: Array, adjoint: bool) -> Array:
         conjugated = adjoint and dtype.kind == "c" and not factor.hermitian
         if conjugated:
             np.conjugate(X, out=X)
-        with serial_blas():
-            many.substitute(factor, adjoint, X, np.empty(tallest * X.shape[1], dtype), blas_for(dtype))
+        many.substitute(factor, adjoint, X, np.zeros((slots, X.shape[1]), dtype) if slots > n else X)
         return np.conjugate(X, out=X) if conjugated or factor.hermitian else X
 
-    solve_block = None if rounded else solve_in_place
-    return TwoWay(operator(False), lambda: operator(True), solve_block, rounded, bool(factor.doubtful.any()))
+    return TwoWay(operator(False), lambda: operator(True), None if rounded else solve_in_place, rounded)
 
 
 @kernel
-def _forward(f: Factor, half: int, x: Any, front: Any) -> None:
+def _forward(f: Factor, half: int, x: Any, y: Any, front: Any) -> None:
     """Four columns at a time. What a last vector takes from beyond a column's end lands beyond the front's."""
     lanes = lane_count(front)
-    for p in range(len(f.panels) - 1):
-        first, width, height = signed(f.panels[p].first), signed(f.panels[p].width), signed(f.panels[p].height)
-        a, rows = at(f.values, half * f.panels[-1].values + f.panels[p].values), at(f.rows, f.panels[p].rows)
-        moved = at(f.moved, half * f.moved.shape[1] + first)
+    for panel in f.panels:
+        width, summed, height = signed(panel.width), signed(panel.summed), signed(panel.height)
+        a, rows = at(f.values, panel.upper if half else panel.lower), at(f.rows, panel.rows)
+        names = at(f.names, half * f.names.shape[1] + panel.slot)
         for i in range(width, height + lanes, lanes):
             store(front, i, zero_lanes(front), lanes)
         for t in range(width):
-            front[t] = x[signed(moved[t])]
+            front[t] = x[signed(names[t])]
         for t in range(0, width - 3, 4):
             b, c, d, ahead = at(a, height), at(a, 2 * height), at(a, 3 * height), at(a, max(4 * height, _AHEAD))
             u = front[t]
@@ -77,20 +75,27 @@ def _forward(f: Factor, half: int, x: Any, front: Any) -> None:
                 store(front, i, minus_product(load(front, i, x), load(a, i, x), u), lanes)
             a = at(a, height)
         for t in range(width):
-            x[first + t] = front[t]
-        for i in range(width, height):
+            y[panel.slot + t] = front[t]
+        for i in range(width, summed):
+            x[signed(names[i])] += front[i]
+        for i in range(summed, height):
             x[signed(rows[i])] += front[i]
 
 
 @kernel
-def _backward(f: Factor, half: int, x: Any, front: Any) -> None:
+def _backward(f: Factor, half: int, x: Any, y: Any, front: Any) -> None:
     """Zeros beyond the front's end cancel what a last vector takes from beyond a column's."""
     lanes = lane_count(front)
-    for p in range(len(f.panels) - 2, -1, -1):
-        first, width, height = signed(f.panels[p].first), signed(f.panels[p].width), signed(f.panels[p].height)
-        values, rows = at(f.values, half * f.panels[-1].values + f.panels[p].values), at(f.rows, f.panels[p].rows)
-        moved = at(f.moved, half * f.moved.shape[1] + first)
-        for i in range(height):
+    for p in range(len(f.panels) - 1, -1, -1):
+        panel = f.panels[p]
+        width, summed, height = signed(panel.width), signed(panel.summed), signed(panel.height)
+        values, rows = at(f.values, panel.upper if half else panel.lower), at(f.rows, panel.rows)
+        names = at(f.names, half * f.names.shape[1] + panel.slot)
+        for t in range(width):
+            front[t] = y[panel.slot + t]
+        for i in range(width, summed):
+            front[i] = x[signed(names[i])]
+        for i in range(summed, height):
             front[i] = x[signed(rows[i])]
         store(front, height, zero_lanes(front), lanes)
         for t in range(width - 1, (width & ~3) - 1, -1):
@@ -117,7 +122,7 @@ def _backward(f: Factor, half: int, x: Any, front: Any) -> None:
             v = front[t + 1] = front[t + 1] + lane_sum(sum_b) - z * b[t + 3] - w * b[t + 2]
             front[t] += lane_sum(sum_a) - z * a[t + 3] - w * a[t + 2] - v * a[t + 1]
         for t in range(width):
-            x[signed(moved[t])] = front[t]
+            x[signed(names[t])] = front[t]
 
 
 @kernel
@@ -133,14 +138,17 @@ def _apply(state: _Sweeps, b: Array, x: Array) -> None:
     half, d, e = (f.halves - 1) * state.adjoint, f.pivots[INVERSE_DIAGONAL], f.pivots[INVERSE_BELOW]
     for i in range(len(x)):
         x[i] = b[i].conjugate() if state.adjoint else b[i]
-    _forward(f, half, at(x, 0), at(state.front, 0))
+    y = state.between if len(state.between) else x
+    for i in range(len(state.between)):
+        y[i] = 0
+    _forward(f, half, at(x, 0), at(y, 0), at(state.front, 0))
     carried = x.dtype.type(0)
-    for i in range(len(x)):
-        own, beside = x[i], x[min(i + 1, len(x) - 1)]
-        x[i] = carried + d[i] * own + (e[i].conjugate() if f.hermitian else e[i]) * beside
+    for i in range(len(y)):
+        own, beside = y[i], y[min(i + 1, len(y) - 1)]
+        y[i] = carried + d[i] * own + (e[i].conjugate() if f.hermitian else e[i]) * beside
         carried = e[i] * own
-    _conjugate(x, f.hermitian)
-    _backward(f, f.halves - 1 - half, at(x, 0), at(state.front, 0))
+    _conjugate(y, f.hermitian)
+    _backward(f, f.halves - 1 - half, at(x, 0), at(y, 0), at(state.front, 0))
     _conjugate(x, f.hermitian or state.adjoint)
 
 
