@@ -69,5 +69,6 @@ $(PETSC)/.ready: pyproject.toml constraints.txt | $(BIN)/uv
 	touch $@
 
 $(PETSC)/.applications: $(PETSC)/.ready
+	micromamba install --quiet --yes --freeze-installed --prefix $(abspath $(PETSC)) --channel conda-forge 'scikit-sparse=0.4'
 	$(INSTALL) --python $(PETSC)/bin/python fipy mkl ngsolve pandapower rslab
 	touch $@

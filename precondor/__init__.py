@@ -13,8 +13,10 @@ from precondor.version import __version__ as __version__
 if TYPE_CHECKING:
     from precondor.advisor.recommend import recommend
     from precondor.advisor.recommendation import Recommendation
+    from precondor.api.factorization import Factorization
     from precondor.api.linear_operator import preconditioner
     from precondor.api.lstsq import lstsq
+    from precondor.api.schur import schur_complement
     from precondor.api.scipy_direct import factorized, splu, spsolve
     from precondor.api.scipy_interface import bicgstab, cg, gmres
     from precondor.api.solve import solve
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Attempt",
+    "Factorization",
     "InputError",
     "PrecondorWarning",
     "Recommendation",
@@ -46,6 +49,7 @@ __all__ = [
     "read_matrix",
     "read_system",
     "recommend",
+    "schur_complement",
     "solve",
     "splu",
     "spsolve",
@@ -56,6 +60,8 @@ _HOMES = {
     "advisor.recommend": ("recommend",),
     "advisor.recommendation": ("Recommendation",),
     "autotuning.decorator": ("autotune",),
+    "api.factorization": ("Factorization",),
+    "api.schur": ("schur_complement",),
     "api.lstsq": ("lstsq",),
     "files.read": ("read_matrix", "read_system"),
     "api.linear_operator": ("preconditioner",),

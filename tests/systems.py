@@ -59,3 +59,10 @@ def assert_solves(A, solution, b, rtol=1e-8):
     assert solution.converged
     assert solution.status == "converged"
     assert residual(A, solution.x, b) <= rtol * (1 + 1e-6)
+
+
+def queue(n, rate):
+    """The balance equations of a queue with one server. The last is replaced by the sum of the chances."""
+    moves = sp.diags_array([rate, 1.0], offsets=[-1, 1], shape=(n, n))
+    balance = sp.csr_array(moves - sp.diags_array(moves.sum(axis=0)))
+    return sp.vstack([balance[:-1], sp.csr_array(np.ones((1, n)))], format="csr")

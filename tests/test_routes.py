@@ -7,12 +7,14 @@ import scipy.sparse as sp
 import precondor
 from precondor.cost.budget import Budget
 from precondor.errors import Halt, Status
-from precondor.factor import route, row_lu, static
+from precondor.factor import route, static
 from precondor.factor.analysis import Analysis
 from precondor.factor.supernodal.factor import Form
 from precondor.matrix.canonical import as_matrix
 from precondor.preconditioners.base import Setup
 from precondor.preconditioners.candidates import candidate
+from tests import systems
+from tests.factors import alter_set_ups
 
 DTYPES = pytest.mark.parametrize("dtype", [float, complex])
 
@@ -81,8 +83,8 @@ def none_is_small(monkeypatch):
 @pytest.fixture
 def searches(monkeypatch):
     """One item for each factorisation that had to search for its pivots."""
-    calls, factorise = [], row_lu.factorise
-    monkeypatch.setattr(row_lu, "factorise", lambda *arguments: calls.append(1) or factorise(*arguments))
+    calls, factorise = [], static.factorise
+    monkeypatch.setattr(static, "factorise", lambda *arguments: calls.append(1) or factorise(*arguments))
     return calls
 
 
@@ -153,23 +155,36 @@ def test_pivots_that_go_bad_are_replaced(dtype):
 
 
 @DTYPES
-@pytest.mark.parametrize("name", ["lu", "lu_symmetric"])
-def test_factors_whose_pivots_were_searched_for_take_blocks_either_way(name, dtype, searches, monkeypatch):
-    monkeypatch.setattr(route, "_SMALL", 10**6)
+def test_freely_pivoted_factors_take_blocks_either_way(dtype):
     for seed in range(10):
-        A, build = reducible(np.random.default_rng(seed), [1, 30, 4], dtype, mixed=True), Sequence(name)
-        for system in (build(A), build(A)):
-            assert_inverts(system, A)
-            assert system.solve_block
-    assert len(searches) == (20 if name == "lu" else 10)
+        A = reducible(np.random.default_rng(seed), [1, 30, 4], dtype, mixed=True)
+        assert_inverts(system := Sequence("lu")(A), A)
+        assert system.solve_block
 
 
-def test_pivots_that_had_to_be_searched_for_serve_the_next_matrix(searches):
-    A, build = sp.csr_array(sp.kron(sp.eye_array(4), [[1.0, 1, 0], [1, 1, 1], [0, 1, 1]])), Sequence()
+def test_once_a_fixed_order_has_failed_the_pattern_goes_straight_to_panels():
+    A, build = systems.queue(300, 0.5), Sequence()
     for scale in (1, 2, 3):
         assert_inverts(build(scale * A), scale * A)
-    assert len(searches) <= 1
-    assert build.route.inherited
+        assert bool(build.route.panels) == (scale > 1)
+
+
+@pytest.mark.parametrize(("n", "rate"), [(20_000, 0.8), (4000, 0.7), (8000, 0.7), (2500, 0.1), (5000, 1.3)])
+def test_a_queue_is_solved_by_the_first_factorisation(n, rate, monkeypatch):
+    A, b, built = systems.queue(n, rate), np.eye(1, n, n - 1)[0], alter_set_ups(monkeypatch)
+    chances = rate ** (np.arange(n) - (n - 1.0) * (rate > 1))
+    for x in (precondor.spsolve(A, b), precondor.solve(A, b, candidates=["lu_symmetric", "lu"]).x):
+        assert np.abs(x - chances / chances.sum()).max() < 1e-9
+    assert built == ["lu_symmetric"] * 2
+
+
+def test_very_uneven_barrier_terms_cost_no_accuracy():
+    """Both constraints hold a free unknown, and only unknowns at their bounds tell them apart."""
+    H, B = sp.diags_array([1e-9, 1e9, 1e9]), sp.csr_array([[1.0, 1, 0], [1, 0, 1]])
+    A = sp.block_diag([sp.block_array([[H, B.T], [B, None]])] * 50, format="csr")
+    solve, b = Sequence("cholesky")(A).inverse, np.ones(250)
+    x = solve(b) + solve(b - A @ solve(b))
+    assert (np.abs(b - A @ x) < 1e-13 * (abs(A) @ np.abs(x))).all()
 
 
 def test_a_stored_zero_that_joins_two_blocks_later_is_noticed():

@@ -13,7 +13,7 @@ import scipy.sparse as sp
 import scipy.sparse.linalg as spla
 
 import precondor
-from precondor.api.factors import exact_candidates
+from precondor.api.checked_factors import exact_candidates
 from precondor.matrix.canonical import as_matrix
 from tests import systems
 from tests.factors import alter_set_ups, perturbed_inverse, random_block, relative_error, with_blocks, with_inverse

@@ -20,7 +20,7 @@ from precondor.matrix.canonical import as_matrix
 from precondor.preconditioners.base import Setup
 from precondor.preconditioners.candidates import candidate
 from tests import systems
-from tests.systems import assert_solves, rhs
+from tests.systems import rhs
 
 FORMS = ["definite", "hermitian", "symmetric", "general"]
 
@@ -122,12 +122,29 @@ def test_a_matrix_with_no_diagonal_is_eliminated_in_pairs():
     assert systems.residual(A, built("cholesky", A).inverse(rhs(A)), rhs(A)) < 1e-10
 
 
-def test_a_raised_pivot_is_made_good(monkeypatch):
+def test_a_pivot_of_zero_is_delayed(monkeypatch):
     monkeypatch.setattr("precondor.factor.pairing._WEAK", 0.0)
     K = systems.poisson(20)
     A = sp.block_array([[K @ K, sp.eye_array(400)], [sp.eye_array(400), None]], format="csr")
-    assert 1e-12 < systems.residual(A, built("cholesky", A).inverse(rhs(A)), rhs(A)) < 1e-2
-    assert_solves(A, precondor.solve(A, rhs(A), preconditioner="cholesky", rtol=1e-12), rhs(A), 1e-12)
+    system = built("cholesky", A)
+    assert system.factors.factor.names.shape[1] > 800
+    assert systems.residual(A, system.inverse(rhs(A)), rhs(A)) < 1e-13
+
+
+@pytest.mark.parametrize("form", ["symmetric", "general"])
+def test_delayed_pivots_give_the_same_bits_on_any_number_of_threads(form):
+    A = random_matrix(np.random.default_rng(2), form, float, 1500, 0.002, zeros=0.9)
+    A.data = np.sign(A.data)  # so that many pivots cancel exactly
+    made = [built(name_for(form), A, threads=threads) for threads in (1, 2, 5, 2)]
+    assert made[0].factors.factor.names.shape[1] > 1500
+    assert all(np.array_equal(system.inverse(rhs(A)), made[0].inverse(rhs(A))) for system in made)
+
+
+def test_delayed_pivots_keep_the_memory_limit():
+    A, budget = systems.queue(6000, 0.7), Budget(memory=1e9)
+    built("lu_symmetric", A, budget)
+    with pytest.raises(Halt, match="delayed pivots"):
+        built("lu_symmetric", A, Budget(memory=0.95 * (1e9 - budget.memory)))
 
 
 @pytest.mark.parametrize("dtype", [float, complex])
@@ -265,7 +282,7 @@ def enclosed_flow(m):
 
 @pytest.mark.parametrize("partners", [True, False])
 @pytest.mark.parametrize("m", [40, 55, 70])
-def test_raised_pivots_hide_neither_a_null_vector_nor_a_slow_mode(m, partners, monkeypatch):
+def test_small_pivots_hide_neither_a_null_vector_nor_a_slow_mode(m, partners, monkeypatch):
     """Summing the pressures' rows shows that their mean is zero, whatever the penalty."""
     if not partners:
         monkeypatch.setattr("precondor.factor.pairing._WEAK", 0.0)

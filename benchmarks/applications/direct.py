@@ -10,6 +10,9 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.applications import catalogue, factorisations
 from benchmarks.applications.against_splu import against_splu
+from benchmarks.applications.interfaces import schur_complements
+from benchmarks.applications.interior_point import interior_point
+from benchmarks.applications.random_fields import likelihood, variances
 from benchmarks.applications.reuse import many_columns, refactoring
 from benchmarks.applications.summary import print_summary
 from benchmarks.applications.survey import Run, problem_of, survey
@@ -91,4 +94,8 @@ SECTIONS: dict[str, Callable[[Run], None]] = {
     "columns": many_columns,
     "threads": more_threads,
     "flops": flop_rates,
+    "likelihood": likelihood,
+    "variances": variances,
+    "inertia": interior_point,
+    "schur": schur_complements,
 }

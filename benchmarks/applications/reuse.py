@@ -50,12 +50,20 @@ def refactoring(run: Run) -> None:
         solver.solve(first.b)
         return timed(A, b, step)
 
+    def by_factorization() -> Result:
+        def step() -> tuple[Array, int]:
+            factors.update(A.data)
+            return factors.solve(b), 1
+
+        factors = precondor.Factorization(first.A, threads=run.threads)
+        return timed(A, b, step)
+
     names = ("auto", "lu_symmetric", "lu")
-    rounds = [(by_klu(), *map(by_solver, names)) for _ in range(_REPEATS)]
+    rounds = [(by_klu(), by_factorization(), *map(by_solver, names)) for _ in range(_REPEATS)]
     klu, *ours = map(min, zip(*rounds, strict=True))
     print_header("the next Newton step of the power flow", "s", "steps", "speed over KLU")
     print_row("klu_refactor and klu_tsolve", _seconds(klu, RTOL), 0, 1.0)
-    for name, result in zip(names, ours, strict=True):
+    for name, result in zip(("Factorization", *names), ours, strict=True):
         speed = speed_over(klu.seconds, result.seconds, result.solved)
         print_row(f"update and solve, with {name}", _seconds(result, RTOL), result.steps, speed)
 

@@ -19,7 +19,7 @@ from benchmarks.harness import ours, print_header, print_row, race
 from benchmarks.trust import reported, tuning_kinds, unseen_kinds
 from benchmarks.trust.reference import error_of
 from benchmarks.trust.suite import Case, cases, reported_cases
-from precondor.api.factors import exact_candidates
+from precondor.api.checked_factors import exact_candidates
 from precondor.matrix.canonical import as_matrix
 
 WRONG, GOOD, NEAR = 1e-2, 1e-5, 100

@@ -9,14 +9,14 @@ import numpy as np
 import scipy.sparse as sp
 import scipy.sparse.linalg as spla
 
-from precondor.api.factors import ExactlySingular, Factors, solve_once
-from precondor.api.vectors import joined_parts, parts_of
+from precondor.api.checked_factors import CheckedFactors, ExactlySingular, in_type_of, solve_once
 from precondor.backends.native.backend import widest_block
 from precondor.compiled.jit import Array
 from precondor.errors import InputError
 from precondor.factor.superlu import jitter, scipy_splu
+from precondor.factor.supernodal.triangles import Triangles, triangles_of
 from precondor.lazy import cached_property
-from precondor.matrix.canonical import Matrix, as_matrix
+from precondor.matrix.canonical import Matrix, as_matrix, times_power_of_two
 
 _ORDERS = ("NATURAL", "MMD_ATA", "MMD_AT_PLUS_A", "COLAMD")
 _JITTER = 16  # roundings: enough to keep SuperLU from an exactly zero pivot
@@ -38,12 +38,12 @@ def spsolve(A: Any, b: Any, permc_spec: str | None = None, use_umfpack: bool = T
         b = (b.toarray() if sp.issparse(b) else b).ravel()
     if sp.issparse(b):
         kind = type(A) if A.format in ("csc", "csr") else sp.csc_array
-        return kind(_solve_sparse(Factors(_matrix(A)), b, dtype) if 0 not in b.shape else b, dtype=dtype)
+        return kind(_solve_sparse(_factorised(_matrix(A)), b, dtype) if 0 not in b.shape else b, dtype=dtype)
     if b.size == 0:
         return np.empty(b.shape, dtype)
     matrix = _matrix(A)
     try:
-        return _in_type_of(matrix, functools.partial(solve_once, matrix), b, dtype)
+        return in_type_of(matrix, functools.partial(solve_once, matrix), b, dtype)
     except ExactlySingular:
         warnings.warn("Matrix is exactly singular", spla.MatrixRankWarning, stacklevel=2)
         return np.full(b.shape, np.nan, dtype)
@@ -56,22 +56,21 @@ def splu(
     relax: int | None = None,
     panel_size: int | None = None,
     options: dict[str, Any] | None = None,
-) -> "Factorisation":
+) -> "SuperLU":
     """As `scipy.sparse.linalg.splu`. All but A bear only on the result's `L`, `U`, `perm_r` and `perm_c`."""
     _check_order(permc_spec)
-    return Factorisation(_sparse(A), (permc_spec, diag_pivot_thresh, relax, panel_size, options and dict(options)))
+    return SuperLU(_sparse(A), (permc_spec, diag_pivot_thresh, relax, panel_size, options and dict(options)))
 
 
 def factorized(A: Any) -> Callable[..., Array]:
     """As `scipy.sparse.linalg.factorized`: a function that solves Ax = b for x."""
-    return Factorisation(_sparse(A), ()).solve
+    return SuperLU(_sparse(A), ()).solve
 
 
-class Factorisation:
-    """Stands in for SciPy's `SuperLU`.
+class SuperLU:
+    """Stands in for SciPy's class of that name.
 
-    Our factors are not a pair of triangular matrices. So the first use of `L`, `U`, `perm_r` or `perm_c` has SciPy
-    factorise A too, at its cost. Those four agree with each other, and `solve` does not use them.
+    `L`, `U`, `perm_r` and `perm_c` are made at first use. They agree with each other, and `solve` does not use them.
     """
 
     def __init__(self, A: Any, arguments: tuple[Any, ...]) -> None:
@@ -79,7 +78,7 @@ class Factorisation:
         if A.shape != (n, n):
             raise InputError("can only factor square matrices")
         self.shape: tuple[int, int] = (n, n)
-        self._factors = Factors(_matrix(A, keep=True)) if n else None
+        self._factors = _factorised(_matrix(A, keep=True)) if n else None
 
     def solve(self, rhs: Any, trans: str = "N") -> Array:
         """Solves Ax = rhs; with "T", Aᵀx = rhs; with "H", Aᴴx = rhs. `rhs` has shape (n,) or (n, k), as has x."""
@@ -105,25 +104,30 @@ class Factorisation:
 
     @property
     def L(self) -> Any:
-        return self._scipys.L
+        return self._triangles.L
 
     @property
     def U(self) -> Any:
-        return self._scipys.U
+        return self._triangles.U
 
     @property
     def perm_r(self) -> Any:
-        return self._scipys.perm_r
+        return self._triangles.perm_r
 
     @property
     def perm_c(self) -> Any:
-        return self._scipys.perm_c
+        return self._triangles.perm_c
 
     @cached_property
-    def _scipys(self) -> Any:
-        A = self._factors.matrix.as_given().tocsc() if self._factors else sp.csc_array(self.shape)
-        A = A.astype(self._dtype)
-        if self._factors and not self._factors.is_regular(np.finfo(self._dtype).eps):
+    def _triangles(self) -> Any:
+        """SciPy's, where the caller has steered its order or its pivots, or ours have passed over a row."""
+        checked = self._factors
+        if checked and checked.faithful() and all(argument is None for argument in self._arguments):
+            L, U, *orders = triangles_of(checked.precise_panels() or checked.strict_factors())
+            U.data = times_power_of_two(U.data, checked.matrix.exponent)
+            return Triangles(L.astype(self._dtype), U.astype(self._dtype), *orders)
+        A = (checked.matrix.as_given().tocsc() if checked else sp.csc_array(self.shape)).astype(self._dtype)
+        if checked and not (checked.faithful() and np.finfo(self._dtype).bits == 64):
             A.data *= jitter(A.nnz, _JITTER * np.finfo(self._dtype).eps)
         return scipy_splu(A, *self._arguments)
 
@@ -151,22 +155,17 @@ def _matrix(A: Any, keep: bool = False) -> Matrix:
     return matrix
 
 
-def _solve(factors: Factors, b: Array, dtype: Any, adjoint: bool = False) -> Array:
-    return _in_type_of(factors.matrix, functools.partial(factors.solve, adjoint=adjoint), b, dtype)
+def _factorised(matrix: Matrix) -> CheckedFactors:
+    factors = CheckedFactors(matrix)
+    factors.require_pivots()
+    return factors
 
 
-def _in_type_of(matrix: Matrix, solve: Callable[[Array], Array], b: Array, dtype: Any) -> Array:
-    if dtype.kind == "c" != matrix.dtype.kind:
-        x = joined_parts(solve(parts_of(b)), b.shape)
-    else:
-        x = solve(b.astype(matrix.dtype, copy=False))
-    if x.dtype == dtype:
-        return x
-    with np.errstate(over="ignore"):
-        return x.astype(dtype)
+def _solve(factors: CheckedFactors, b: Array, dtype: Any, adjoint: bool = False) -> Array:
+    return in_type_of(factors.matrix, functools.partial(factors.solve, adjoint=adjoint), b, dtype)
 
 
-def _solve_sparse(factors: Factors, b: Any, dtype: Any) -> Any:
+def _solve_sparse(factors: CheckedFactors, b: Any, dtype: Any) -> Any:
     """Only a chunk of columns is ever dense."""
     b, width = sp.csc_array(b), widest_block(factors.matrix)
     chunks = (b[:, first : first + width].toarray() for first in range(0, b.shape[1], width))

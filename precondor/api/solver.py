@@ -88,7 +88,7 @@ class Solver:
             rtol, atol: for this call, in place of the Solver's own.
             transpose: True solves Aᵀx = b, and "conjugate" Aᴴx = b, with the set-up that serves Ax = b.
         """
-        adjoint = transpose is not False and _is_transposed(transpose)
+        adjoint = transpose is not False and is_transposed(transpose)
         options = self._options.with_tolerances(rtol, atol)
         self._recover()
         with self._lock, begun(options) as budget:
@@ -131,7 +131,7 @@ class Solver:
             self._transposes, self._guessers = transposes, (alike and self._guessers) or defaultdict(Guesser)
 
 
-def _is_transposed(transpose: Any) -> bool:
+def is_transposed(transpose: Any) -> bool:
     if not (isinstance(transpose, bool | np.bool_) or (isinstance(transpose, str) and transpose == _CONJUGATE)):
         raise InputError(f'transpose must be False, True or "{_CONJUGATE}", not {transpose!r}.')
     return bool(transpose)

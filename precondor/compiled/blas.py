@@ -15,7 +15,7 @@ from precondor.compiled.jit import intrinsic
 from precondor.lazy import cached_property
 from precondor.locks import Lock
 
-PLAIN, TRANSPOSED, CONJUGATED, RIGHT, LOWER, UNIT = b"NTCRLU"
+PLAIN, TRANSPOSED, CONJUGATED, LEFT, RIGHT, LOWER, UNIT = b"NTCLRLU"
 _PREFIXES = {"f": "s", "d": "d", "F": "c", "D": "z"}
 _POINTER = ir.IntType(8).as_pointer()
 

@@ -56,6 +56,7 @@ class Prepared(ABC):
     sample: Array | None = None  # of the entries that it was built from, once they have been replaced
 
     note = ""  # for the record of an attempt
+    is_indefinite = False  # it is Cholesky's factorisation, and shows that A is not positive definite
     is_frugal = False  # its substitutions are so slow that none is spent on spare digits, or on a sharper estimate
 
     @property

@@ -36,6 +36,8 @@ def report(driver: Driver, state: SolveState) -> Solution:
     )
     about_a = singularity(backend) if about_a and not solved and "singular" in state.detail else about_a
     remedy = _SINGULAR_REMEDY if state.detail == SINGULAR and not solved else status.remedy
+    if not about_a and (used := driver.prepared) and used.is_exact and used.is_indefinite:
+        about_a = "A is not positive definite."
     parts = _account(state, status, winner.name), about_a, _UNREACHED * state.has_unreached_rows, remedy
     message = " ".join(filter(None, parts))
     if status == Status.INACCURATE or (solved and (is_news or (estimated and error > (tolerances.error_limit or 0)))):

@@ -25,6 +25,9 @@ CONTRACTION = 0.5  # what a step must leave of the residual or the error, at mos
 MOST_REFINEMENTS = 40  # at that rate, twelve digits
 FEW_REFINEMENTS = 4  # factors that need more to meet the tolerance do better under a Krylov method
 STABLE = 100 * EPSILON  # the backward error of the worst row, up to which splu's substitution needs no refinement
+RECOVERED = 1e-7  # what factors may miss of a random vector. A null vector keeps less with √n times this chance
+PRECISE = 1e-12  # an error, backward or forward, up to which factors give a determinant or an inverse's entries
+INERTIA_SHIFTS = 1e-11, 1e-13  # of a scaled matrix: above the factors' errors, and below the least true eigenvalue
 DEEPEST_GAIN = 1e-10  # no one iteration is asked to cut a residual further, as it might meet its floor
 SHALLOWEST_GAIN = 1e-2  # nor less, since starting one costs some steps
 

@@ -54,6 +54,7 @@ class Analysis:
         self.kept: dict[str, Any] = {}
         self.pivots: Pivots | None = None
         self.undivided = b""  # a pattern that is not to be split into blocks
+        self.delaying = b""  # one whose pivots have failed in a fixed order, and that only panels can delay
         self.renewal = math.inf  # the work of a set-up for the next matrix, if it is like the last
         self._nonzero: tuple[bytes, Array] | None = None
         self._matching: tuple[bytes, Arrangement] | None = None
@@ -100,6 +101,7 @@ class Analysis:
         def start(pattern: Rows) -> _DegreeSearch:
             return _DegreeSearch(pattern, symmetric, budget)
 
+        skip_zeros |= arrangement.moves_columns
         search = self.searched(rows, arrangement, budget, symmetric, start, skip_zeros=skip_zeros, check=check)
         return arrangement.reordered(search.order), search.estimate
 
@@ -122,7 +124,7 @@ class Analysis:
         """
         moves = digest_of(arrangement.columns) if arrangement.moves_columns else None
         key = kind, digest or digest_of(rows.starts, rows.columns), moves
-        counts = rows.values != 0 if skip_zeros or arrangement.moves_columns else np.ones(len(rows.values), np.bool_)
+        counts = rows.values != 0 if skip_zeros else np.ones(len(rows.values), np.bool_)
         if key != self._key:
             self._search = None
         elif (counts > (earlier := np.unpackbits(self._counted, count=len(counts)).view(np.bool_))).any():

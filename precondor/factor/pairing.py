@@ -12,11 +12,14 @@ import numpy as np
 from precondor.compiled.jit import Array, kernel, signed
 from precondor.compiled.sparse import Rows
 from precondor.compiled.vectors import EPSILON
+from precondor.cost.budget import Budget
 from precondor.factor.arrangement import Arrangement
+from precondor.factor.matching import match
 from precondor.matrix.canonical import Matrix
 
 _CLASSES = (1e-3, EPSILON)  # of the diagonal over the row's largest entry; each class is scaled to fit the earlier
 _WEAK = 1e-3  # of a scaled diagonal
+_UNEVEN = 1e8  # a ratio of diagonal entries; that much of the precision could be lost
 _GOOD_PARTNER = 0.05  # a scaled coupling
 
 
@@ -34,6 +37,22 @@ def scaled_symmetrically(matrix: Matrix) -> Arrangement:
     for share in (*_CLASSES, -1.0):
         _scale_rows(matrix.rows, size, matrix.row_max, share, scale)
     return Arrangement(natural, natural, scale, scale)
+
+
+def scaled_by_matching(matrix: Matrix, budget: Budget) -> Arrangement:
+    """No entry stays above 1, and those with the largest product reach it (Duff and Pralet, 2005)."""
+    _, row_scale, column_scale = match(matrix, budget)
+    natural, scale = np.arange(matrix.n, dtype=np.int32), np.sqrt(row_scale) * np.sqrt(column_scale)
+    return Arrangement(natural, natural, scale, scale)
+
+
+def is_uneven(matrix: Matrix, weak: Array) -> bool:
+    """Whether the strong diagonal entries differ widely, as they do late in an interior-point method.
+
+    Scaled to 1, the least would look like a good pivot, and swamp what the largest add to the same constraints.
+    """
+    strong = np.abs(matrix.diagonal[~weak & (matrix.row_max > 0)])
+    return bool(strong.max(initial=0.0) > _UNEVEN * strong.min(initial=math.inf))
 
 
 def weak_unknowns(matrix: Matrix, scale: Array) -> Array:

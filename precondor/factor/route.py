@@ -21,9 +21,7 @@ from precondor.factor.supernodal.factor import Form
 from precondor.factor.tree import Estimate
 from precondor.matrix.canonical import Matrix
 
-# Entries of A. With fewer, splitting costs more than it can save; and after a matching, a search for pivots costs
-# less than a pattern that is far from symmetric, or than a failure on the diagonal.
-_SMALL = 10_000
+_SMALL = 10_000  # entries of A; with fewer, splitting costs more than it can save
 
 
 class Panels(NamedTuple):
@@ -41,7 +39,6 @@ class Route(NamedTuple):
     pivots: Pivots | None = None
     panels: Panels | None = None
     inherited: bool = False  # the pivots were chosen for an earlier matrix
-    searching: bool = False  # they are not even tried
 
 
 def shortcut(matrix: Matrix, analysis: Analysis, budget: Budget) -> Route | None:
@@ -59,6 +56,7 @@ def shortcut(matrix: Matrix, analysis: Analysis, budget: Budget) -> Route | None
 
 def analyse(matrix: Matrix, request: Request, analysis: Analysis, budget: Budget) -> Route:
     arrangement, traits, nonzero = request.arrangement, matrix.traits, analysis.ever_nonzero(matrix)
+    request = request._replace(by_panels=request.by_panels or analysis.delaying == matrix.pattern)
     counted = nonzero if traits.saddle or arrangement.moves_columns else np.ones_like(nonzero)
     symmetric = traits.hermitian or traits.complex_symmetric  # so nothing would lie between its blocks
     if not (symmetric or matrix.nnz < _SMALL or analysis.undivided == matrix.pattern):
@@ -70,39 +68,30 @@ def analyse(matrix: Matrix, request: Request, analysis: Analysis, budget: Budget
     if plan.layout is not None:
         return Route(analysis, panels=Panels(matrix, plan))
     pivots = Pivots(matrix.pattern, plan.arrangement, matrix.row_max, counted, np.array([0, matrix.n]), plan.estimate)
-    return Route(analysis, pivots=pivots, searching=arrangement.moves_columns and matrix.nnz < _SMALL)
+    return Route(analysis, pivots=pivots)
 
 
 def factorise(matrix: Matrix, route: Route, budget: Budget) -> Factors | None:
     """None if the values have defeated this route; `analyse` then finds another."""
-    analysis, narrow, pivots, panels, inherited, searching = route
+    analysis, narrow, pivots, panels, inherited = route
     began, analysis.pivots = budget.work, None
     factors: Factors | None
     if narrow:
         factors = band.factorise(matrix, narrow, budget)
+    elif pivots is None:
+        assert panels
+        factors = static.factorise(*panels, budget)
+    elif not (factor := scalar.in_order(matrix, pivots, budget)):
+        if panels or not inherited:
+            analysis.undivided = analysis.delaying = matrix.pattern
+        return None
     elif panels:
-        factors = _by_panels(matrix, pivots, panels, analysis, budget)
+        factors = scalar.factors_of(pivots, factor, static.factorise(*panels, budget))
     else:
-        assert pivots
-        if not searching and (factor := scalar.in_order(matrix, pivots, budget)):
-            analysis.pivots, analysis.renewal = pivots, scalar.cost_of(pivots.estimate, matrix, with_skeleton=False)
-            return scalar.factors_of(pivots, factor)
-        if inherited:
-            return None
-        factors, analysis.pivots = scalar.by_searching(matrix, pivots, budget), pivots
+        analysis.pivots, analysis.renewal = pivots, scalar.cost_of(pivots.estimate, matrix, with_skeleton=False)
+        return scalar.factors_of(pivots, factor)
     analysis.renewal = budget.work - began
     return factors
-
-
-def _by_panels(
-    matrix: Matrix, pivots: Pivots | None, panels: Panels, analysis: Analysis, budget: Budget
-) -> Factors | None:
-    if pivots is None:
-        return static.factorise(*panels, budget)
-    if factor := scalar.in_order(matrix, pivots, budget):
-        return scalar.factors_of(pivots, factor, static.factorise(*panels, budget))
-    analysis.undivided = matrix.pattern
-    return None
 
 
 def _by_blocks(

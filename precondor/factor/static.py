@@ -1,5 +1,6 @@
 """Complete factorisation in an order of A + Aᵀ. Pivots stay near the diagonal, so its cost is known beforehand."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from precondor.cost.scaling import factorisation_speed
 from precondor.factor.analysis import Analysis
 from precondor.factor.arrangement import Arrangement
 from precondor.factor.graph import graph_of, uncompressed
-from precondor.factor.pairing import paired, weak_unknowns
+from precondor.factor.pairing import is_uneven, paired, scaled_by_matching, weak_unknowns
 from precondor.factor.scalar import pivots
 from precondor.factor.search import Ordered, OrderSearch
 from precondor.factor.supernodal import factorisation
@@ -36,6 +37,8 @@ class Request(NamedTuple):
     threads: int
     rounded_for: float  # so many right-hand sides may be refined from single precision
     threshold: float = factorisation.QUICK
+    by_panels: bool = False  # even where row by row is cheaper
+    zeros: bool = False  # the layout is to allow for stored zeros, even where they may be many
 
 
 class Plan(NamedTuple):
@@ -59,7 +62,7 @@ def analyse(matrix: Matrix, request: Request, analysis: Analysis, budget: Budget
     is_complex = matrix.dtype.kind == "c"
 
     def check(estimate: Estimate) -> None:
-        by_rows, by_panels = _costs(matrix, estimate, form)
+        by_rows, by_panels = _costs(matrix, estimate, request)
         entries = _STORED_ZEROS * form.halves * estimate.entries / (4 if _rounds(estimate, request) else 2)
         scalar = pivots.bytes_needed(estimate, matrix)
         budget.require(scalar if by_rows <= by_panels else entries * matrix.dtype.itemsize, "the factors")
@@ -70,12 +73,17 @@ def analyse(matrix: Matrix, request: Request, analysis: Analysis, budget: Budget
         rate = work.panel_multiplication(is_complex) * form.halves / 2
         return OrderSearch(graph_of(pattern), budget, request.threads, rate)
 
+    skip_zeros = (matrix.traits.saddle or arrangement.moves_columns) and not request.zeros
     search = analysis.searched(
-        rows, arrangement, budget, "static", start, skip_zeros=matrix.traits.saddle, check=check, digest=matrix.pattern
+        rows, arrangement, budget, "static", start, skip_zeros=skip_zeros, check=check, digest=matrix.pattern
     )
     weak = weak_unknowns(matrix, arrangement.row_scale) if request.pairs else np.zeros(0, np.bool_)
+    is_strict = request.threshold > factorisation.QUICK
+    is_matched = form.halves == 1 and weak.any() and (is_strict or is_uneven(matrix, weak))
+    scaled = scaled_by_matching(matrix, budget) if is_matched else arrangement
     kept: _Kept | None = analysis.kept.get("plan")
-    if kept is None or (weak.any() and (kept.weak is None or (weak > kept.weak).any())):
+    is_weaker = weak.any() and (kept is None or kept.weak is None or (weak > kept.weak).any())
+    if kept is None or is_weaker or (request.by_panels and kept.layout is None):
         ordered, glued = search.result, np.zeros(search.result.compressed.graph.nodes, np.bool_)
         if weak.any():
             # Whatever was ever weak stays so, or each step of an interior-point method would need a new layout.
@@ -86,10 +94,10 @@ def analyse(matrix: Matrix, request: Request, analysis: Analysis, budget: Budget
             ordered, budget.memory = Ordered(uncompressed(graph), tree_of(graph, order)), memory
             budget.spend(work.pairing(matrix.nnz, matrix.n))
             check(ordered.tree.estimate)
-        analysis.kept["plan"] = kept = _laid_out(matrix, ordered, glued, weak if weak.any() else None, form, budget)
+        analysis.kept["plan"] = kept = _laid_out(matrix, ordered, glued, weak if weak.any() else None, request, budget)
     if kept.weak is not None:  # or else the search has checked this very estimate
         check(kept.estimate)
-    return Plan(request, arrangement.reordered(kept.order), kept.estimate, kept.layout)
+    return Plan(request, scaled.reordered(kept.order), kept.estimate, kept.layout)
 
 
 def factorise(matrix: Matrix, plan: Plan, budget: Budget) -> LDU:
@@ -104,17 +112,19 @@ def _rounds(estimate: Estimate, request: Request) -> bool:
     return estimate.multiplications > _SINGLE_FROM * request.rounded_for * estimate.entries
 
 
-def _costs(matrix: Matrix, estimate: Estimate, form: Form) -> tuple[float, float]:
+def _costs(matrix: Matrix, estimate: Estimate, request: Request) -> tuple[float, float]:
     """Row by row, and by panels."""
-    is_complex, share = matrix.dtype.kind == "c", form.halves / 2
+    is_complex, share = matrix.dtype.kind == "c", request.form.halves / 2
     by_panels = work.supernodal(share * estimate.entries, share * estimate.multiplications, matrix.n, is_complex)
-    return pivots.cost_of(estimate, matrix, with_skeleton=True), by_panels
+    return math.inf if request.by_panels else pivots.cost_of(estimate, matrix, with_skeleton=True), by_panels
 
 
-def _laid_out(matrix: Matrix, ordered: Ordered, glued: Array, weak: Array | None, form: Form, budget: Budget) -> _Kept:
+def _laid_out(
+    matrix: Matrix, ordered: Ordered, glued: Array, weak: Array | None, request: Request, budget: Budget
+) -> _Kept:
     estimate = ordered.tree.estimate
-    by_rows, by_panels = _costs(matrix, estimate, form)
-    if by_rows <= by_panels:
+    by_rows, by_panels = _costs(matrix, estimate, request)
+    if by_rows <= by_panels and not (glued.any() and request.form.halves == 1):
         return _Kept(weak, ordered.unknowns, estimate, None)
     graph = ordered.compressed.graph
     budget.require(_LAYOUT_BYTES * matrix.n, "the factors' layout")

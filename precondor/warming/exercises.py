@@ -11,7 +11,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from precondor.advisor.descriptor import describe
+from precondor.api.factorization import Factorization
 from precondor.api.lstsq import lstsq
+from precondor.api.schur import schur_complement
 from precondor.api.scipy_direct import splu
 from precondor.api.scipy_interface import gmres
 from precondor.api.solve import solve
@@ -139,6 +141,15 @@ def _supernodal(dtype: Any) -> None:
     _apply("cholesky", _in_blocks(_grid(dtype, 30, 30), 3))
     links = sp.coo_array((np.ones(30_000), np.random.default_rng(0).integers(0, 3000, (2, 30_000))))
     _apply("cholesky", (links + links.T + 100 * sp.eye_array(3000)).astype(dtype))
+    _beyond_solving(dtype)
+
+
+def _beyond_solving(dtype: Any) -> None:
+    definite = Factorization(_grid(dtype, 12, 12))
+    definite.selected_inverse()
+    definite.sample(np.ones(144))
+    Factorization(_grid(dtype, 12, 12, drift=0.2)[::-1]).slogdet()
+    schur_complement(_grid(dtype, 12, 12), range(12))
 
 
 def _scalar_multigrid(dtype: Any) -> None:

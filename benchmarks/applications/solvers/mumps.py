@@ -15,9 +15,10 @@ from precondor.compiled.jit import Array
 UNSYMMETRIC, DEFINITE, SYMMETRIC = 0, 1, 2
 AMF, METIS = 2, 5
 _VERSION = b"5.8."
-_START, _END, _SOLVE, _FACTORISE = -1, -2, 3, 4
+_START, _END, _REFACTOR, _SOLVE, _FACTORISE = -1, -2, 2, 3, 4
 _WORLD = -987654
-_VERBOSITY, _ORDERING, _SPARE_PERCENT = 3, 6, 13  # places in icntl
+_VERBOSITY, _ORDERING, _SPARE_PERCENT, _SCHUR = 3, 6, 13, 18  # places in icntl
+_NEGATIVE_PIVOTS = 11  # in infog
 
 
 class _Instance(ctypes.Structure):
@@ -30,40 +31,71 @@ class _Instance(ctypes.Structure):
         ("irn", c_void_p), ("jcn", c_void_p), ("a", c_void_p), ("nz_loc_to_pivots", c_int64 * 22),
         ("rhs", c_void_p), ("redrhs_to_glob2loc_sol", c_void_p * 11), ("nrhs_to_ld_rhsintr", c_int * 16),
         ("info", c_int * 80), ("infog", c_int * 80), ("rinfo_to_rinfog", c_double * 80),
-        ("deficiency_to_wk_user", c_int64 * 8), ("version_number", c_char * 32), ("rest", c_char * (1 << 14)),
+        ("deficiency_to_singular_values", c_int64 * 4), ("size_schur", c_int), ("listvar_schur", c_void_p),
+        ("schur", c_void_p), ("wk_user", c_void_p), ("version_number", c_char * 32), ("rest", c_char * (1 << 14)),
     )  # fmt: skip
 
 
-@contextmanager
-def mumps(A: Any, symmetry: int, ordering: int) -> Iterator[Substitution]:
-    """MPI must have been started, as importing PETSc does."""
-    name = "zmumps" if A.dtype.kind == "c" else "dmumps"
-    instance = _Instance(sym=symmetry, par=1, comm_fortran=_WORLD)
+class Factors:
+    def __init__(self, name: str, symmetry: int) -> None:
+        self.name, self.instance = name, _Instance(sym=symmetry, par=1, comm_fortran=_WORLD)
 
-    def run(job: int) -> None:
-        instance.job = job
-        getattr(library(name), f"{name}_c")(byref(instance))
-        if instance.infog[0] < 0:
-            raise RefusedError(f"{name}: {instance.infog[0]}")
+    def run(self, job: int) -> None:
+        self.instance.job = job
+        getattr(library(self.name), f"{self.name}_c")(byref(self.instance))
+        if self.instance.infog[0] < 0:
+            raise RefusedError(f"{self.name}: {self.instance.infog[0]}")
 
-    def solve(b: Array) -> Array:
+    def solve(self, b: Array) -> Array:
         x = b.copy()
-        instance.rhs = address(x)
-        run(_SOLVE)
+        self.instance.rhs = address(x)
+        self.run(_SOLVE)
         return x
 
-    run(_START)
-    if not instance.version_number.startswith(_VERSION):
+    def refactor(self, values: Array) -> None:
+        """Of a symmetric matrix, these are the upper triangle's, with the whole diagonal."""
+        self.instance.a = address(values)
+        self.run(_REFACTOR)
+
+    @property
+    def negative_pivots(self) -> int:
+        return self.instance.infog[_NEGATIVE_PIVOTS]
+
+
+@contextmanager
+def factorised(
+    A: Any, symmetry: int, ordering: int, threshold: float | None = None, **fields: Any
+) -> Iterator[Factors]:
+    """MPI must have been started, as importing PETSc does."""
+    factors = Factors("zmumps" if A.dtype.kind == "c" else "dmumps", symmetry)
+    factors.run(_START)
+    if not (instance := factors.instance).version_number.startswith(_VERSION):
         raise RuntimeError("This MUMPS lays out its structure in another way than version 5.8.")
     if symmetry != UNSYMMETRIC:
         A = stored_diagonal(A, upper=True)
     rows, columns = np.repeat(np.arange(1, A.shape[0] + 1, dtype=np.int32), np.diff(A.indptr)), A.indices + 1
     instance.n, instance.nnz = A.shape[0], A.nnz
     instance.irn, instance.jcn, instance.a = address(rows), address(columns), address(A.data)
-    instance.icntl[_VERBOSITY], instance.icntl[_ORDERING] = 0, ordering
+    instance.icntl[_VERBOSITY], instance.icntl[_ORDERING], instance.icntl[_SCHUR] = 0, ordering, "schur" in fields
     instance.icntl[_SPARE_PERCENT] = 200  # room for delayed pivots, which costs nothing until it is touched
+    instance.cntl_to_dkeep[0] = threshold or instance.cntl_to_dkeep[0]
+    for name, value in fields.items():
+        setattr(instance, name, value)
     try:
-        run(_FACTORISE)
-        yield solve
+        factors.run(_FACTORISE)
+        yield factors
     finally:
-        run(_END)
+        factors.run(_END)
+
+
+@contextmanager
+def mumps(A: Any, symmetry: int, ordering: int) -> Iterator[Substitution]:
+    with factorised(A, symmetry, ordering) as factors:
+        yield factors.solve
+
+
+def schur_complement(A: Any, symmetry: int, ordering: int, keep: Array) -> Array:
+    """Of a symmetric matrix, only the lower triangle."""
+    dense, listed = np.zeros((len(keep), len(keep)), A.dtype), (keep + 1).astype(np.int32)
+    with factorised(A, symmetry, ordering, size_schur=len(keep), listvar_schur=address(listed), schur=address(dense)):
+        return dense

@@ -38,6 +38,7 @@ from precondor.lazy import cached_property
 from precondor.matrix.canonical import Matrix, as_columns, as_matrix
 from precondor.preconditioners.base import Setup
 from precondor.preconditioners.candidates import Candidate
+from precondor.preconditioners.cholesky import is_indefinite
 
 _TEAM_FROM = 400_000  # work in a product; below it a second thread costs more than it gives
 _OWN_VECTORS, _CHECK_VECTORS = 15, 8
@@ -64,6 +65,7 @@ class NativePrepared(Prepared):
     memory: float  # bytes that the preconditioner holds
     memory_left: float
     is_hermitian: bool
+    is_indefinite: bool
 
     @property
     def step_work(self) -> float:
@@ -175,6 +177,7 @@ class Native(Backend):
             memory=room - budget.memory,
             memory_left=budget.memory,
             is_hermitian=self.matrix.traits.hermitian,
+            is_indefinite=chosen.preconditioner_name == "cholesky" and is_indefinite(self.matrix, system.factors),
         )
 
     def inconsistency(self, b: Array, budget: Budget) -> Inconsistency | None:

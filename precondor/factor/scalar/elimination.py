@@ -29,23 +29,24 @@ class Limits(NamedTuple):
     """Scaling changes no digit while the pivots are fixed, so it enters only where they are judged."""
 
     least: Array  # for each pivot
+    row_scale: Array
     column_scale: Array
-    growth: float  # of a scaled entry of U
+    growth: float  # of a scaled entry of U, or of L·D
 
 
 class _Scratch(NamedTuple):
     w: Array  # the row and the column in hand, interleaved
     ends: Array  # of the columns so far
-    largest: Array  # in each row of U, with only the column's own scale
+    largest: Array  # in each row of U and column of L·D, interleaved, without the pivot's own scale
 
 
 def factorise(values: Array, skeleton: Skeleton, limits: Limits, budget: Budget) -> tuple[Factor, float] | None:
-    """With the largest scaled entry of U. None if a pivot is too small."""
+    """With the largest scaled entry. None if a pivot is too small."""
     n, dtype, bounds = len(skeleton.diagonal), values.dtype, skeleton.bounds
     lower, upper = np.empty((2, len(skeleton.below.members)), dtype)
     coupling = skeleton.coupling._replace(values=values.take(skeleton.coupling.values))
     factor = Factor(bounds, skeleton.below, lower, upper, np.ones(n, dtype), coupling)
-    scratch = _Scratch(np.zeros(2 * n, dtype), skeleton.below.starts[:-1].copy(), np.zeros(n))
+    scratch = _Scratch(np.zeros(2 * n, dtype), skeleton.below.starts[:-1].copy(), np.zeros(2 * n))
     core = (n, n) if skeleton.core == NO_CORE else bounds[skeleton.core : skeleton.core + 2].tolist()
     for step, end in ((0, core[0]), (core[1], n)):
         while step < end:
@@ -56,7 +57,8 @@ def factorise(values: Array, skeleton: Skeleton, limits: Limits, budget: Budget)
                 return None
             step = reached
     with np.errstate(all="ignore"):
-        growth = float((scratch.largest / limits.column_scale).max())
+        in_upper, in_lower = scratch.largest[::2] / limits.column_scale, scratch.largest[1::2] * limits.column_scale
+        growth = float(np.maximum(in_upper.max(), in_lower.max()))
     return (factor, growth) if growth < limits.growth else None
 
 
@@ -76,11 +78,13 @@ def _take(values: Array, sources: Array, w: Array, e: int, k: int) -> tuple[Any,
 
 
 @sparse_kernel
-def _append(f: Factor, s: _Scratch, k: int, left: Any, above: Any, scale: float) -> Any:
+def _append(f: Factor, s: _Scratch, k: int, left: Any, above: Any, scale: tuple[float, float]) -> Any:
     """Returns what the pivot loses."""
     end, above = s.ends[k], above * f.inverse_pivots[k]
     f.lower[end], f.upper[end], s.ends[k] = left * f.inverse_pivots[k], above, end + 1
-    s.largest[k] = max(s.largest[k], (abs(above.real) + abs(above.imag)) * scale)
+    in_upper, in_lower = unsigned(2) * k, unsigned(2) * k + unsigned(1)
+    s.largest[in_upper] = max(s.largest[in_upper], (abs(above.real) + abs(above.imag)) * scale[1])
+    s.largest[in_lower] = max(s.largest[in_lower], (abs(left.real) + abs(left.imag)) * scale[0])
     return left * above
 
 
@@ -92,7 +96,7 @@ def _eliminate(
     (starts, below), (bounds, before), sources, w = f.below, skeleton.before, skeleton.sources, s.w
     lower, upper, one, two, pairs = f.lower, f.upper, unsigned(1), unsigned(2), 0
     for i in range(first, end):
-        pivot, scale = _entry(values, skeleton.diagonal[i]), limits.column_scale[i]
+        pivot, scale = _entry(values, skeleton.diagonal[i]), (limits.row_scale[i], limits.column_scale[i])
         e, last = unsigned(bounds[i]), unsigned(bounds[i + 1])
         while e < last:
             k = unsigned(before[e])

@@ -9,8 +9,7 @@ from precondor.compiled.jit import Array
 from precondor.compiled.sparse import bytes_of
 from precondor.cost import work
 from precondor.cost.budget import Budget
-from precondor.factor import row_lu
-from precondor.factor.arrangement import Arranged, Arrangement, arranged, sparing_dense_columns
+from precondor.factor.arrangement import Arranged, Arrangement
 from precondor.factor.factors import Factors
 from precondor.factor.scalar import elimination
 from precondor.factor.scalar.skeleton import NO_CORE, Skeleton, skeleton_of
@@ -21,8 +20,7 @@ from precondor.matrix.canonical import Matrix
 _THRESHOLD, _NEGLIGIBLE = 1e-6, 1e-14  # of a pivot: against the rest of its row, and in a matrix scaled to 1
 # A later matrix may let U grow by this multiple of what the first did. Beyond that, fresh pivots should do better.
 _DRIFT = 1e3
-_LEEWAY = 3  # leaving the diagonal may cost this multiple of the estimate
-_SYMMETRISED = 2  # and a skeleton for the pivots so found may have this multiple of its entries
+_LEEWAY = 3  # a factorisation that was accepted may overrun by this multiple of its estimate
 
 
 class _Fixed(NamedTuple):
@@ -30,6 +28,7 @@ class _Fixed(NamedTuple):
 
     skeleton: Skeleton
     unscaled: Arrangement
+    row_scale: Array  # by step, times the row's largest entry
     column_scale: Array  # by step
     least: Array  # by step: the smallest pivot, over its row's largest entry
 
@@ -63,13 +62,14 @@ def in_order(matrix: Matrix, pivots: Pivots, budget: Budget) -> elimination.Fact
     """None if a pivot is too small, or A has an entry that the order does not allow for."""
     budget.work_limit += _LEEWAY * cost_of(pivots.estimate, matrix, pivots.fixed is None)
     values, pivots.fixed = matrix.rows.values, pivots.fixed or _fixed(matrix, pivots, budget)
-    if pivots.fixed is None or values.take(pivots.fixed.skeleton.absent).any():
+    if values.take(pivots.fixed.skeleton.absent).any():
         return None
-    skeleton, how, column_scale, least = pivots.fixed
+    skeleton, how, row_scale, column_scale, least = pivots.fixed
     entries = 2 * len(skeleton.below.members) + len(skeleton.coupling.values) + matrix.n
     held = skeleton.nbytes + entries * matrix.dtype.itemsize + 60 * matrix.n
     budget.require(held + 3 * bytes_of(matrix.n, matrix.n, matrix.dtype), "the factors")
-    limits = elimination.Limits(least * matrix.row_max.take(how.rows), column_scale, pivots.growth)
+    row_max = matrix.row_max.take(how.rows).clip(min=1e-300)
+    limits = elimination.Limits(least * row_max, row_scale / row_max, column_scale, pivots.growth)
     found = elimination.factorise(values, skeleton, limits, budget)
     if found is None:
         return None
@@ -78,28 +78,16 @@ def in_order(matrix: Matrix, pivots: Pivots, budget: Budget) -> elimination.Fact
     return found[0]
 
 
-def _fixed(matrix: Matrix, pivots: Pivots, budget: Budget) -> _Fixed | None:
-    how, most, ones = pivots.arrangement, _SYMMETRISED * pivots.estimate.entries, np.ones(matrix.n)
-    skeleton = skeleton_of(matrix.rows, pivots.counted, how, pivots.bounds, pivots.core, most, budget)
-    if skeleton is None:
-        return None
-    column_scale = how.column_scale.take(how.columns)
+def _fixed(matrix: Matrix, pivots: Pivots, budget: Budget) -> _Fixed:
+    how, ones = pivots.arrangement, np.ones(matrix.n)
+    skeleton = skeleton_of(matrix.rows, pivots.counted, how, pivots.bounds, pivots.core, budget)
+    row_scale, column_scale = (pivots.row_max * how.row_scale).take(how.rows), how.column_scale.take(how.columns)
     with np.errstate(all="ignore"):
-        least = (_NEGLIGIBLE / ((pivots.row_max * how.row_scale).take(how.rows) * column_scale)).clip(max=1.0)
-    return _Fixed(skeleton, how._replace(row_scale=ones, column_scale=ones), column_scale, least)
+        least = (_NEGLIGIBLE / (row_scale * column_scale)).clip(max=1.0)
+    return _Fixed(skeleton, how._replace(row_scale=ones, column_scale=ones), row_scale, column_scale, least)
 
 
 def factors_of(pivots: Pivots, factor: elimination.Factor, core: Factors | None = None) -> Arranged:
     """Of A."""
     assert pivots.fixed
     return Arranged(pivots.fixed.unscaled, ByBlocks(factor, pivots.core, core))
-
-
-def by_searching(matrix: Matrix, pivots: Pivots, budget: Budget) -> Arranged:
-    """Where the diagonal has failed. `pivots` become those that were found instead."""
-    how, estimate, pivots.fixed = sparing_dense_columns(pivots.arrangement, matrix.rows), pivots.estimate, None
-    budget.work_limit += _LEEWAY * work.row_lu(estimate.entries + matrix.nnz, estimate[1], matrix.dtype.kind == "c")
-    rows = arranged(matrix.rows, how, budget)
-    found, columns = row_lu.factorise(rows, estimate.entries, _THRESHOLD, _NEGLIGIBLE, budget)
-    pivots.arrangement = how._replace(columns=how.columns[columns])
-    return Arranged(pivots.arrangement, found)

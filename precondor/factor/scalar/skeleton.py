@@ -52,16 +52,15 @@ class _Others(NamedTuple):
 
 
 def skeleton_of(
-    rows: Rows, counted: Array, arrangement: Arrangement, bounds: Array, core: int, most: float, budget: Budget
-) -> Skeleton | None:
-    """For the entries that are `counted`. None if the factors would have more than `most` entries."""
+    rows: Rows, counted: Array, arrangement: Arrangement, bounds: Array, core: int, budget: Budget
+) -> Skeleton:
+    """For the entries that are `counted`."""
     n, nnz = len(arrangement.rows), len(rows.values)
     budget.require(20 * nnz + 40 * n, "the factors' pattern")
     chains, (diagonal, coupling, absent) = _sorted(rows, counted, arrangement, bounds, core)
     parent, seen, where = np.full((3, n), _NONE, np.int32)
     starts, ends = np.zeros((2, n + 1), np.uint32)
-    if not _count(chains, parent, seen, starts, ends, int(min(most, 2**31)) // 2):
-        return None
+    _count(chains, parent, seen, starts, ends)
     pairs = int(ends[n])
     budget.require(16 * pairs + 8 * nnz + 40 * n, "the factors' pattern")
     below, before = Lists(starts, np.empty(pairs, np.uint32)), Lists(ends, np.empty(pairs, np.uint32))
@@ -123,7 +122,7 @@ def _sort(
 
 
 @kernel
-def _count(chains: _Chains, parent: Array, seen: Array, starts: Array, ends: Array, most: int) -> bool:
+def _count(chains: _Chains, parent: Array, seen: Array, starts: Array, ends: Array) -> None:
     """Row i of L lies on the tree's paths from its entries in B up to i."""
     total, one = 0, unsigned(1)
     for i in range(len(parent)):
@@ -134,12 +133,9 @@ def _count(chains: _Chains, parent: Array, seen: Array, starts: Array, ends: Arr
                 parent[k] = i if parent[k] == _NONE else parent[k]
                 seen[k], starts[k + one], total = i, starts[k + one] + 1, total + 1
                 k = unsigned(parent[k])
-        if total > most:
-            return False
         ends[i + 1] = total
     for i in range(len(parent)):
         starts[i + 1] += starts[i]
-    return True
 
 
 @kernel

@@ -7,6 +7,8 @@ Hogg and Lopez, 2020). If any fail, it is factorised again without them.
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from precondor.compiled.blas import CONJUGATED, LOWER, PLAIN, RIGHT, TRANSPOSED, UNIT, Blas, fortran
 from precondor.compiled.hints import prefetch
 from precondor.compiled.jit import Array, kernel, signed
@@ -22,7 +24,8 @@ from precondor.compiled.squares import (
 )
 from precondor.compiled.team import acquire, fetch_and_add, release, wait
 from precondor.compiled.tiles import Columns, negated_tiles, scatter, solve_from_right
-from precondor.factor.supernodal.factor import BELOW, DIAGONAL, INVERSE_BELOW, INVERSE_DIAGONAL, Factor
+from precondor.factor.arrangement import Arrangement
+from precondor.factor.supernodal.factor import BELOW, DIAGONAL, DOUBTFUL, INVERSE_BELOW, INVERSE_DIAGONAL, Factor
 from precondor.factor.supernodal.panels import WIDEST
 
 # Places on the board that the threads share. A flag for each finished panel follows.
@@ -46,7 +49,7 @@ class Limits(NamedTuple):
     threshold: float  # a pivot is delayed if it is below this share of the entries beside it, and of their product
     least: float  # a smaller one ends the factorisation
     noise: float  # a smaller entry may be nothing but rounding errors
-    negligible: float  # a smaller pivot amid noise marks a dependent row, whose unknown is set to zero
+    negligible: float  # a smaller pivot amid noise may mark a dependent row, whose unknown is set to zero
     flushed: float  # smaller entries are dropped, since their products would be subnormal and slow
 
 
@@ -86,6 +89,13 @@ class _Block(NamedTuple):
     others: Any  # from `width` on
 
 
+def side_of(rows: Rows, arrangement: Arrangement) -> Side:
+    place = np.empty(len(arrangement.columns), np.int32)
+    place[arrangement.columns] = np.arange(len(place), dtype=np.int32)
+    own, other = arrangement.row_scale[arrangement.rows], arrangement.column_scale[arrangement.columns]
+    return Side(rows, arrangement.rows, place, own, other)
+
+
 @kernel
 def _assemble(side: Side, first: int, width: int, least: int, conjugate: bool, local: Any, target: Columns) -> None:
     """B's entries from row `least` down."""
@@ -121,7 +131,7 @@ def _times_pivots(rows: Columns, count: int, width: int, d: Any, e: Any, hermiti
 
 @kernel
 def _is_halted(board: Array) -> bool:
-    return (acquire(board, STOP) | acquire(board, BROKEN) | acquire(board, FULL)) != 0
+    return bool(acquire(board, STOP) | acquire(board, BROKEN) | acquire(board, FULL))
 
 
 @kernel
@@ -199,19 +209,25 @@ def _norm(x: Any, first: int, end: int) -> float:
 
 
 @kernel
-def _test_pivots(panel: Panel, job: Job, may_delay: bool, inverse: Columns, failed: Any) -> int:
+def _test_pivots(panel: Panel, job: Job, may_delay: bool, failed: Any) -> int:
     """Returns how many fail. Until one does, it inverts them and divides what lies below the square."""
     (lower, upper, width, height, _, _, d, e), limits = panel, job.limits
-    inverse_d, inverse_e, hermitian = inverse.values, at(inverse.values, inverse.stride), job.factor.hermitian
+    slots, hermitian = job.factor.pivots.shape[1], job.factor.hermitian
+    inverse_d, inverse_e, doubtful = (
+        at(d, INVERSE_DIAGONAL * slots),
+        at(d, INVERSE_BELOW * slots),
+        at(d, DOUBTFUL * slots),
+    )
     t, failures, zero, flushed = 0, 0, as_entry(d, 0), as_entry(d, limits.flushed).real
     while t < width:
         pair, top, end = e[t] != 0, t * height + width, (t + 1) * height
         down = _norm(lower, top, end) + (_norm(lower, top + height, end + height) if pair else 0.0)
         across = _norm(upper, top, end) if job.factor.halves == 2 else down
         size, product = size_of(e[t] if pair else d[t]), down * across
-        dependent = size <= limits.negligible and max(down, across) <= limits.noise
+        doubtful[t] = doubtful[t + pair] = is_noise = size <= limits.negligible and max(down, across) <= limits.noise
+        dependent = is_noise and (size <= flushed or product > limits.noise * size)
         is_weak = size <= flushed or size < limits.threshold * min(product, math.sqrt(product))
-        failed[t] = failed[t + pair] = may_delay and is_weak and not dependent
+        failed[t] = failed[t + pair] = may_delay and is_weak and not is_noise
         failures += failed[t] * (1 + pair)
         if not math.isfinite(down + across + size) or (size < limits.least and not failures):
             release(job.board, BROKEN, 1)
@@ -241,7 +257,8 @@ def _take_pivots(job: Job, scratch: Scratch, p: int, may_delay: bool) -> int:
     lower, upper = at(f.values, stored.lower), at(f.values, stored.upper)
     rows, pivots = at(f.names, stored.slot), at(f.pivots, stored.slot)
     for t in range(stored.summed):
-        pivots[BELOW * slots + t] = pivots[INVERSE_DIAGONAL * slots + t] = pivots[INVERSE_BELOW * slots + t] = 0
+        for row in range(len(f.pivots)):
+            pivots[row * slots + t] = 0
     d, e = at(pivots, DIAGONAL * slots), at(pivots, BELOW * slots)
     panel = Panel(lower, upper, width, height, rows, at(rows, (f.halves - 1) * slots), d, e)
     if f.halves == 1:
@@ -251,15 +268,14 @@ def _take_pivots(job: Job, scratch: Scratch, p: int, may_delay: bool) -> int:
     for half in range(f.halves if width else 0):
         own, other = (upper, lower) if half else (lower, upper)
         _solve_below(own, other, width, height, f.hermitian, job.blas.trsm, at(scratch.product, 0))
-    inverse = Columns(at(pivots, INVERSE_DIAGONAL * slots), (INVERSE_BELOW - INVERSE_DIAGONAL) * slots)
-    return _test_pivots(panel, job, may_delay, inverse, at(scratch.failed, 0))
+    return _test_pivots(panel, job, may_delay, at(scratch.failed, 0))
 
 
 @kernel
 def _delayed_from(job: Job, source: int, p: int) -> int:
     plan, stored = job.planned[source], job.factor.panels[source]
     passes_on = plan.parent == p and plan.first + plan.width <= job.eliminated
-    return signed(stored.summed - stored.width) * passes_on
+    return signed((stored.summed - stored.width) * passes_on)
 
 
 @kernel
@@ -415,6 +431,6 @@ def eliminate(job: Job, scratch: Scratch, allowed: float) -> float:
         for p in range(job.tasks[task, 0], job.tasks[task, 1]):
             if not acquire(board, DONE + p):
                 if not _eliminate_panel(job, scratch, p):
-                    return work
+                    break
                 release(board, DONE + p, 1)
     return work

@@ -17,7 +17,7 @@ from precondor.compiled.jit import Array
 from precondor.compiled.lanes import LINE_BYTES
 from precondor.factor.supernodal.panels import Layout
 
-DIAGONAL, BELOW, INVERSE_DIAGONAL, INVERSE_BELOW = range(4)
+DIAGONAL, BELOW, INVERSE_DIAGONAL, INVERSE_BELOW, DOUBTFUL = range(5)
 OVERHANG = LINE_BYTES // 4  # entries past the end of an array that a load of whole lanes may touch
 
 STORED = np.dtype(
@@ -50,7 +50,7 @@ class Factor(NamedTuple):
     halves: int
     hermitian: bool
     names: Array  # for each half and slot: the row of B, or the column
-    pivots: Array  # for each slot: D's diagonal, the entry below it, and the same of D⁻¹
+    pivots: Array  # for each slot: D's diagonal, the entry below it, the same of D⁻¹, and whether it may be noise
 
     @property
     def taken(self) -> Array:
@@ -65,7 +65,7 @@ def empty_factor(layout: Layout, form: Form, dtype: Any) -> Factor:
     planned, values = layout.panels[:-1], np.empty(form.halves * layout.entries + OVERHANG, dtype)
     values[-OVERHANG:] = 0
     panels = np.empty(len(planned), STORED)
-    names, pivots = np.empty((form.halves, layout.n), np.uint32), np.zeros((4, layout.n), dtype)
+    names, pivots = np.empty((form.halves, layout.n), np.uint32), np.zeros((5, layout.n), dtype)
     return Factor(panels, layout.rows, values, form.halves, form is Form.HERMITIAN and dtype.kind == "c", names, pivots)
 
 

@@ -29,10 +29,19 @@ from precondor.factor.supernodal.elimination import (
     Job,
     Limits,
     Scratch,
-    Side,
     eliminate,
+    side_of,
 )
-from precondor.factor.supernodal.factor import OVERHANG, Factor, Form, empty_factor, resized
+from precondor.factor.supernodal.factor import (
+    DOUBTFUL,
+    INVERSE_BELOW,
+    INVERSE_DIAGONAL,
+    OVERHANG,
+    Factor,
+    Form,
+    empty_factor,
+    resized,
+)
 from precondor.factor.supernodal.ldu import LDU
 from precondor.factor.supernodal.panels import WIDEST, Layout
 from precondor.factor.tree import ROOT
@@ -45,6 +54,7 @@ _THREADS_FROM = 2e7  # work
 _PRODUCT_ENTRIES = 2**16  # a strip of an update stays in the second cache
 _TASKS_A_THREAD = 16
 _LEAST_GROWTH = 0.02  # of the layout's entries and slots, each time that delayed pivots need more
+_CONTRACTION = 0.01  # of a step of refinement; with a pivot that is noise, it is near 1
 _LEEWAY = 3  # delayed pivots may cost this multiple of the estimate, even where another candidate is waiting
 
 
@@ -78,20 +88,34 @@ def factors_of(task: Task, single: bool, budget: Budget) -> LDU:
         budget.spend(share * cost)
         if factor := factorise(task, dtype, budget):
             budget.reserve(_bytes(layout, len(factor.values), factor.names.shape[1], dtype), "the factors")
-            return LDU(factor, layout, task.arrangement, double)
+            return _without_noise(LDU(factor, layout, task.arrangement, double), task)
     raise Halt(Status.SETUP_FAILED, "the factors overflowed")
 
 
+def _without_noise(factors: LDU, task: Task) -> LDU:
+    """A tiny pivot may be true, as late in an interior-point method. If refinement says no, its row is dependent."""
+    pivots, how = factors.factor.pivots, task.arrangement
+    if not pivots[DOUBTFUL].any():
+        return factors
+    solve, b = factors.inverse().forward, np.cos(np.arange(task.layout.n) ** 2.0) / how.row_scale
+    with np.errstate(all="ignore"):
+        x = solve(b.astype(factors.dtype))
+        change = solve(b - csr_of(task.rows, len(b)) @ x)
+        if not np.abs(change / how.column_scale).max() < _CONTRACTION * np.abs(x / how.column_scale).max():
+            pivots[INVERSE_DIAGONAL : INVERSE_BELOW + 1, pivots[DOUBTFUL] != 0] = 0
+    return factors
+
+
 def _bytes(layout: Layout, entries: int, slots: int, dtype: Any) -> float:
-    return float(layout.nbytes + (entries + 4 * slots) * dtype.itemsize + 50 * slots)
+    return float(layout.nbytes + (entries + 5 * slots) * dtype.itemsize + 50 * slots)
 
 
 def factorise(task: Task, dtype: Any, budget: Budget) -> Factor | None:
     """In `dtype`. None if it overflows, or needs more precision than that."""
     rows, arrangement, layout, form, threads, threshold, kept = task
     n, panels, factor = layout.n, layout.panels, empty_factor(layout, form, dtype)
-    by_rows = _side(rows, arrangement)
-    by_columns = _side(rows_of(csr_of(rows, n).tocsc()), arrangement.transposed()) if form.halves == 2 else by_rows
+    by_rows = side_of(rows, arrangement)
+    by_columns = side_of(rows_of(csr_of(rows, n).tocsc()), arrangement.transposed()) if form.halves == 2 else by_rows
     costs = work.panels(panels["multiplications"][:-1], panels["scattered"][:-1], form.halves, dtype.kind == "c")
     tasks, task_work = _tasks(panels["parent"][:-1].copy(), costs, threads)
     board, planned = np.zeros(DONE + len(panels), np.int64), -(-form.halves * layout.entries // OVERHANG) * OVERHANG
@@ -116,13 +140,6 @@ def factorise(task: Task, dtype: Any, budget: Budget) -> Factor | None:
 
 def _grown(wanted: int, planned: int) -> int:
     return wanted + max(wanted - planned, int(_LEAST_GROWTH * planned))
-
-
-def _side(rows: Rows, arrangement: Arrangement) -> Side:
-    place = np.empty(len(arrangement.columns), np.int32)
-    place[arrangement.columns] = np.arange(len(place), dtype=np.int32)
-    own, other = arrangement.row_scale[arrangement.rows], arrangement.column_scale[arrangement.columns]
-    return Side(rows, arrangement.rows, place, own, other)
 
 
 def _scratch(layout: Layout, form: Form, widest: int, dtype: Any) -> Scratch:

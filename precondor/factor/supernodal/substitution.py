@@ -148,6 +148,8 @@ def _apply(state: _Sweeps, b: Array, x: Array) -> None:
         y[i] = carried + d[i] * own + (e[i].conjugate() if f.hermitian else e[i]) * beside
         carried = e[i] * own
     _conjugate(y, f.hermitian)
+    for i in range(len(x) if len(state.between) else 0):
+        x[i] = 0  # stays so for the unknowns of a Schur complement
     _backward(f, f.halves - 1 - half, at(x, 0), at(y, 0), at(state.front, 0))
     _conjugate(x, f.hermitian or state.adjoint)
 
