@@ -42,6 +42,7 @@ from precondor.preconditioners.candidates import Candidate, candidate
 from precondor.preconditioners.table import PRECONDITIONERS
 
 _MOST_STEPS = 12  # factors that need more are made again with free pivots
+_USES = 20  # a pattern that comes a second time is taken to come so often
 # As in SciPy, x is to be at rounding level, and the only limit on memory is the machine's.
 _OPTIONS = Options(rtol=0.0, error_limit=LOOSEST_ERROR, service="")
 _UNLIMITED = Options(rtol=0.0, error_limit=LOOSEST_ERROR, memory_limit=math.inf)
@@ -144,6 +145,8 @@ class CheckedFactors:
         self.matrix, self._lock = matrix, Lock()
         self._backend = backend = _Restoring(matrix, dataclasses.replace(_UNLIMITED, threads=threads))
         backend.stored, backend.analyses = stored, earlier._backend.analyses if earlier else {}
+        for analysis in backend.analyses.values() if earlier and earlier.matrix.pattern == matrix.pattern else ():
+            analysis.uses = _USES
         self._strict_analyses: dict[bool, Analysis] = earlier._strict_analyses if earlier else {}
         self._strict: dict[bool, LDU] = {}
         self._faithful: list[Arranged | LDU | None] = []
@@ -193,7 +196,7 @@ class CheckedFactors:
         """Factors that are shown to have the inertia and the determinant of A, if any are."""
         if not self._faithful and self._checked:
             trial, factors = self._checked[False].trial, self.factors
-            if not (trial.is_accurate or (trial.is_precise and factors and recovers(self.matrix, factors))):
+            if not (trial.is_accurate or (factors and recovers(self.matrix, factors))):
                 factors = self._strict_if_faithful()
             self._faithful.append(factors)
         return self._faithful[0] if self._faithful else None

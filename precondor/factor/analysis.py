@@ -54,7 +54,8 @@ class Analysis:
         self.kept: dict[str, Any] = {}
         self.pivots: Pivots | None = None
         self.undivided = b""  # a pattern that is not to be split into blocks
-        self.delaying = b""  # one whose pivots have failed in a fixed order, and that only panels can delay
+        self.delaying = 0  # factorisations still to go by panels, which can delay pivots that failed in a fixed order
+        self.uses = 1  # factorisations that the order is expected to serve, and so worth more of a search
         self.renewal = math.inf  # the work of a set-up for the next matrix, if it is like the last
         self._nonzero: tuple[bytes, Array] | None = None
         self._matching: tuple[bytes, Arrangement] | None = None
@@ -123,7 +124,7 @@ class Analysis:
         `digest` is the pattern's, if that is at hand.
         """
         moves = digest_of(arrangement.columns) if arrangement.moves_columns else None
-        key = kind, digest or digest_of(rows.starts, rows.columns), moves
+        key = kind, digest or digest_of(rows.starts, rows.columns), moves, self.uses
         counts = rows.values != 0 if skip_zeros else np.ones(len(rows.values), np.bool_)
         if key != self._key:
             self._search = None

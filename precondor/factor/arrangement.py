@@ -84,6 +84,10 @@ def sparing_dense_columns(arrangement: Arrangement, rows: Rows) -> Arrangement:
     return arrangement._replace(column_scale=np.ldexp(arrangement.column_scale, -octaves))
 
 
+def has_weak_diagonal(matrix: Matrix) -> bool:
+    return not (np.abs(matrix.diagonal) > _WEAK_DIAGONAL * matrix.row_max).all()
+
+
 def with_strong_diagonal(matrix: Matrix, budget: Budget) -> Arrangement:
     """Matches large entries to the diagonal, unless they are there."""
     size, natural = np.abs(matrix.diagonal), np.arange(matrix.n, dtype=np.int32)
@@ -91,7 +95,7 @@ def with_strong_diagonal(matrix: Matrix, budget: Budget) -> Arrangement:
         scale = size**-0.5
         if (_WEAK_DIAGONAL * matrix.row_max * scale <= size.max() ** 0.5).all():
             return Arrangement(natural, natural, scale, scale)
-    if (size > _WEAK_DIAGONAL * matrix.row_max).all():
+    if not has_weak_diagonal(matrix):
         return equilibrated(matrix)
     return Arrangement(natural, *match(matrix, budget))
 

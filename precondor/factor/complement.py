@@ -11,10 +11,10 @@ from precondor.cost.budget import Budget
 from precondor.factor import strict
 from precondor.factor.analysis import Analysis
 from precondor.factor.arrangement import Arrangement
-from precondor.factor.graph import Compressed, graph_of
+from precondor.factor.graph import graph_of, uncompressed
 from precondor.factor.matching import match
 from precondor.factor.pairing import scaled_by_matching, weak_unknowns
-from precondor.factor.supernodal.factor import Factor, Form
+from precondor.factor.supernodal.factor import Factor, Form, Room
 from precondor.factor.supernodal.factorisation import STRICT, Task, factors_of
 from precondor.factor.supernodal.ldu import LDU
 from precondor.factor.supernodal.panels import layout_of
@@ -33,17 +33,13 @@ def complement_of(matrix: Matrix, keep: Array, threads: int) -> Complement:
     """Some unknowns must be kept, and some not."""
     form, n, inner = strict.form_of(matrix), matrix.n, matrix.n - len(keep)
     how = _arrangement(matrix, keep, form, threads)
-    # The kept unknowns are one node of the graph, and so stay together at the end.
-    node_of = np.minimum(np.arange(n, dtype=np.int32), inner)
-    row_node, column_node = np.empty((2, n), np.int32)
-    row_node[how.rows] = column_node[how.columns] = node_of
-    entries = matrix.csr.tocoo()
-    places = row_node[entries.row], column_node[entries.col]
-    graph = graph_of(rows_of(sp.csr_array((np.ones(matrix.nnz, matrix.dtype), places), shape=(inner + 1,) * 2)))
-    graph.weights[-1] = len(keep)
-    tree = tree_of(graph, np.arange(inner + 1, dtype=np.int32))
-    layout, order = layout_of(Compressed(graph, node_of), tree, np.zeros(inner + 1, np.bool_))
-    task = Task(matrix.rows, how.reordered(order), layout, form, threads, STRICT, len(keep))
+    # A chain through the kept unknowns, glued together, makes them the last supernode.
+    is_kept = np.arange(n) >= inner
+    chain = sp.diags_array(is_kept[:-1].astype(np.int8), offsets=1, shape=(n, n), dtype=np.int8)
+    pattern = strict.with_diagonal(matrix)[how.rows][:, how.columns] + chain
+    graph = graph_of(rows_of(pattern.astype(matrix.dtype)))
+    layout, order = layout_of(uncompressed(graph), tree_of(graph, np.arange(n, dtype=np.int32)), is_kept)
+    task = Task(matrix.rows, how.reordered(order), layout, form, Room(), threads, STRICT, len(keep))
     factors = factors_of(task, False, Budget())
     dense = _left_over(factors.factor, layout.panels, inner, len(keep))
     dense /= how.row_scale[keep][:, None]

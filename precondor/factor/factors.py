@@ -45,7 +45,7 @@ def product_of(numbers: Array) -> Determinant:
     sizes = np.abs(numbers)
     if not sizes.all():
         return Determinant(numbers.dtype.type(0), -math.inf)
-    sign = np.prod(numbers / sizes)
+    sign = np.prod(numbers / sizes) if numbers.dtype.kind == "c" else (-1.0) ** np.count_nonzero(numbers < 0)
     return Determinant(sign / abs(sign), float(np.log(sizes).sum()))
 
 

@@ -58,11 +58,16 @@ class Subgraphs:
         return Graph(starts[: n + 1], neighbours[: starts[n]], graph.weights[names[:n]])
 
 
+def is_graph(pattern: Rows) -> bool:
+    """Whether a sorted pattern is symmetric, and has a full diagonal."""
+    return _is_graph(pattern.starts, pattern.columns, pattern.starts[:-1].copy())
+
+
 def graph_of(pattern: Rows) -> Graph:
     """Shares the arrays of a sorted, symmetric pattern with a full diagonal."""
     starts, columns, n = pattern.starts, pattern.columns, len(pattern.starts) - 1
     weights = np.ones(n, np.int32)
-    if _is_graph(starts, columns, starts[:-1].copy()):
+    if is_graph(pattern):
         return Graph(starts, columns, weights)
     both = Graph(np.zeros(n + 2, np.uint32), np.empty(2 * len(columns) + n, np.uint32), weights)
     _symmetrise(starts, columns, both, np.full(n, _NONE, np.int32))

@@ -20,7 +20,7 @@ from precondor.matrix.canonical import Matrix
 _CLASSES = (1e-3, EPSILON)  # of the diagonal over the row's largest entry; each class is scaled to fit the earlier
 _WEAK = 1e-3  # of a scaled diagonal
 _UNEVEN = 1e8  # a ratio of diagonal entries; that much of the precision could be lost
-_GOOD_PARTNER = 0.05  # a scaled coupling
+_GOOD_PARTNER = 0.003  # a scaled coupling, whose square is a pivot that need not be delayed
 
 
 class Paired(NamedTuple):

@@ -22,6 +22,7 @@ from precondor.factor.tree import Estimate
 from precondor.matrix.canonical import Matrix
 
 _SMALL = 10_000  # entries of A; with fewer, splitting costs more than it can save
+_DELAYING = 4  # factorisations, after which a fixed order gets another chance
 
 
 class Panels(NamedTuple):
@@ -56,7 +57,7 @@ def shortcut(matrix: Matrix, analysis: Analysis, budget: Budget) -> Route | None
 
 def analyse(matrix: Matrix, request: Request, analysis: Analysis, budget: Budget) -> Route:
     arrangement, traits, nonzero = request.arrangement, matrix.traits, analysis.ever_nonzero(matrix)
-    request = request._replace(by_panels=request.by_panels or analysis.delaying == matrix.pattern)
+    request = request._replace(by_panels=request.by_panels or analysis.delaying > 0)
     counted = nonzero if traits.saddle or arrangement.moves_columns else np.ones_like(nonzero)
     symmetric = traits.hermitian or traits.complex_symmetric  # so nothing would lie between its blocks
     if not (symmetric or matrix.nnz < _SMALL or analysis.undivided == matrix.pattern):
@@ -80,10 +81,10 @@ def factorise(matrix: Matrix, route: Route, budget: Budget) -> Factors | None:
         factors = band.factorise(matrix, narrow, budget)
     elif pivots is None:
         assert panels
-        factors = static.factorise(*panels, budget)
+        factors, analysis.delaying = static.factorise(*panels, budget), max(analysis.delaying - 1, 0)
     elif not (factor := scalar.in_order(matrix, pivots, budget)):
         if panels or not inherited:
-            analysis.undivided = analysis.delaying = matrix.pattern
+            analysis.undivided, analysis.delaying = matrix.pattern, _DELAYING
         return None
     elif panels:
         factors = scalar.factors_of(pivots, factor, static.factorise(*panels, budget))

@@ -17,7 +17,7 @@ from precondor.factor.pairing import is_uneven, paired, scaled_by_matching, weak
 from precondor.factor.scalar import pivots
 from precondor.factor.search import Ordered, OrderSearch
 from precondor.factor.supernodal import factorisation
-from precondor.factor.supernodal.factor import Form
+from precondor.factor.supernodal.factor import Form, Room
 from precondor.factor.supernodal.ldu import LDU
 from precondor.factor.supernodal.panels import Layout, layout_of
 from precondor.factor.tree import Estimate, tree_of
@@ -48,6 +48,7 @@ class Plan(NamedTuple):
     arrangement: Arrangement
     estimate: Estimate
     layout: Layout | None
+    room: Room
 
 
 class _Kept(NamedTuple):
@@ -70,7 +71,7 @@ def analyse(matrix: Matrix, request: Request, analysis: Analysis, budget: Budget
         budget.foresee(by_rows if by_rows <= by_panels else by_panels / gain, "the factorisation")
 
     def start(pattern: Rows) -> OrderSearch:
-        rate = work.panel_multiplication(is_complex) * form.halves / 2
+        rate = analysis.uses * work.panel_multiplication(is_complex) * form.halves / 2
         return OrderSearch(graph_of(pattern), budget, request.threads, rate)
 
     skip_zeros = (matrix.traits.saddle or arrangement.moves_columns) and not request.zeros
@@ -81,9 +82,9 @@ def analyse(matrix: Matrix, request: Request, analysis: Analysis, budget: Budget
     is_strict = request.threshold > factorisation.QUICK
     is_matched = form.halves == 1 and weak.any() and (is_strict or is_uneven(matrix, weak))
     scaled = scaled_by_matching(matrix, budget) if is_matched else arrangement
-    kept: _Kept | None = analysis.kept.get("plan")
+    kept: _Kept | None = analysis.kept.get(name := "panels" if request.by_panels else "plan")
     is_weaker = weak.any() and (kept is None or kept.weak is None or (weak > kept.weak).any())
-    if kept is None or is_weaker or (request.by_panels and kept.layout is None):
+    if kept is None or is_weaker:
         ordered, glued = search.result, np.zeros(search.result.compressed.graph.nodes, np.bool_)
         if weak.any():
             # Whatever was ever weak stays so, or each step of an interior-point method would need a new layout.
@@ -94,17 +95,19 @@ def analyse(matrix: Matrix, request: Request, analysis: Analysis, budget: Budget
             ordered, budget.memory = Ordered(uncompressed(graph), tree_of(graph, order)), memory
             budget.spend(work.pairing(matrix.nnz, matrix.n))
             check(ordered.tree.estimate)
-        analysis.kept["plan"] = kept = _laid_out(matrix, ordered, glued, weak if weak.any() else None, request, budget)
+        analysis.kept[name] = kept = _laid_out(matrix, ordered, glued, weak if weak.any() else None, request, budget)
     if kept.weak is not None:  # or else the search has checked this very estimate
         check(kept.estimate)
-    return Plan(request, scaled.reordered(kept.order), kept.estimate, kept.layout)
+    return Plan(
+        request, scaled.reordered(kept.order), kept.estimate, kept.layout, analysis.kept.setdefault("room", Room())
+    )
 
 
 def factorise(matrix: Matrix, plan: Plan, budget: Budget) -> LDU:
     """For a plan with a layout."""
-    request, arrangement, estimate, layout = plan
+    request, arrangement, estimate, layout, room = plan
     assert layout is not None
-    task = factorisation.Task(matrix.rows, arrangement, layout, request.form, request.threads, request.threshold)
+    task = factorisation.Task(matrix.rows, arrangement, layout, request.form, room, request.threads, request.threshold)
     return factorisation.factors_of(task, _rounds(estimate, request), budget)
 
 

@@ -6,8 +6,9 @@ weak unknowns get partners instead.
 
 from precondor.factor import complete, route, static
 from precondor.factor.analysis import Analysis
-from precondor.factor.arrangement import fills_diagonal
+from precondor.factor.arrangement import equilibrated, fills_diagonal, has_weak_diagonal
 from precondor.factor.complete import Elimination, Pivoting
+from precondor.factor.graph import compressed, graph_of, is_graph
 from precondor.factor.pairing import mirrored_share, scaled_symmetrically
 from precondor.factor.route import Route
 from precondor.factor.supernodal.factor import Form
@@ -19,6 +20,7 @@ from precondor.preconditioners.base import Setup
 _CAREFUL = Pivoting(symmetric=True, threshold=0.1, negligible=0.0)
 _SINGULAR = Pivoting(symmetric=True, threshold=1e-6, negligible=1e-14)
 _MIRRORED = 0.9  # of the constraints' entries
+_NODES = 0.6  # for each unknown, at most
 
 
 def analyse(setup: Setup, analysis: Analysis) -> Route | Elimination:
@@ -36,13 +38,25 @@ def set_up(setup: Setup, plan: Route | Elimination) -> Preconditioned:
 def _in_full(setup: Setup, analysis: Analysis) -> Route | Elimination:
     matrix, budget = setup.matrix, setup.budget
     pairs = not setup.careful and _is_symmetric_saddle(matrix)
-    arrangement = scaled_symmetrically(matrix) if pairs else analysis.lasting_diagonal(matrix, budget)
+    if pairs:
+        arrangement = scaled_symmetrically(matrix)
+    elif not setup.careful and _has_nodes(matrix):
+        arrangement = equilibrated(matrix)
+    else:
+        arrangement = analysis.lasting_diagonal(matrix, budget)
     singular = not (pairs or fills_diagonal(arrangement, matrix))
     if setup.careful or singular:
         pivoting = _CAREFUL if setup.careful else _SINGULAR
         return complete.analyse(matrix.rows, arrangement, pivoting, analysis, budget, singular)
     request = static.Request(arrangement, Form.GENERAL, pairs, setup.threads, setup.rounded_for)
     return route.analyse(matrix, request, analysis, budget)
+
+
+def _has_nodes(matrix: Matrix) -> bool:
+    """Several fields on one mesh. A node's pivots can be exchanged within it, where a matching would tear it apart."""
+    if matrix.traits.zero_diagonals or not has_weak_diagonal(matrix) or not is_graph(matrix.rows):
+        return False
+    return compressed(graph_of(matrix.rows)).graph.nodes <= _NODES * matrix.n
 
 
 def _is_symmetric_saddle(matrix: Matrix) -> bool:

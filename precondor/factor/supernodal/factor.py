@@ -8,6 +8,7 @@ One that is too small is *delayed*: its row and column join the square of the pa
 rows below a square never change, so only the panels that delay or receive such a pivot move to a larger place.
 """
 
+from dataclasses import dataclass
 from enum import Enum
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ import numpy as np
 
 from precondor.compiled.jit import Array
 from precondor.compiled.lanes import LINE_BYTES
-from precondor.factor.supernodal.panels import Layout
+from precondor.factor.supernodal.panels import WIDEST, Layout
 
 DIAGONAL, BELOW, INVERSE_DIAGONAL, INVERSE_BELOW, DOUBTFUL = range(5)
 OVERHANG = LINE_BYTES // 4  # entries past the end of an array that a load of whole lanes may touch
@@ -41,6 +42,15 @@ class Form(Enum):
         return 2 if self is Form.GENERAL else 1
 
 
+@dataclass
+class Room:
+    """What delayed pivots need beyond the layout. It is kept with the analysis, so the next matrix begins with it."""
+
+    entries: int = 0
+    slots: int = 0
+    width: int = WIDEST
+
+
 class Factor(NamedTuple):
     """The first n slots are those of the layout. A panel that has moved takes later ones."""
 
@@ -53,19 +63,22 @@ class Factor(NamedTuple):
     pivots: Array  # for each slot: D's diagonal, the entry below it, the same of D⁻¹, and whether it may be noise
 
     @property
-    def taken(self) -> Array:
+    def taken(self) -> Array | slice:
         """The slots of the pivots, in the order of their elimination."""
         widths = self.panels["width"]
+        if widths.sum() == self.names.shape[1]:
+            return slice(None)
         ends = np.cumsum(widths)
         slots: Array = np.repeat(self.panels["slot"] - ends + widths, widths) + np.arange(ends[-1])
         return slots
 
 
-def empty_factor(layout: Layout, form: Form, dtype: Any) -> Factor:
-    planned, values = layout.panels[:-1], np.empty(form.halves * layout.entries + OVERHANG, dtype)
-    values[-OVERHANG:] = 0
-    panels = np.empty(len(planned), STORED)
-    names, pivots = np.empty((form.halves, layout.n), np.uint32), np.zeros((5, layout.n), dtype)
+def empty_factor(layout: Layout, form: Form, dtype: Any, room: Room) -> Factor:
+    entries, slots = form.halves * layout.entries, layout.n + room.slots
+    values = np.empty(entries + room.entries + OVERHANG, dtype)
+    values[entries:] = 0
+    panels = np.empty(len(layout.panels) - 1, STORED)
+    names, pivots = np.zeros((form.halves, slots), np.uint32), np.zeros((5, slots), dtype)
     return Factor(panels, layout.rows, values, form.halves, form is Form.HERMITIAN and dtype.kind == "c", names, pivots)
 
 

@@ -39,6 +39,7 @@ from precondor.factor.supernodal.factor import (
     OVERHANG,
     Factor,
     Form,
+    Room,
     empty_factor,
     resized,
 )
@@ -46,14 +47,15 @@ from precondor.factor.supernodal.ldu import LDU
 from precondor.factor.supernodal.panels import WIDEST, Layout
 from precondor.factor.tree import ROOT
 
-QUICK, STRICT = 1e-4, 1e-2  # thresholds for a pivot: where x is refined anyway, and where nothing can be
+QUICK, STRICT = 1e-6, 1e-2  # thresholds for a pivot: where x is refined anyway, and where nothing can be
 _DOUBLE = Limits(threshold=QUICK, least=0.0, noise=1e-11, negligible=1e-14, flushed=1e-140)
-_SINGLE = Limits(threshold=QUICK, least=1e-5, noise=0.0, negligible=0.0, flushed=1e-17)
+_SINGLE = Limits(threshold=1e-4, least=1e-5, noise=0.0, negligible=0.0, flushed=1e-17)
 _SINGLE_TYPES = {"f": np.dtype(np.float32), "c": np.dtype(np.complex64)}
 _THREADS_FROM = 2e7  # work
 _PRODUCT_ENTRIES = 2**16  # a strip of an update stays in the second cache
 _TASKS_A_THREAD = 16
-_LEAST_GROWTH = 0.02  # of the layout's entries and slots, each time that delayed pivots need more
+_GROWTH, _LEAST_GROWTH = 3, 0.1  # the room for delayed pivots, over what they have asked for and over the layout
+_SPARE = 1.3  # and for the next matrix, over what this one took
 _CONTRACTION = 0.01  # of a step of refinement; with a pivot that is noise, it is near 1
 _LEEWAY = 3  # delayed pivots may cost this multiple of the estimate, even where another candidate is waiting
 
@@ -65,6 +67,7 @@ class Task(NamedTuple):
     arrangement: Arrangement
     layout: Layout
     form: Form
+    room: Room
     threads: int = 1
     threshold: float = QUICK
     kept: int = 0
@@ -82,7 +85,9 @@ def factors_of(task: Task, single: bool, budget: Budget) -> LDU:
         4 * form.halves * layout.n + (WIDEST**2 + _PRODUCT_ENTRIES) * double.itemsize
     )
     for dtype in (_SINGLE_TYPES[double.kind], double)[not single :]:
-        budget.require(scratch + _bytes(layout, form.halves * layout.entries, layout.n, dtype), "the factors")
+        budget.require(
+            scratch + _bytes(layout, form.halves * layout.entries + task.room.entries, layout.n, dtype), "the factors"
+        )
         share = 1 / factorisation_speed(task.threads) / (1 if dtype == double else work.SINGLE_GAIN)
         budget.work_limit += (1 + _LEEWAY) * share * cost
         budget.spend(share * cost)
@@ -112,34 +117,34 @@ def _bytes(layout: Layout, entries: int, slots: int, dtype: Any) -> float:
 
 def factorise(task: Task, dtype: Any, budget: Budget) -> Factor | None:
     """In `dtype`. None if it overflows, or needs more precision than that."""
-    rows, arrangement, layout, form, threads, threshold, kept = task
-    n, panels, factor = layout.n, layout.panels, empty_factor(layout, form, dtype)
+    rows, arrangement, layout, form, room, threads, threshold, kept = task
+    n, panels, factor = layout.n, layout.panels, empty_factor(layout, form, dtype, room)
     by_rows = side_of(rows, arrangement)
     by_columns = side_of(rows_of(csr_of(rows, n).tocsc()), arrangement.transposed()) if form.halves == 2 else by_rows
     costs = work.panels(panels["multiplications"][:-1], panels["scattered"][:-1], form.halves, dtype.kind == "c")
     tasks, task_work = _tasks(panels["parent"][:-1].copy(), costs, threads)
     board, planned = np.zeros(DONE + len(panels), np.int64), -(-form.halves * layout.entries // OVERHANG) * OVERHANG
     board[ENTRIES], board[SLOTS], board[WIDTH] = planned, n, WIDEST
-    limits = (_DOUBLE if dtype == rows.values.dtype else _SINGLE)._replace(threshold=threshold)
+    limits = _DOUBLE._replace(threshold=threshold) if dtype == rows.values.dtype else _SINGLE
     sides = by_columns, by_rows
     job = Job(factor, sides, panels, layout.updates, n - kept, tasks, task_work, board, limits, blas_for(dtype))
-    widest = WIDEST
     with serial_blas():
-        while _run(job, [_scratch(layout, form, widest, dtype) for _ in range(threads)], budget):
+        while _run(job, [_scratch(layout, form, room.width, dtype) for _ in range(threads)], budget):
             entries, slots = (_grown(int(board[used]), own) for used, own in ((ENTRIES, planned), (SLOTS, n)))
             budget.require(_bytes(layout, entries, slots, dtype), "the delayed pivots")
             job = job._replace(factor=resized(job.factor, entries, slots))
-            widest = max(widest, _grown(int(board[WIDTH]), WIDEST))
+            room.width = max(room.width, _grown(int(board[WIDTH]), WIDEST))
+    entries, slots = int(board[ENTRIES]), int(board[SLOTS])
+    room.entries, room.slots = int(_SPARE * (entries - planned)), int(_SPARE * (slots - n))
     if board[BROKEN]:
         return None
-    if board[SLOTS] == n:
-        return job.factor
-    LOGGER.info("Small pivots were delayed, which added %.2g entries to the factors.", board[ENTRIES] - planned)
-    return resized(job.factor, int(board[ENTRIES]), int(board[SLOTS]))
+    if slots > n:
+        LOGGER.debug("Small pivots were delayed, which added %.2g entries to the factors.", entries - planned)
+    return resized(job.factor, entries, slots) if job.factor.names.shape[1] > n else job.factor
 
 
 def _grown(wanted: int, planned: int) -> int:
-    return wanted + max(wanted - planned, int(_LEAST_GROWTH * planned))
+    return planned + int(max(_GROWTH * (wanted - planned), _LEAST_GROWTH * planned))
 
 
 def _scratch(layout: Layout, form: Form, widest: int, dtype: Any) -> Scratch:

@@ -24,8 +24,9 @@ class LDU(NamedTuple):
         return undone(self.arrangement, inverse_of(self.factor, self.layout.n, self.dtype))
 
     def determinant(self) -> Determinant:
-        rows, columns = self.factor.names[[0, -1]][:, self.factor.taken]
-        own = product_of(self.diagonal()).times(exchanges_between(rows, columns))
+        own = product_of(self.diagonal())
+        if self.factor.halves == 2:
+            own = own.times(exchanges_between(*self.factor.names[:, self.factor.taken]))
         return own.times(self.arrangement.determinant().reciprocal())
 
     def inertia(self) -> Inertia | None:
@@ -39,7 +40,7 @@ class LDU(NamedTuple):
         """
         pivots = self.factor.pivots[:, self.factor.taken].astype(self.dtype, copy=False)
         d = np.where(pivots[INVERSE_DIAGONAL] != 0, pivots[DIAGONAL], 0)
-        first = np.flatnonzero(pivots[INVERSE_BELOW])
+        first = np.flatnonzero(pivots[INVERSE_BELOW] != 0)
         e, (a, c) = pivots[BELOW, first], pivots[DIAGONAL, [first, first + 1]]
         d[first] = size = np.abs(e)
         d[first + 1] = a / size * c - (size if self.factor.hermitian else e / size * e)

@@ -24,7 +24,7 @@ def triangles_of(factors: LDU) -> Triangles:
     rows, columns = how.rows[factor.names[0, taken]], how.columns[factor.names[-1, taken]]
     L = _unit_triangle(factor, 0)
     U = (L.conj() if factor.hermitian else L).T if factor.halves == 1 else _unit_triangle(factor, 1).T
-    d, e = factor.pivots[DIAGONAL, taken], factor.pivots[BELOW, taken[:-1]]
+    d, e = factor.pivots[DIAGONAL, taken], factor.pivots[BELOW, taken][:-1]
     D = sp.diags_array([e, d, e.conj() if factor.hermitian else e], offsets=[-1, 0, 1], format="csr")
     if len(first := np.flatnonzero(e)):
         # With its rows exchanged, a 2 × 2 pivot has an LU of its own.
