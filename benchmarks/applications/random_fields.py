@@ -68,10 +68,10 @@ def likelihood(run: Run) -> None:
 
 
 def variances(_: Run) -> None:
-    print_header("selected inverse", "s", "over the numeric factorisation", "peak memory with it, over that without")
+    print_header("selected inverse", "s", "over the numeric factorisation", "its peak memory over that")
     for name, Q in _fields():
         cholesky, setup = candidate("cholesky"), Setup(as_matrix(Q), Budget())
         factorise = functools.partial(cholesky.set_up, setup, cholesky.analyse(setup))
         invert = precondor.Factorization(Q, threads=1).selected_inverse
         factorising, inverting = best_times(factorise, invert)
-        print_row(name, inverting, inverting / factorising, 1 + peak_memory(invert) / peak_memory(factorise))
+        print_row(name, inverting, inverting / factorising, peak_memory(invert) / peak_memory(factorise))

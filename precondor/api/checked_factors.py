@@ -143,7 +143,9 @@ class CheckedFactors:
         stored: Stored | None = None,
     ) -> None:
         self.matrix, self._lock = matrix, Lock()
-        self._backend = backend = _Restoring(matrix, dataclasses.replace(_UNLIMITED, threads=threads))
+        self._backend = backend = _Restoring(
+            matrix, dataclasses.replace(_UNLIMITED, threads=threads) if threads else _UNLIMITED
+        )
         backend.stored, backend.analyses = stored, earlier._backend.analyses if earlier else {}
         for analysis in backend.analyses.values() if earlier and earlier.matrix.pattern == matrix.pattern else ():
             analysis.uses = _USES
@@ -240,7 +242,7 @@ class CheckedFactors:
             return x
 
     def _strict_if_faithful(self) -> LDU | None:
-        with contextlib.suppress(Halt):
+        with contextlib.suppress(np.linalg.LinAlgError):
             if recovers(self.matrix, factors := self.strict_factors()):
                 return factors
         return None

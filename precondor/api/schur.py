@@ -29,8 +29,8 @@ def schur_complement(A: Any, keep: Any, *, threads: int | None = None) -> Array:
         return times_power_of_two(matrix.csr[kept][:, kept].toarray(), matrix.exponent)
     try:
         dense, factors = complement_of(matrix, kept, threads)
-    except Halt:
-        raise np.linalg.LinAlgError(_SINGULAR) from None
+    except Halt as halt:
+        raise np.linalg.LinAlgError(f"The other unknowns cannot be eliminated: {halt.detail}.") from None
     if not recovers(matrix, factors, ignored=kept):
         raise np.linalg.LinAlgError(_SINGULAR)
     return times_power_of_two(dense, matrix.exponent) if matrix.exponent else dense

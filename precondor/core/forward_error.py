@@ -87,7 +87,9 @@ class ForwardError:
         else:
             blocks = backend.structure.blocks
             error = blocks.worst(quotients(blocks.maxima(np.abs(change)), block_sizes(backend, x)))
-            latest = Answer(found, max(error, EPSILON), self._condition)
+            # The condition number was relative to a first x, which may have been far too large.
+            shrinking = max(answer.found.largest / found.largest, 1.0) if found.largest else 1.0
+            latest = Answer(found, max(error, EPSILON), answer.condition * shrinking)
         return latest if latest.error < CONTRACTION * answer.error or latest.error <= self._aim else None
 
     def _bounded(

@@ -17,6 +17,7 @@ from precondor.core.thresholds import (
     DATA_NOISE,
     DEEPEST_GAIN,
     DOMINANT_NULL,
+    FEW_REFINEMENTS,
     MOST_NULL_VECTORS,
     MOST_REFINEMENTS,
     VANISHED,
@@ -61,13 +62,14 @@ def recovers(refinement: Refinement, sizes: Array) -> Requests[bool]:
     """Whether the factors get a vector back from its product with A, in the magnitudes of x's own entries.
 
     Where those span many decades, x can be well determined though a probe's y is not. `sizes` has max|x| by block.
+    Each step must gain a digit: what the factors' rounding errors can take away, rounding A's entries could too.
     """
     backend, prepared = refinement.backend, refinement.prepared
     s, units = draws_for(backend), backend.structure.blocks.spread(sizes)
     x, y = refinement.answer.found.x, prepared.substitute(s / backend.matrix.row_scale, refinement.rules.budget)
     # A factorisation that passed over a dependent row sets an unknown to zero, whatever it should be.
     e = s * np.where((units == 0) | ((x == 0) & (y == 0)), 1, quotients(np.abs(x), units))
-    return (yield from _remainder(refinement, e, by_krylov=False)).largest <= VANISHED
+    return (yield from _remainder(refinement, e, False, FEW_REFINEMENTS)).largest <= VANISHED
 
 
 def search_null_space(refinement: Refinement) -> Requests[bool]:
@@ -98,12 +100,12 @@ def homogeneous(backend: Backend) -> MatrixEquations:
     return backend.equations(np.zeros(backend.matrix.n, backend.matrix.dtype))
 
 
-def _remainder(refinement: Refinement, e: Array, by_krylov: bool) -> Requests[Iterate]:
+def _remainder(refinement: Refinement, e: Array, by_krylov: bool, steps: int = MOST_REFINEMENTS) -> Requests[Iterate]:
     """Repeats e -= A⁻¹·A·e beside the known null space. Either e vanishes, or what stays is a null vector."""
     backend, prepared = refinement.backend, refinement.prepared
     equations, right = homogeneous(backend), backend.null_spaces.right
     left = equations.measure(right.without(e))
-    for _ in range(MOST_REFINEMENTS):
+    for _ in range(steps):
         if left.largest <= VANISHED or (by_krylov and left.at_floor(NO_TARGET)):
             break
         r = equations.exact_residual(left.x)

@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from precondor.cost.budget import Budget
+from precondor.errors import Halt
 from precondor.factor import static
 from precondor.factor.analysis import Analysis
 from precondor.factor.pairing import scaled_symmetrically
@@ -30,7 +31,10 @@ def analyse(matrix: Matrix, form: Form, analysis: Analysis, threads: int) -> sta
 
 
 def factorise(matrix: Matrix, analysis: Analysis, threads: int) -> LDU:
-    return static.factorise(matrix, analyse(matrix, form_of(matrix), analysis, threads), Budget())
+    try:
+        return static.factorise(matrix, analyse(matrix, form_of(matrix), analysis, threads), Budget())
+    except Halt as halt:
+        raise np.linalg.LinAlgError(f"A is too nearly singular for this: {halt.detail}.") from None
 
 
 def with_diagonal(matrix: Matrix) -> Any:

@@ -25,7 +25,7 @@ from precondor.compiled.squares import (
 from precondor.compiled.team import acquire, fetch_and_add, release, wait
 from precondor.compiled.tiles import Columns, negated_tiles, scatter, solve_from_right
 from precondor.factor.arrangement import Arrangement
-from precondor.factor.supernodal.factor import BELOW, DIAGONAL, DOUBTFUL, INVERSE_BELOW, INVERSE_DIAGONAL, Factor
+from precondor.factor.supernodal.factor import BELOW, DIAGONAL, INVERSE_BELOW, INVERSE_DIAGONAL, Factor
 from precondor.factor.supernodal.panels import WIDEST
 
 # Places on the board that the threads share. A flag for each finished panel follows.
@@ -49,7 +49,7 @@ class Limits(NamedTuple):
     threshold: float  # a pivot is delayed if it is below this share of the entries beside it, and of their product
     least: float  # a smaller one ends the factorisation
     noise: float  # a smaller entry may be nothing but rounding errors
-    negligible: float  # a smaller pivot amid noise may mark a dependent row, whose unknown is set to zero
+    negligible: float  # a smaller pivot amid noise marks a dependent row, whose unknown is set to zero
     flushed: float  # smaller entries are dropped, since their products would be subnormal and slow
 
 
@@ -213,21 +213,16 @@ def _test_pivots(panel: Panel, job: Job, may_delay: bool, failed: Any) -> int:
     """Returns how many fail. Until one does, it inverts them and divides what lies below the square."""
     (lower, upper, width, height, _, _, d, e), limits = panel, job.limits
     slots, hermitian = job.factor.pivots.shape[1], job.factor.hermitian
-    inverse_d, inverse_e, doubtful = (
-        at(d, INVERSE_DIAGONAL * slots),
-        at(d, INVERSE_BELOW * slots),
-        at(d, DOUBTFUL * slots),
-    )
+    inverse_d, inverse_e = at(d, INVERSE_DIAGONAL * slots), at(d, INVERSE_BELOW * slots)
     t, failures, zero, flushed = 0, 0, as_entry(d, 0), as_entry(d, limits.flushed).real
     while t < width:
         pair, top, end = e[t] != 0, t * height + width, (t + 1) * height
         down = _norm(lower, top, end) + (_norm(lower, top + height, end + height) if pair else 0.0)
         across = _norm(upper, top, end) if job.factor.halves == 2 else down
         size, product = size_of(e[t] if pair else d[t]), down * across
-        doubtful[t] = doubtful[t + pair] = is_noise = size <= limits.negligible and max(down, across) <= limits.noise
-        dependent = is_noise and (size <= flushed or product > limits.noise * size)
+        dependent = size <= limits.negligible and max(down, across) <= limits.noise
         is_weak = size <= flushed or size < limits.threshold * min(product, math.sqrt(product))
-        failed[t] = failed[t + pair] = may_delay and is_weak and not is_noise
+        failed[t] = failed[t + pair] = may_delay and is_weak and not dependent
         failures += failed[t] * (1 + pair)
         if not math.isfinite(down + across + size) or (size < limits.least and not failures):
             release(job.board, BROKEN, 1)

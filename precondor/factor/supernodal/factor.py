@@ -18,7 +18,7 @@ from precondor.compiled.jit import Array
 from precondor.compiled.lanes import LINE_BYTES
 from precondor.factor.supernodal.panels import WIDEST, Layout
 
-DIAGONAL, BELOW, INVERSE_DIAGONAL, INVERSE_BELOW, DOUBTFUL = range(5)
+DIAGONAL, BELOW, INVERSE_DIAGONAL, INVERSE_BELOW = range(4)
 OVERHANG = LINE_BYTES // 4  # entries past the end of an array that a load of whole lanes may touch
 
 STORED = np.dtype(
@@ -60,7 +60,7 @@ class Factor(NamedTuple):
     halves: int
     hermitian: bool
     names: Array  # for each half and slot: the row of B, or the column
-    pivots: Array  # for each slot: D's diagonal, the entry below it, the same of D⁻¹, and whether it may be noise
+    pivots: Array  # for each slot: D's diagonal, the entry below it, and the same of D⁻¹
 
     @property
     def taken(self) -> Array | slice:
@@ -78,7 +78,7 @@ def empty_factor(layout: Layout, form: Form, dtype: Any, room: Room) -> Factor:
     values = np.empty(entries + room.entries + OVERHANG, dtype)
     values[entries:] = 0
     panels = np.empty(len(layout.panels) - 1, STORED)
-    names, pivots = np.zeros((form.halves, slots), np.uint32), np.zeros((5, slots), dtype)
+    names, pivots = np.zeros((form.halves, slots), np.uint32), np.zeros((4, slots), dtype)
     return Factor(panels, layout.rows, values, form.halves, form is Form.HERMITIAN and dtype.kind == "c", names, pivots)
 
 

@@ -33,9 +33,6 @@ from precondor.factor.supernodal.elimination import (
     side_of,
 )
 from precondor.factor.supernodal.factor import (
-    DOUBTFUL,
-    INVERSE_BELOW,
-    INVERSE_DIAGONAL,
     OVERHANG,
     Factor,
     Form,
@@ -55,8 +52,8 @@ _THREADS_FROM = 2e7  # work
 _PRODUCT_ENTRIES = 2**16  # a strip of an update stays in the second cache
 _TASKS_A_THREAD = 16
 _GROWTH, _LEAST_GROWTH = 3, 0.1  # the room for delayed pivots, over what they have asked for and over the layout
+_MOST_GROWTH, _ALWAYS_ALLOWED = 10, 1e7  # beyond that multiple of the layout and these entries, free pivots are cheaper
 _SPARE = 1.3  # and for the next matrix, over what this one took
-_CONTRACTION = 0.01  # of a step of refinement; with a pivot that is noise, it is near 1
 _LEEWAY = 3  # delayed pivots may cost this multiple of the estimate, even where another candidate is waiting
 
 
@@ -93,26 +90,12 @@ def factors_of(task: Task, single: bool, budget: Budget) -> LDU:
         budget.spend(share * cost)
         if factor := factorise(task, dtype, budget):
             budget.reserve(_bytes(layout, len(factor.values), factor.names.shape[1], dtype), "the factors")
-            return _without_noise(LDU(factor, layout, task.arrangement, double), task)
+            return LDU(factor, layout, task.arrangement, double)
     raise Halt(Status.SETUP_FAILED, "the factors overflowed")
 
 
-def _without_noise(factors: LDU, task: Task) -> LDU:
-    """A tiny pivot may be true, as late in an interior-point method. If refinement says no, its row is dependent."""
-    pivots, how = factors.factor.pivots, task.arrangement
-    if not pivots[DOUBTFUL].any():
-        return factors
-    solve, b = factors.inverse().forward, np.cos(np.arange(task.layout.n) ** 2.0) / how.row_scale
-    with np.errstate(all="ignore"):
-        x = solve(b.astype(factors.dtype))
-        change = solve(b - csr_of(task.rows, len(b)) @ x)
-        if not np.abs(change / how.column_scale).max() < _CONTRACTION * np.abs(x / how.column_scale).max():
-            pivots[INVERSE_DIAGONAL : INVERSE_BELOW + 1, pivots[DOUBTFUL] != 0] = 0
-    return factors
-
-
 def _bytes(layout: Layout, entries: int, slots: int, dtype: Any) -> float:
-    return float(layout.nbytes + (entries + 5 * slots) * dtype.itemsize + 50 * slots)
+    return float(layout.nbytes + (entries + 4 * slots) * dtype.itemsize + 50 * slots)
 
 
 def factorise(task: Task, dtype: Any, budget: Budget) -> Factor | None:
@@ -130,6 +113,8 @@ def factorise(task: Task, dtype: Any, budget: Budget) -> Factor | None:
     job = Job(factor, sides, panels, layout.updates, n - kept, tasks, task_work, board, limits, blas_for(dtype))
     with serial_blas():
         while _run(job, [_scratch(layout, form, room.width, dtype) for _ in range(threads)], budget):
+            if board[ENTRIES] > _MOST_GROWTH * planned + _ALWAYS_ALLOWED:
+                raise Halt(Status.SETUP_FAILED, "too many pivots had to be delayed")
             entries, slots = (_grown(int(board[used]), own) for used, own in ((ENTRIES, planned), (SLOTS, n)))
             budget.require(_bytes(layout, entries, slots, dtype), "the delayed pivots")
             job = job._replace(factor=resized(job.factor, entries, slots))
