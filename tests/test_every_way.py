@@ -63,6 +63,13 @@ def by_scipys_names(solve):
     return way
 
 
+def by_factorization(A, b):
+    try:
+        return Result(precondor.Factorization(A).solve(b), True)
+    except precondor.SolveError as error:
+        return result_of(error.solution)
+
+
 def by_krylov(name):
     def way(A, b):
         x, info = getattr(precondor, name)(A, b)
@@ -98,6 +105,7 @@ WAYS = {
     "Solver, transposed": transposed,
     "spsolve": by_scipys_names(precondor.spsolve),
     "splu": by_scipys_names(lambda A, b: precondor.splu(A).solve(b)),
+    "Factorization": by_factorization,
     **{name: by_krylov(name) for name in ("gmres", "cg", "bicgstab")},
     "tensors": by_tensors,
 }

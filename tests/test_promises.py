@@ -174,3 +174,15 @@ def test_a_real_matrix_is_not_factorised_in_complex_for_a_complex_b(monkeypatch)
         assert solution.residual == pytest.approx(systems.residual(A, solution.x, b), rel=1e-3, abs=1e-15)
         assert solution.residual <= 1e-8 and len(solution.history) == solution.iterations + 1
     assert set(kinds) == {"f"}
+
+
+@pytest.mark.filterwarnings("ignore::precondor.PrecondorWarning")
+@pytest.mark.parametrize(("name", "from_x"), [("FIDAP/ex6", False), ("Bai/mhda416", True)])
+def test_no_digit_is_promised_that_rounding_the_data_takes_away(name, from_x, test_data):
+    """In the first, refinement converges by luck. In the second, the first x is a hundred times too large."""
+    A, random = precondor.read_matrix(test_data / f"suitesparse/MM/{name}.tar.gz"), RANDOM(0)
+    b = A @ random.uniform(0.5, 1.5, A.shape[0]) if from_x else np.ones(A.shape[0])
+    solution, rounded = unraised(A, b), A.copy()
+    rounded.data *= 1 + 2.0**-52 * random.choice([-1, 1], A.nnz)
+    assert np.abs(unraised(rounded, b).x - solution.x).max() > 0.1 * np.abs(solution.x).max() or not solution.solved
+    assert not solution.trusted_digits

@@ -25,7 +25,7 @@ for name in ("spsolve", "splu", "factorized"):
     setattr(theirs, name, getattr(precondor, name))
 """
 _DIFFERENCES = {
-    "test_lu_refcount": "perm_r and perm_c keep SciPy's own factorisation alive, and not the object that stands for it",
+    "test_lu_refcount": "perm_r and perm_c own their memory, and so do not keep the factorisation alive",
 }
 SYSTEMS = {
     "definite": systems.poisson(12),
