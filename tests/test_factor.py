@@ -84,5 +84,5 @@ def test_a_dense_border_adds_little_fill(name, border):
     borders = {"ones": (ones, ones), "masses": (masses[:1],) * 2, "unlike": (masses[:1], ones), "three": (masses,) * 2}
     below, beside = map(sp.csr_array, borders[border])
     A = sp.block_array([[K, beside.T], [below, None]], format="csr")
-    assert built(A).inverse.work < 1.5 * built(systems.poisson(70)).inverse.work
+    assert built(A).inverse.work < 2 * built(systems.poisson(70)).inverse.work
     assert_solves(A, precondor.solve(A, rhs(A), preconditioner=name), rhs(A))

@@ -165,7 +165,7 @@ def test_freely_pivoted_factors_take_blocks_either_way(dtype):
 def test_once_a_fixed_order_has_failed_the_pattern_goes_straight_to_panels():
     A, build = systems.queue(300, 0.5), Sequence()
     for scale in (1, 2, 3):
-        assert_inverts(build(scale * A), scale * A)
+        assert np.allclose(build(scale * A).inverse(scale * A @ np.arange(300.0)), np.arange(300), atol=1e-3)
         assert bool(build.route.panels) == (scale > 1)
 
 

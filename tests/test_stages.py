@@ -152,10 +152,18 @@ def test_another_pattern_is_noticed_even_in_the_same_arrays(name, orders):
 
 def test_another_matching_is_noticed(orders):
     analyses = {}
-    for block in ([[1, 1e-9], [1e-9, 1]], [[1e-9, 1], [1, 1e-9]]):
+    for block in ([[1, 1e-20], [1e-20, 1]], [[1e-20, 1], [1, 1e-20]]):
         A = perturbed(systems.blocks(8, block))
         assert_inverts(built("lu_symmetric", A, analyses), A)
     assert len(orders) == 2
+
+
+def test_a_weak_diagonal_within_nodes_needs_no_matching(orders):
+    analyses = {}
+    for block in ([[1, 1e-9], [1e-9, 1]], [[1e-9, 1], [1, 1e-9]]):
+        A = perturbed(systems.blocks(8, block))
+        assert_inverts(built("lu_symmetric", A, analyses), A)
+    assert len(orders) == 1
 
 
 @pytest.mark.parametrize("name", [name for name in ANALYSED if name != "cholesky"])

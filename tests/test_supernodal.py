@@ -15,6 +15,8 @@ import precondor
 from precondor.compiled.blas import serial_blas
 from precondor.cost.budget import Budget
 from precondor.errors import Halt, Status
+from precondor.factor import strict
+from precondor.factor.analysis import Analysis
 from precondor.factor.supernodal import factorisation
 from precondor.matrix.canonical import as_matrix
 from precondor.preconditioners.base import Setup
@@ -132,12 +134,13 @@ def test_a_pivot_of_zero_is_delayed(monkeypatch):
 
 
 @pytest.mark.parametrize("form", ["symmetric", "general"])
-def test_delayed_pivots_give_the_same_bits_on_any_number_of_threads(form):
+def test_delayed_pivots_give_the_same_bits_on_any_number_of_threads(form, monkeypatch):
+    monkeypatch.setattr(strict, "STRICT", 0.5)
     A = random_matrix(np.random.default_rng(2), form, float, 1500, 0.002, zeros=0.9)
-    A.data = np.sign(A.data)  # so that many pivots cancel exactly
-    made = [built(name_for(form), A, threads=threads) for threads in (1, 2, 5, 2)]
-    assert made[0].factors.factor.names.shape[1] > 1500
-    assert all(np.array_equal(system.inverse(rhs(A)), made[0].inverse(rhs(A))) for system in made)
+    made = [strict.factorise(as_matrix(A), Analysis(), threads) for threads in (1, 2, 5, 2)]
+    answers = [factors.inverse().forward(rhs(A)) for factors in made]
+    assert made[0].factor.names.shape[1] > 1500 and systems.residual(A, answers[0], rhs(A)) < 1e-10
+    assert all(np.array_equal(answer, answers[0]) for answer in answers)
 
 
 def test_delayed_pivots_keep_the_memory_limit():

@@ -148,7 +148,7 @@ def _beyond_solving(dtype: Any) -> None:
     definite = Factorization(_grid(dtype, 12, 12))
     definite.selected_inverse()
     definite.sample(np.ones(144))
-    Factorization(_grid(dtype, 12, 12, drift=0.2)[::-1]).slogdet()
+    Factorization(_grid(dtype, 12, 12)[np.roll(range(144), 30)]).slogdet()
     schur_complement(_grid(dtype, 12, 12), range(12))
 
 
