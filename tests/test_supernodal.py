@@ -137,6 +137,7 @@ def test_a_pivot_of_zero_is_delayed(monkeypatch):
 def test_delayed_pivots_give_the_same_bits_on_any_number_of_threads(form, monkeypatch):
     monkeypatch.setattr(strict, "STRICT", 0.5)
     A = random_matrix(np.random.default_rng(2), form, float, 1500, 0.002, zeros=0.9)
+    A = sp.block_diag([systems.queue(150, 0.8)] * 10, format="csr") if form == "general" else A
     made = [strict.factorise(as_matrix(A), Analysis(), threads) for threads in (1, 2, 5, 2)]
     answers = [factors.inverse().forward(rhs(A)) for factors in made]
     assert made[0].factor.names.shape[1] > 1500 and systems.residual(A, answers[0], rhs(A)) < 1e-10
