@@ -66,3 +66,13 @@ def queue(n, rate):
     moves = sp.diags_array([rate, 1.0], offsets=[-1, 1], shape=(n, n))
     balance = sp.csr_array(moves - sp.diags_array(moves.sum(axis=0)))
     return sp.vstack([balance[:-1], sp.csr_array(np.ones((1, n)))], format="csr")
+
+
+def curl_curl(vertices=40, mass=1e-3):
+    """On the edges of a strip of tetrahedra, each of which joins four vertices in a row."""
+    edges = [(i, j) for i in range(vertices) for j in range(i + 1, min(i + 4, vertices))]
+    faces = [(i, j, k) for i, j in edges for k in range(j + 1, min(i + 4, vertices))]
+    curl = np.zeros((len(faces), len(edges)))
+    for row, (i, j, k) in zip(curl, faces, strict=True):
+        row[[edges.index(pair) for pair in ((i, j), (j, k), (i, k))]] = 1, 1, -1
+    return sp.csr_array(curl.T @ curl + mass * np.eye(len(edges)))

@@ -32,7 +32,7 @@ def test_it_takes_about_as_many_steps_as_scipys_cg(A):
 
 @pytest.mark.parametrize("name", [name for name, row in PRECONDITIONERS.items() if row.symmetric])
 def test_every_symmetric_preconditioner_works(name):
-    A = systems.blocks(20, ((2, 1), (1, 3)))
+    A = systems.curl_curl() if name == "ams" else systems.blocks(20, ((2, 1), (1, 3)))
     b = systems.rhs(A)
     assert_solves(A, cbcg(A, b, name), b)
 

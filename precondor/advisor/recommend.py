@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from precondor.advisor.descriptor import Descriptor, describe
+from precondor.advisor.edge_elements import with_ams
 from precondor.advisor.model import ModelName, load_model, model_for
 from precondor.advisor.ranking import for_small_systems, rank, rank_without_network
 from precondor.advisor.recommendation import Recommendation
@@ -14,7 +15,7 @@ from precondor.advisor.secret import concealed
 from precondor.checks import OWN, whole_number
 from precondor.errors import InputError
 from precondor.matrix.canonical import Matrix, as_matrix
-from precondor.preconditioners.candidates import candidate_names
+from precondor.preconditioners.candidates import CANDIDATES, candidate_names
 
 # On generated systems with fewer entries, factorising at once was no slower than asking the network first.
 SMALL_ENTRIES = 15_000
@@ -39,14 +40,21 @@ class Advisor:
         return os.environ.get("PRECONDOR_SERVICE") if self.service is None else self.service
 
     def advise(
-        self, matrix: Matrix, names: tuple[str, ...], solves: int, block_size: int | None = None, hurry: bool = False
+        self,
+        matrix: Matrix,
+        names: tuple[str, ...],
+        solves: int,
+        block_size: int | None = None,
+        hurry: bool = False,
+        has_gradient: bool = False,
     ) -> Recommendation:
         """`hurry` lets a small system go straight to a complete factorisation."""
         traits = dataclasses.replace(matrix.traits, block_size=block_size) if block_size else matrix.traits
         small = matrix.nnz < SMALL_ENTRIES and for_small_systems(names)
         if hurry and small and not self.url and self.model is None:
             return rank_without_network(traits, names, solves)
-        return self.advise_on(dataclasses.replace(describe(matrix), traits=traits), names, solves)
+        advice = self.advise_on(dataclasses.replace(describe(matrix), traits=traits), names, solves)
+        return with_ams(advice, matrix, solves, has_gradient) if names == CANDIDATES else advice
 
     def advise_on(
         self, described: Descriptor, names: tuple[str, ...], solves: int, engine: str = OWN

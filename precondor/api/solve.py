@@ -38,6 +38,7 @@ def solve(
     threads: int | None = None,
     block_size: int | None = None,
     near_null: Any = None,
+    gradient: Any = None,
     null_space: Any = None,
     settings: Settings | str | os.PathLike[str] | None = None,
     model: ModelName = None,
@@ -68,6 +69,7 @@ def solve(
         threads: the most to use. Small systems use one.
         block_size: the number of unknowns at each node, where they are numbered node by node.
         near_null: vectors that A nearly annihilates, such as rigid-body modes, as columns, for multigrid.
+        gradient: for the lowest edge elements, the sparse matrix that takes the vertices' values to the edges'.
         null_space: null vectors of A, as columns. x is made orthogonal to them.
         settings: what `tune` returned, or its file. If they fail, the automatic solver takes over.
         model, service, token: where the advice comes from; see `recommend`.

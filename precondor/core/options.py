@@ -45,6 +45,7 @@ class Options:
     block_size: int | None = None
     near_null: Any = None
     null_space: Any = None
+    gradient: Any = None
     settings: Settings | str | os.PathLike[str] | None = None
     model: ModelName = None
     service: str | None = None

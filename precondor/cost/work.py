@@ -99,6 +99,15 @@ def supernodal(entries: float, multiplications: float, n: int, is_complex: bool)
     return stored + panel_multiplication(is_complex) * multiplications + _PANEL_ROW * n + _PANEL_CALL
 
 
+def finding_the_gradient(entries: int, n: int) -> float:
+    return 90 * entries + 1200 * n
+
+
+def embedding(n: int) -> float:
+    """Of a mesh with so many edges."""
+    return 800 * n
+
+
 def delayed_pivots(multiplications: float) -> float:
     return _SQUARE_MULTIPLICATION * multiplications
 

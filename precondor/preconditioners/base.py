@@ -4,6 +4,7 @@ import dataclasses
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -40,6 +41,7 @@ class Setup:
     threads: int = 1  # for a factorisation, which can use more than a small matrix's team has
     rounded_for: float = math.inf  # so many right-hand sides may be refined from factors in single precision
     cycle_of: Callable[[Hierarchy, int], TwoWay] = Hierarchy.inverse  # with so many sweeps
+    gradient: Any = None  # of edge elements, in CSR
 
     @property
     def blocks(self) -> int:

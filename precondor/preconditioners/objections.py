@@ -39,6 +39,12 @@ def needs_symmetry(traits: Traits) -> str:
     return "the matrix is neither Hermitian nor symmetric" if traits.is_complex else needs_hermitian(traits)
 
 
+def needs_symmetry_and_diagonal(traits: Traits) -> str:
+    if traits.is_complex and not traits.complex_symmetric:
+        return "the matrix is not symmetric"
+    return needs_symmetry(traits) or needs_nonzero_diagonal(traits)
+
+
 def needs_filled_rows(traits: Traits) -> str:
     return f"{_rows_have(traits.empty_rows)} no nonzero entry" if traits.empty_rows else ""
 

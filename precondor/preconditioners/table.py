@@ -11,6 +11,7 @@ from precondor.matrix.traits import Traits
 from precondor.preconditioners import (
     amg_rs,
     amg_sa,
+    ams,
     block_ilu0,
     chebyshev,
     cholesky,
@@ -191,6 +192,18 @@ PRECONDITIONERS = {
         compiles_by_matrix=True,
         threaded=True,
         plain="Handles constraints, such as pressure in a flow, apart from the other unknowns.",
+    ),
+    "ams": Preconditioner(
+        ams.set_up,
+        "auxiliary-space multigrid for edge elements",
+        (250, 550),
+        5,
+        translations.AMS,
+        objection=objections.needs_symmetry_and_diagonal,
+        methods=(),  # it joins a ranking only where edge elements are found
+        compiles_by_matrix=True,
+        threaded=True,
+        plain="For electromagnetic fields on a mesh's edges. It moves the hard part of the problem to the vertices.",
     ),
     "lu": Preconditioner(
         lu.set_up,

@@ -110,3 +110,5 @@ def _by_mumps(options: str) -> tuple[Translation, ...]:
 LU = _by_mumps("-pc_type lu -mat_mumps_cntl_1 0.1 -mat_mumps_icntl_14 300")
 LU_SYMMETRIC = _by_mumps("-pc_type lu -mat_mumps_icntl_14 60")
 CHOLESKY = _by_mumps("-pc_type cholesky -mat_mumps_icntl_14 60")
+_HYPRE_AMS = "the counterpart is hypre's AMS, which needs the gradient and the vertices from your program"
+AMS = tuple(each._replace(differs=_HYPRE_AMS) for each in CHOLESKY)

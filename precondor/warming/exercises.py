@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import io
+import itertools
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -160,6 +161,16 @@ def _scalar_multigrid(dtype: Any) -> None:
     _apply("schur", _saddle(_grid(dtype, 40, 40), 1))
 
 
+def _edge_elements(dtype: Any) -> None:
+    """On the complete graph of five vertices, whose triangles all count as faces."""
+    edges, faces = (list(itertools.combinations(range(5), size)) for size in (2, 3))
+    curl = np.zeros((len(faces), len(edges)))
+    for row, (i, j, k) in zip(curl, faces, strict=True):
+        row[[edges.index(pair) for pair in ((i, j), (j, k), (i, k))]] = 1, 1, -1
+    mass = 1e-3 * (1 + 1j if dtype is complex else 1) * np.eye(len(edges))
+    _apply("ams", sp.kron(sp.eye_array(3000), sp.csr_array(curl.T @ curl + mass), "csr"))
+
+
 def _block_multigrid(dtype: Any, *sizes_and_modes: tuple[int, int]) -> None:
     for size, modes in sizes_and_modes:
         for scalar in (_quadratic(dtype, 30), _grid(dtype, 90, 90)):
@@ -171,7 +182,7 @@ def _block_multigrid(dtype: Any, *sizes_and_modes: tuple[int, int]) -> None:
 
 def _listed() -> dict[str, Callable[[], None]]:
     """Neighbours share few kernels, since they run side by side. The longest come first."""
-    topics = _supernodal, _scalar_multigrid, _methods, _advice, _row_wise, _incomplete
+    topics = _supernodal, _scalar_multigrid, _methods, _advice, _row_wise, _incomplete, _edge_elements
     listed: dict[str, Callable[[], None]] = {
         f"{topic.__name__[1:]}, {dtype.__name__}": functools.partial(topic, dtype)
         for dtype in (float, complex)

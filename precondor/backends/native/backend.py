@@ -36,6 +36,7 @@ from precondor.krylov.iteration import Iteration
 from precondor.krylov.method import Method, Plan, Preconditioned
 from precondor.lazy import cached_property
 from precondor.matrix.canonical import Matrix, as_columns, as_matrix
+from precondor.multigrid.gradient import checked_gradient
 from precondor.preconditioners.base import Setup
 from precondor.preconditioners.candidates import Candidate
 from precondor.preconditioners.cholesky import is_indefinite
@@ -106,6 +107,7 @@ class Native(Backend):
             raise InputError(f"block_size={options.block_size} does not divide the {matrix.n:,} rows of A.")
         if options.near_null is not None:
             self._near_null = as_columns(options.near_null, "near_null", matrix.n).reshape(matrix.n, -1)
+        self._gradient = None if options.gradient is None else checked_gradient(options.gradient, matrix.n)
         if options.null_space is not None:
             self.given_null, self.given_left_null = given_null_spaces(matrix, options.null_space)
         self.analyses: dict[str, Analysis] = {}  # of the pattern; they outlive an attempt, and the matrix too
@@ -134,7 +136,9 @@ class Native(Backend):
 
     def advise(self, solves: int) -> Recommendation:
         options = self.options
-        return options.advisor.advise(self.matrix, options.names, solves, options.block_size, hurry=True)
+        return options.advisor.advise(
+            self.matrix, options.names, solves, options.block_size, True, self._gradient is not None
+        )
 
     def cost_estimates(self, advice: Recommendation, solves: int) -> list[CostEstimate]:
         traits, threads = self.matrix.traits, 1 if self.device else self.team.size
@@ -152,7 +156,7 @@ class Native(Backend):
             self.analyses = {name: analysis for name, analysis in self.analyses.items() if name == own}
         choices = self.settings.parameters if self.settings else {}
         setup = Setup(self.matrix, budget, self.team, options.block_size, self._near_null, choices, self.analyses)
-        setup.careful, setup.threads = self.careful, self.threads
+        setup.careful, setup.threads, setup.gradient = self.careful, self.threads, self._gradient
         if solves < math.inf and not (self.careful or self.needs_double or options.max_iterations is not None):
             setup.rounded_for = math.inf if any(self.null_spaces[:2]) else solves
         try:
