@@ -26,4 +26,6 @@ def with_ams(advice: Recommendation, matrix: Matrix, solves: int, has_gradient: 
     ranking = sorted([own.name, *advice.ranking], key=lambda name: forecasts[name].expected_seconds(solves))
     reason = f"The unknowns are edge elements, which only {own.name} and the factorisations solve quickly."
     reasons = [reason, *advice.reasons[1:]]
-    return dataclasses.replace(advice, ranking=ranking, forecasts=forecasts, reasons=reasons, confidence=None)
+    return dataclasses.replace(
+        advice, ranking=ranking, forecasts=forecasts, reasons=reasons, confidence=None, _fill_is_known=True
+    )

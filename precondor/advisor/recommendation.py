@@ -30,6 +30,7 @@ class Recommendation:
     unfamiliar: bool = False
     source: str = "local"
     _indefinite: bool = field(default=False, kw_only=True)
+    _fill_is_known: bool = field(default=False, kw_only=True)  # so an order is not worth making just to count it
     _packages: tuple[str, ...] | None = field(default=None, kw_only=True)  # of the PETSc at hand
 
     @property

@@ -33,7 +33,7 @@ def cost_estimates(
     # The other factorisations leave more fill, so only the first is worth analysing unasked.
     if (first := next((k for k, estimate in enumerate(estimates) if estimate.exact), None)) is not None:
         analysis = max(work.ordering(traits.nnz, traits.n), _LEAST_ANALYSIS * estimates[first].setup)
-        estimates[first] = estimates[first]._replace(analysis=analysis)
+        estimates[first] = estimates[first]._replace(analysis=math.inf if advice._fill_is_known else analysis)
         if candidate(name := estimates[first].name).preconditioner.halves_the_work:
             estimates = [
                 each._replace(costs_more_than=name) if each.exact and each.name != name else each for each in estimates

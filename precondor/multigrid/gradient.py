@@ -21,7 +21,8 @@ from precondor.matrix.canonical import Matrix, as_csr, as_matrix
 _VECTORS = 16  # in single precision, one cache line
 _SWEEPS = 36
 _CLOSED = 0.06  # the squared sum round a face, over its least square. Chance gives that about once in 1e9 times
-_VANISHED = 1e-4  # of the usual square; an edge with less joins two fixed vertices, or lies where the mass term rules
+_FIXED_ENDS = 0.02  # of its neighbours' mean square: an edge with less joins two fixed vertices
+_VANISHED = 1e-5  # of the usual square: an edge with less lies where the mass term rules
 _FIXED = -1  # an edge that a boundary condition has removed
 _MOST_FACES = 4  # for each edge; tetrahedra have under 2
 _MOST_EDGES = 80  # at a vertex; more meet only where a boundary condition has made many vertices one
@@ -98,7 +99,9 @@ def _faces_of(rows: Rows) -> Array:
         _relax(single, Z, sweep % 2 == 0)
     with np.errstate(all="ignore"):  # relaxation may diverge on another kind of matrix
         squares, edges = np.einsum("ij,ij->i", Z, Z), np.empty((_MOST_FACES * n, 3), np.int32)
-        squares[~(squares > _VANISHED * np.quantile(squares[:: n // 1000 + 1], 0.8))] = np.nan
+        around = csr_of(rows._replace(values=np.ones_like(single.values)), n) @ squares / np.diff(rows.starts)
+        least = np.maximum(_FIXED_ENDS * around, _VANISHED * np.quantile(squares[:: n // 1000 + 1], 0.8))
+        squares[~(squares > least)] = np.nan
     return edges[: _find_faces(rows, Z, squares, np.empty(int(np.diff(rows.starts).max()), np.float32), edges)]
 
 
