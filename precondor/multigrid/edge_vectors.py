@@ -29,7 +29,7 @@ def edge_vectors(gradient: Any, multigrid: Callable[[Any], Operator]) -> Array:
     def along(x: Array, y: Array, weighed: Array) -> Array:
         """The share of x that lies along y, in each connected part of the mesh."""
         share: Array = np.bincount(parts, x * weighed) / np.bincount(parts, y * weighed).clip(min=1e-300)
-        return share[parts]
+        return np.asarray(share[parts])
 
     places, ones = random.normal(size=(DIMENSIONS, len(parts))), np.ones(len(parts))
     for _ in range(_INVERSE_STEPS):
