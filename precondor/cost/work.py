@@ -150,6 +150,11 @@ def splitting_a_saddle_point(entries: int) -> float:
     return 30 * entries + 2e6
 
 
+def two_levels(entries: int, n: int) -> float:
+    """SciPy's products for the coarse matrix, and the reordering of the fine one."""
+    return 25 * entries + 200 * n
+
+
 def breadth_first(entries: int, n: int) -> float:
     return 3 * entries + 40 * n
 

@@ -81,6 +81,18 @@ class Matrix:
         matrix.given = self.given
         return matrix
 
+    def with_stored_diagonal(self) -> "Matrix":
+        """With a stored zero for each diagonal entry that is missing."""
+        missing, (starts, columns, values) = np.flatnonzero(self.diagonal_at == NO_ENTRY), self.rows
+        if not missing.size:
+            return self
+        own = self.csr[missing]
+        is_before = own.indices < np.repeat(missing, np.diff(own.indptr))
+        places = starts[missing] + np.diff(np.append(0, np.cumsum(is_before))[own.indptr])
+        starts = starts + np.searchsorted(missing, np.arange(self.n + 1)).astype(starts.dtype)
+        rows = Rows(starts, np.insert(columns, places, missing), np.insert(values, places, 0))
+        return _canonical(csr_of(rows, self.n), copy=False)
+
     def adjoint(self) -> "Matrix":
         """The conjugate transpose, in the same units; this very matrix if they are equal to the last bit."""
         csr = self.csr.T.tocsr()

@@ -20,7 +20,7 @@ _LEAST_BETWEEN, _FEWEST_VERTICES = 0.5, 0.01  # of the nodes. A network's leaves
 _BALANCED, _DIFFUSIVE = 0.02, 0.2  # of the diagonal: a row's sum that counts as zero, and what a mass term may add
 
 
-def low_order(grid: Grid, budget: Budget) -> Transfer | None:
+def low_order(grid: Grid, budget: Budget, most_mass: float = _DIFFUSIVE) -> Transfer | None:
     """None unless most nodes lie between vertices. The choice lists the vertices."""
     matrix, n = grid.matrix, grid.matrix.nodes
     lengths, sample = np.diff(matrix.starts), np.arange(0, n, n // _SAMPLED | 1)
@@ -41,7 +41,7 @@ def low_order(grid: Grid, budget: Budget) -> Transfer | None:
     hierarchical, nodal = (
         np.median(np.abs(each[between])) if between.size else 1 for each in (over_vertices, over_all)
     )
-    if min(hierarchical, nodal) > _DIFFUSIVE:
+    if min(hierarchical, nodal) > most_mass:
         return None
     if nodal > max(hierarchical, _BALANCED):  # on a regular mesh, both sums may vanish
         is_vertex |= np.abs(over_vertices + 1) < _BALANCED  # at a corner, which its neighbours cover

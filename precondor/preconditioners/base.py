@@ -10,8 +10,9 @@ import numpy as np
 
 from precondor.compiled.jit import Array
 from precondor.compiled.operator import Operator, chain
-from precondor.compiled.sparse import product_operator
+from precondor.compiled.sparse import bytes_of, product_operator
 from precondor.compiled.team import SOLO, Team
+from precondor.cost import work
 from precondor.cost.budget import Budget
 from precondor.errors import Halt, Status
 from precondor.factor.adjoint import TwoWay
@@ -47,6 +48,14 @@ class Setup:
     def blocks(self) -> int:
         return self.block_size or self.matrix.traits.block_size
 
+    def with_stored_diagonal(self) -> Matrix:
+        """For an incomplete factorisation, which takes a missing diagonal entry as a stored zero."""
+        matrix = self.matrix
+        if matrix.diagonal_at.min() == NO_ENTRY:
+            self.budget.require(2 * bytes_of(matrix.nnz + matrix.n, matrix.n, matrix.dtype), "storing the diagonal")
+            self.budget.spend(work.graph_pass(matrix.nnz, matrix.n))
+        return matrix.with_stored_diagonal()
+
     def system(self, inverse: TwoWay, product: Operator | None = None, exact: bool = False) -> Preconditioned:
         A, n = product_operator(self.matrix.rows, self.team), self.matrix.n
         product = product or chain(A, inverse.forward, n)
@@ -70,13 +79,9 @@ def failure(detail: str) -> Halt:
     return Halt(Status.SETUP_FAILED, detail)
 
 
-def require_stored_diagonal(matrix: Matrix) -> None:
+def require_nonzero_diagonal(matrix: Matrix) -> None:
     row = matrix.diagonal_at.argmin()
     if matrix.diagonal_at[row] == NO_ENTRY:
         raise failure(f"row {row} has no diagonal entry")
-
-
-def require_nonzero_diagonal(matrix: Matrix) -> None:
-    require_stored_diagonal(matrix)
     if (negligible := zero_diagonal(matrix.diagonal, matrix.row_max)).any():
         raise failure(f"the diagonal entry of row {np.argmax(negligible)} is zero or negligible")

@@ -8,12 +8,11 @@ from precondor.compiled.sparse import Rows
 from precondor.cost.budget import SLICE_WORK
 from precondor.factor.triangular import inverse_of, split
 from precondor.krylov.method import Preconditioned
-from precondor.preconditioners.base import Setup, failure, require_stored_diagonal
+from precondor.preconditioners.base import Setup, failure
 
 
 def set_up(setup: Setup) -> Preconditioned:
-    matrix = setup.matrix
-    require_stored_diagonal(matrix)
+    matrix = setup.with_stored_diagonal()
     setup.budget.require(3 * matrix.rows.values.nbytes, "the factors")
     factors, (pivots, w) = np.empty_like(matrix.rows.values), np.zeros((2, matrix.n), matrix.dtype)
     row, altered = 0, False

@@ -4,14 +4,13 @@ from precondor.compiled.jit import Array, kernel
 from precondor.compiled.sparse import Rows
 from precondor.cost import work
 from precondor.krylov.method import Preconditioned
-from precondor.preconditioners.base import Setup, failure, require_stored_diagonal
+from precondor.preconditioners.base import Setup, failure
 
 _LEAST_PIVOT = 1e-8  # relative to the diagonal entry that it replaces
 
 
 def set_up(setup: Setup) -> Preconditioned:
-    matrix = setup.matrix
-    require_stored_diagonal(matrix)
+    matrix = setup.with_stored_diagonal()
     pivots = matrix.diagonal.copy()
     row = _eliminate(matrix.rows, matrix.diagonal_at, matrix.diagonal_at.copy(), pivots)
     if row < matrix.n:

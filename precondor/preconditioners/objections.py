@@ -7,14 +7,19 @@ def no_objection(traits: Traits) -> str:
     return ""
 
 
-def needs_stored_diagonal(traits: Traits) -> str:
+def needs_pivots(traits: Traits) -> str:
+    """Elimination without fill gives a saddle point's constraints their pivots, but seldom any other row."""
+    return "" if traits.saddle else _needs_stored_diagonal(traits)
+
+
+def _needs_stored_diagonal(traits: Traits) -> str:
     return f"{_rows_have(traits.missing_diagonals)} no diagonal entry" if traits.missing_diagonals else ""
 
 
 def needs_nonzero_diagonal(traits: Traits) -> str:
     if traits.zero_diagonals > traits.missing_diagonals:
         return f"{_rows_have(traits.zero_diagonals)} a zero or negligible diagonal"
-    return needs_stored_diagonal(traits)
+    return _needs_stored_diagonal(traits)
 
 
 def needs_real_nonzero_diagonal(traits: Traits) -> str:

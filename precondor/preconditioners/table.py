@@ -28,6 +28,7 @@ from precondor.preconditioners import (
     objections,
     schur,
     translations,
+    two_level,
 )
 from precondor.preconditioners.base import Setup
 
@@ -98,7 +99,7 @@ PRECONDITIONERS = {
         (9, 700),
         1,
         translations.ILU0_DIAGONAL,
-        objection=objections.needs_stored_diagonal,
+        objection=objections.needs_pivots,
         xabclib=True,
         plain="The cheapest rough elimination, which changes only the diagonal.",
     ),
@@ -108,7 +109,7 @@ PRECONDITIONERS = {
         (15, 400),
         1,
         translations.ILU0,
-        objection=objections.needs_stored_diagonal,
+        objection=objections.needs_pivots,
         methods=("gmres", "cg", "bicgstab"),
         xabclib=True,
         plain="A rough Gaussian elimination that keeps only the places where A has entries.",
@@ -204,6 +205,19 @@ PRECONDITIONERS = {
         compiles_by_matrix=True,
         threaded=True,
         plain="For electromagnetic fields on a mesh's edges. It moves the hard part of the problem to the vertices.",
+    ),
+    "two_level": Preconditioner(
+        two_level.set_up,
+        "a factorisation of the linear elements within a higher order, and relaxation",
+        (250, 300),
+        6,
+        translations.TWO_LEVEL,
+        objection=objections.needs_nonzero_diagonal,
+        symmetric=False,
+        methods=(),  # it joins a ranking only where such elements are found
+        compiles_by_matrix=True,
+        threaded=True,
+        plain="Solves a rougher version of the problem exactly, and smooths the rest. For waves and fast flows.",
     ),
     "lu": Preconditioner(
         lu.set_up,

@@ -112,3 +112,5 @@ LU_SYMMETRIC = _by_mumps("-pc_type lu -mat_mumps_icntl_14 60")
 CHOLESKY = _by_mumps("-pc_type cholesky -mat_mumps_icntl_14 60")
 _HYPRE_AMS = "the counterpart is hypre's AMS, which needs the gradient and the vertices from your program"
 AMS = tuple(each._replace(differs=_HYPRE_AMS) for each in CHOLESKY)
+_PCMG = "the counterpart is PCMG on two levels, which needs the interpolation from your program"
+TWO_LEVEL = tuple(each._replace(differs=_PCMG) for each in LU_SYMMETRIC)
