@@ -76,14 +76,17 @@ def stored_diagonal(A: Any, upper: bool = False) -> Any:
     return sp.csr_array((values[: starts[-1]], columns[: starts[-1]], starts), shape=A.shape)
 
 
-def _petsc_matrix(A: Any) -> Any:
+def petsc_matrix(A: Any) -> Any:
     from petsc4py import PETSc
 
     return PETSc.Mat().createAIJ(A.shape, csr=(A.indptr, A.indices, A.data), comm=PETSc.COMM_SELF)
 
 
 @contextmanager
-def _petsc_solver(matrix: Any, options: str, most_steps: int) -> Iterator[Solve]:
+def petsc_solver(
+    matrix: Any, options: str, most_steps: int = _MOST_STEPS, prepare: Callable[[Any], None] | None = None
+) -> Iterator[Solve]:
+    """`prepare` gives the preconditioner what no option can."""
     from petsc4py import PETSc
 
     database = PETSc.Options()
@@ -93,6 +96,8 @@ def _petsc_solver(matrix: Any, options: str, most_steps: int) -> Iterator[Solve]
     ksp = PETSc.KSP().create(PETSc.COMM_SELF)
     ksp.setOperators(matrix)
     ksp.setFromOptions()
+    if prepare:
+        prepare(ksp.getPC())
 
     def solve(b: Array, rtol: float) -> tuple[Array, int]:
         x = np.zeros_like(b)
@@ -127,10 +132,10 @@ def checked(A: Any, b: Array, solve: Solve, bar: float) -> tuple[Array, int]:
 
 def petsc(A: Any, b: Array, options: str, most_steps: int = _MOST_STEPS) -> Contestant:
     """One plain run of the method."""
-    matrix = _petsc_matrix(A)
+    matrix = petsc_matrix(A)
 
     def run() -> tuple[Array, int]:
-        with _petsc_solver(matrix, options, most_steps) as solve:
+        with petsc_solver(matrix, options, most_steps) as solve:
             return solve(b, RTOL)
 
     return run
@@ -140,14 +145,14 @@ def petsc_checked(A: Any, b: Array, options: str, bar: float, definite: bool, fl
     """As an expert would run it. `floating` says that the constants are A's null space."""
     from petsc4py import PETSc
 
-    matrix = _petsc_matrix(A if A.diagonal().all() else stored_diagonal(A))
+    matrix = petsc_matrix(A if A.diagonal().all() else stored_diagonal(A))
     if definite:
         matrix.setOption(PETSc.Mat.Option.SPD, True)
     if floating:
         matrix.setNullSpace(PETSc.NullSpace().create(constant=True, comm=PETSc.COMM_SELF))
 
     def run() -> tuple[Array, int]:
-        with _petsc_solver(matrix, options, _MOST_STEPS) as solve:
+        with petsc_solver(matrix, options, _MOST_STEPS) as solve:
             return checked(A, b, solve, bar)
 
     return run
@@ -162,7 +167,7 @@ def petsc_loop(steps: Sequence[tuple[Any, Array]], options: str, definite: bool)
 
     own = stored_diagonal(steps[0][0])
     matrix = PETSc.Mat().createAIJWithArrays(own.shape, (own.indptr, own.indices, own.data), comm=PETSc.COMM_SELF)
-    with _petsc_solver(matrix, options, _MOST_STEPS) as solve:
+    with petsc_solver(matrix, options, _MOST_STEPS) as solve:
         x = np.zeros(own.shape[0])
         for A, b in steps:
             own.data[:] = A.data if A.nnz == own.nnz else stored_diagonal(A).data
@@ -186,6 +191,17 @@ def _scipy_gmres(A: Any, b: Array, rtol: float, M: Any = None, most_steps: int =
         A, b, rtol=rtol, restart=30, maxiter=-(-most_steps // 30), M=M, callback=steps.append, callback_type="pr_norm"
     )
     return x, len(steps)
+
+
+def preconditioned_gmres(A: Any, inverse: Callable[[Array], Array]) -> Solve:
+    """SciPy's, with the preconditioner on the right, for 300 steps at most."""
+
+    def solve(b: Array, rtol: float) -> tuple[Array, int]:
+        right, steps = spla.LinearOperator(A.shape, lambda y: A @ inverse(y), dtype=A.dtype), list[float]()
+        y = spla.gmres(right, b, rtol=rtol, restart=100, maxiter=3, callback=steps.append, callback_type="pr_norm")[0]
+        return inverse(y), len(steps)
+
+    return solve
 
 
 def scipy_gmres(A: Any, b: Array, jacobi: bool, most_steps: int) -> Contestant:

@@ -2,6 +2,8 @@
 
 import numpy as np
 import scipy.sparse as sp
+import skfem
+from skfem.models import laplace
 
 
 def line(m, below=-1.0, centre=2.0, above=-1.0):
@@ -76,3 +78,11 @@ def curl_curl(vertices=40, mass=1e-3):
     for row, (i, j, k) in zip(curl, faces, strict=True):
         row[[edges.index(pair) for pair in ((i, j), (j, k), (i, k))]] = 1, 1, -1
     return sp.csr_array(curl.T @ curl + mass * np.eye(len(edges)))
+
+
+def quadratic(cells):
+    """Diffusion on quadratic triangles of uneven shapes, held at the edges."""
+    mesh = skfem.MeshTri.init_tensor(*[np.linspace(0, 1, cells + 1)] * 2)
+    moves = np.random.default_rng(0).uniform(-0.15, 0.15, mesh.p.shape) / cells
+    basis = skfem.Basis(skfem.MeshTri(mesh.p + moves, mesh.t), skfem.ElementTriP2())
+    return sp.csr_array(skfem.condense(laplace.assemble(basis), D=basis.get_dofs(), expand=False))

@@ -56,7 +56,7 @@ def test_the_descriptor_does_not_depend_on_units(unit):
 @pytest.mark.parametrize("model", ["default", "paper"])
 def test_a_recommendation_rules_out_and_says_why(model):
     advice = precondor.recommend(systems.saddle(30), model=model)
-    assert not {"jacobi", "ilu0", "amg_sa"} & set(advice.ranking)
+    assert not {"jacobi", "gauss_seidel", "amg_sa"} & set(advice.ranking)
     assert {"schur", "lu"} <= set(advice.ranking)
     assert any("870 rows have no diagonal entry, which rules out jacobi" in reason for reason in advice.reasons)
     assert set(precondor.recommend(systems.poisson(9), "xabclib", model=model).ranking) == set(XABCLIB)

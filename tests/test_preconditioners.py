@@ -109,7 +109,27 @@ def test_zero_diagonals_and_bad_scaling(name, seed):
     assert_solves(A, precondor.solve(A, rhs(A), candidates=[name], error_limit=np.inf), rhs(A))
 
 
-@pytest.mark.parametrize("name", XABCLIB[1:5])
+@pytest.mark.parametrize("name", ["ilu0", "ilu0_diagonal"])
+@pytest.mark.parametrize("dtype", [float, complex])
+def test_an_incomplete_factorisation_takes_a_missing_diagonal_as_zero(name, dtype):
+    order = np.argsort(np.append(np.arange(36), 6 * np.arange(30) // 5 + 1.5))  # each constraint after its unknowns
+    A = sp.csr_array(systems.saddle(6).astype(dtype)[order][:, order])
+    entries = A.tocoo()
+    places = np.append(entries.row, range(66)), np.append(entries.col, range(66))
+    stored, b = sp.csr_array((np.append(entries.data, np.zeros(66)), places)), rhs(A)
+    assert stored.nnz == A.nnz + 30
+    np.testing.assert_array_equal(precondor.preconditioner(A, name) @ b, precondor.preconditioner(stored, name) @ b)
+    assert_solves(A, precondor.solve(A, b, candidates=[name]), b)
+
+
+@pytest.mark.parametrize("name", ["ilu0", "ilu0_diagonal"])
+def test_a_missing_diagonal_that_elimination_leaves_zero_is_named(name):
+    solution = precondor.solve(systems.saddle(6)[::-1, ::-1], np.ones(66), preconditioner=name, raise_on_failure=False)
+    assert solution.status == "setup_failed"
+    assert "pivot of row 0" in solution.message
+
+
+@pytest.mark.parametrize("name", XABCLIB[1:3])
 def test_a_missing_diagonal_is_named(name):
     solution = precondor.solve(systems.saddle(6), np.ones(66), preconditioner=name, raise_on_failure=False)
     assert solution.status == "setup_failed"

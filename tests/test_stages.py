@@ -48,6 +48,8 @@ def built(name, A, analyses=None, budget=None, **fields):
 def example(name, dtype=float):
     if name == "ams":
         return systems.curl_curl(mass=1e-3 if dtype is float else 1e-3j)
+    if name == "two_level":
+        return systems.quadratic(14) * (1 if dtype is float else 1 + 0.1j)
     special = {"schur": systems.saddle(20), "block_ilu0": systems.blocks(9, [[0.1, 1], [2, 0.5]])}
     A = special.get(name, systems.convection(24))
     return perturbed(A).astype(dtype) if name == "amg_rs" else suited(name, perturbed(A, dtype=dtype))

@@ -14,7 +14,7 @@ from precondor.compiled.jit import Array
 Method = Callable[[Any, Array, float], tuple[Array, int]]  # from A, b and the residual to reach, to x and its steps
 
 # hypre's defaults are for two dimensions. These are the settings that its authors advise for three.
-_HYPRE_3D = " ".join(
+HYPRE_3D = " ".join(
     f"-pc_hypre_boomeramg_{option}"
     for option in ("strong_threshold 0.5", "coarsen_type HMIS", "interp_type ext+i", "P_max 4")
 )
@@ -33,7 +33,7 @@ def is_symmetric(A: Any) -> bool:
     return bool((gaps.data <= 1e-13 * (largest[gaps.row] * largest[gaps.col]) ** 0.5).all())
 
 
-def _refined(factorise: Callable[..., AbstractContextManager[Substitution]], *settings: Any) -> Method:
+def refined(factorise: Callable[..., AbstractContextManager[Substitution]], *settings: Any) -> Method:
     def method(A: Any, b: Array, bar: float) -> tuple[Array, int]:
         with factorise(A, *settings) as solve:
             return peers.checked(A, b, lambda residual, _: (solve(residual), 0), bar)
@@ -58,7 +58,7 @@ def _rslab(symmetric: bool, threads: int, A: Any, b: Array, bar: float) -> tuple
 
 def petsc_options(entry: Entry) -> dict[str, str]:
     table = peers.FOR_DEFINITE if entry.definite else peers.FOR_OTHERS
-    return {name: f"{each} {_HYPRE_3D}" if entry.three_d and "hypre" in each else each for name, each in table.items()}
+    return {name: f"{each} {HYPRE_3D}" if entry.three_d and "hypre" in each else each for name, each in table.items()}
 
 
 def iterative_peers(entry: Entry) -> list[Peer]:
@@ -72,17 +72,17 @@ def _direct(entry: Entry, A: Any, threads: int) -> list[Peer]:
         name = f"PARDISO {matrix_type}{', matched' if matched else ''}"
         orderings = {name: True} if entry.three_d else {name: True, f"{name}, minimum degree": False}
         return [
-            Peer(key, _refined(pardiso.pardiso, matrix_type, matched, dissected, threads))
+            Peer(key, refined(pardiso.pardiso, matrix_type, matched, dissected, threads))
             for key, dissected in orderings.items()
         ]
 
     def by_mumps(name: str, symmetry: int) -> list[Peer]:
         """In the plane, METIS costs more than it saves. In space, either ordering may win."""
         orderings = {"METIS": mumps.METIS, "AMF": mumps.AMF} if entry.three_d else {"AMF": mumps.AMF}
-        return [Peer(f"{name}, {key}", _refined(mumps.mumps, symmetry, each)) for key, each in orderings.items()]
+        return [Peer(f"{name}, {key}", refined(mumps.mumps, symmetry, each)) for key, each in orderings.items()]
 
     if entry.definite:
-        cholmod = Peer("CHOLMOD", _refined(suitesparse.cholmod))
+        cholmod = Peer("CHOLMOD", refined(suitesparse.cholmod))
         return [cholmod, *by_pardiso(pardiso.DEFINITE), by_mumps("MUMPS LLᵀ", mumps.DEFINITE)[0]]
     is_complex, symmetric, saddle = A.dtype.kind == "c", is_symmetric(A), not A.diagonal().all()
     if symmetric:
@@ -91,14 +91,14 @@ def _direct(entry: Entry, A: Any, threads: int) -> list[Peer]:
     else:
         matrix_type = pardiso.COMPLEX_UNSYMMETRIC if is_complex else pardiso.UNSYMMETRIC
         field = by_mumps("MUMPS LU", mumps.UNSYMMETRIC)
-    field += [*by_pardiso(matrix_type), Peer("UMFPACK", _refined(suitesparse.umfpack))]
+    field += [*by_pardiso(matrix_type), Peer("UMFPACK", refined(suitesparse.umfpack))]
     if saddle:
-        field += [*by_pardiso(matrix_type, True), Peer("UMFPACK, symmetric", _refined(suitesparse.umfpack, True))]
+        field += [*by_pardiso(matrix_type, True), Peer("UMFPACK, symmetric", refined(suitesparse.umfpack, True))]
     field.append(Peer("rslab", functools.partial(_rslab, symmetric, threads)))
     if is_complex:
         return [*field, Peer("spsolve", lambda A, b, _: peers.spsolve(A, b)())]
     # KLU has no dense kernels, so the fill of three dimensions leaves it no chance.
-    return field if entry.three_d else [*field, Peer("KLU", _refined(suitesparse.klu))]
+    return field if entry.three_d else [*field, Peer("KLU", refined(suitesparse.klu))]
 
 
 def peers_for(entry: Entry, A: Any, threads: int) -> list[Peer]:
@@ -109,4 +109,4 @@ def peers_for(entry: Entry, A: Any, threads: int) -> list[Peer]:
 
 def refined_lu(entry: Entry) -> Method:
     """With a bar of zero, it refines for as long as that helps."""
-    return _refined(suitesparse.cholmod if entry.definite else suitesparse.umfpack)
+    return refined(suitesparse.cholmod if entry.definite else suitesparse.umfpack)

@@ -38,7 +38,7 @@ def path_of(name: str, unknowns: int) -> Path:
 
 
 def load(name: str, unknowns: int) -> dict[str, Any]:
-    """A in bare CSR, b, and the expert's hints. Another process assembles them, to keep its threads from the timings."""
+    """A in bare CSR, b, and the expert's hints. Another process assembles them, with threads of its own."""
 
     def make() -> dict[str, Any]:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as worker:

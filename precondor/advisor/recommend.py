@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from precondor.advisor.descriptor import Descriptor, describe
-from precondor.advisor.edge_elements import with_ams
+from precondor.advisor.finite_elements import for_finite_elements
 from precondor.advisor.model import ModelName, load_model, model_for
 from precondor.advisor.ranking import for_small_systems, rank, rank_without_network
 from precondor.advisor.recommendation import Recommendation
@@ -54,7 +54,7 @@ class Advisor:
         if hurry and small and not self.url and self.model is None:
             return rank_without_network(traits, names, solves)
         advice = self.advise_on(dataclasses.replace(describe(matrix), traits=traits), names, solves)
-        return with_ams(advice, matrix, solves, has_gradient) if names == CANDIDATES else advice
+        return for_finite_elements(advice, matrix, solves, has_gradient) if names == CANDIDATES else advice
 
     def advise_on(
         self, described: Descriptor, names: tuple[str, ...], solves: int, engine: str = OWN

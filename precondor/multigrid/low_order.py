@@ -8,9 +8,10 @@ import numpy as np
 
 from precondor.compiled.hints import opaque
 from precondor.compiled.jit import Array, kernel, signed, unsigned
+from precondor.compiled.sparse import Rows
 from precondor.cost import work
 from precondor.cost.budget import SLICE_WORK, Budget
-from precondor.multigrid.blocks import Blocks
+from precondor.multigrid.blocks import Blocks, scalar_blocks
 from precondor.multigrid.coarsening import Grid, Transfer
 
 _MOST_VERTICES = 8  # around one node
@@ -23,10 +24,9 @@ _BALANCED, _DIFFUSIVE = 0.02, 0.2  # of the diagonal: a row's sum that counts as
 def low_order(grid: Grid, budget: Budget, most_mass: float = _DIFFUSIVE) -> Transfer | None:
     """None unless most nodes lie between vertices. The choice lists the vertices."""
     matrix, n = grid.matrix, grid.matrix.nodes
-    lengths, sample = np.diff(matrix.starts), np.arange(0, n, n // _SAMPLED | 1)
+    lengths, sample = np.diff(matrix.starts), _sample(n)
     budget.require(_NODE_BYTES * n * matrix.area**0.5, "finding the vertices")
-    longest = sample[np.argsort(lengths[sample], kind="stable")[::-1][:_LONGEST]]
-    if _around(matrix, longest, budget)[1].sum() < _LEAST_COVERED * len(longest):
+    if not _covers_nodes(matrix, budget):
         return None
     around, counts = _around(matrix, np.argsort(~lengths.clip(0, 2**16 - 1).astype(np.uint16), kind="stable"), budget)
     if np.count_nonzero(counts > 1) < _LEAST_BETWEEN * n or np.count_nonzero(counts == 0) < _FEWEST_VERTICES * n:
@@ -52,6 +52,21 @@ def low_order(grid: Grid, budget: Budget, most_mass: float = _DIFFUSIVE) -> Tran
     values = np.outer(weights[: starts[-1]], np.eye(size, dtype=matrix.values.dtype)).ravel()
     prolong = Blocks(starts, numbers[columns[: starts[-1]]], values, len(vertices), matrix.tall, matrix.tall)
     return at_vertices(grid, prolong, vertices)
+
+
+def has_higher_order(rows: Rows) -> bool:
+    """Judging by a few rows."""
+    return _covers_nodes(scalar_blocks(rows, len(rows.starts) - 1), Budget())
+
+
+def _sample(n: int) -> Array:
+    return np.arange(0, n, n // _SAMPLED | 1)
+
+
+def _covers_nodes(matrix: Blocks, budget: Budget) -> bool:
+    sample = _sample(matrix.nodes)
+    longest = sample[np.argsort(matrix.starts[sample + 1] - matrix.starts[sample], kind="stable")[::-1][:_LONGEST]]
+    return bool(_around(matrix, longest, budget)[1].sum() >= _LEAST_COVERED * len(longest))
 
 
 def at_vertices(grid: Grid, prolong: Blocks, vertices: Array) -> Transfer:

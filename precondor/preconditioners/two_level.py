@@ -109,9 +109,9 @@ def _factorised(setup: Setup, analysis: Analysis) -> Preconditioned:
 
 
 def _inverse(A: Any, setup: Setup, build: Callable[[Setup], Preconditioned]) -> TwoWay:
-    """In double precision, since a Krylov method needs it to be linear."""
+    """Large factors are rounded to single precision. The vectors are not, so it stays linear."""
     matrix = as_matrix(A)
-    system = build(dataclasses.replace(setup, matrix=matrix, careful=False, rounded_for=np.inf))
+    system = build(dataclasses.replace(setup, matrix=matrix, careful=False, rounded_for=1))
     assert system.adjoint
     inverse = TwoWay(system.inverse, system.adjoint)
     if not matrix.exponent:

@@ -159,16 +159,17 @@ def _scalar_multigrid(dtype: Any) -> None:
             _apply(name, A)
     _apply("amg_sa", A, near_null=np.ones((A.shape[0], 1)))
     _apply("schur", _saddle(_grid(dtype, 40, 40), 1))
+    _apply("two_level", A)
 
 
 def _edge_elements(dtype: Any) -> None:
-    """On the complete graph of five vertices, whose triangles all count as faces."""
-    edges, faces = (list(itertools.combinations(range(5), size)) for size in (2, 3))
+    """On the complete graph of nine vertices, whose triangles all count as faces."""
+    edges, faces = (list(itertools.combinations(range(9), size)) for size in (2, 3))
     curl = np.zeros((len(faces), len(edges)))
     for row, (i, j, k) in zip(curl, faces, strict=True):
         row[[edges.index(pair) for pair in ((i, j), (j, k), (i, k))]] = 1, 1, -1
     mass = 1e-3 * (1 + 1j if dtype is complex else 1) * np.eye(len(edges))
-    _apply("ams", sp.kron(sp.eye_array(3000), sp.csr_array(curl.T @ curl + mass), "csr"))
+    _apply("ams", sp.kron(sp.eye_array(1000), sp.csr_array(curl.T @ curl + mass), "csr"))
 
 
 def _block_multigrid(dtype: Any, *sizes_and_modes: tuple[int, int]) -> None:

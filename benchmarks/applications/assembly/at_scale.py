@@ -41,7 +41,9 @@ def _mesh_with(unknowns: float, fields: float, shape: Any, exponent: float = 3) 
             break
         # Netgen's count goes up in jumps, so extrapolation alone can go round in circles.
         too_fine, too_coarse = (size, too_coarse) if share > 1 else (too_fine, size)
-        size = math.sqrt(too_fine * too_coarse) if too_fine and too_coarse < math.inf else size * share ** (1 / exponent)
+        size = (
+            math.sqrt(too_fine * too_coarse) if too_fine and too_coarse < math.inf else size * share ** (1 / exponent)
+        )
     return nearest
 
 
@@ -54,15 +56,18 @@ def _free(space: Any) -> Array:
 
 
 def _solid(mesh: Any, nodal: bool, fixed: str, young: Any, poisson: Any, load: Callable[[Any], Any]) -> dict[str, Any]:
-    """With the rigid-body modes."""
     space = _vectors(mesh, nodal, fixed)
     u, v = space.TnT()
     A, b = meshes.assembled(space, strain_energy(u, v, young, poisson), load(v))
-    modes, field = [], ng.GridFunction(space)
+    return {"A": A, "b": b, "modes": _rigid_body_modes(space)}
+
+
+def _rigid_body_modes(space: Any) -> Array:
+    modes, field, free = [], ng.GridFunction(space), _free(space)
     for mode in [*map(tuple, np.eye(3)), (-ng.y, ng.x, 0), (0, -ng.z, ng.y), (ng.z, 0, -ng.x)]:
         field.Set(ng.CF(mode))
-        modes.append(field.vec.FV().NumPy()[_free(space)])
-    return {"A": A, "b": b, "modes": np.column_stack(modes)}
+        modes.append(field.vec.FV().NumPy()[free])
+    return np.column_stack(modes)
 
 
 def rubber_block(unknowns: int) -> dict[str, Any]:
@@ -76,7 +81,9 @@ def rubber_bushing(unknowns: int) -> dict[str, Any]:
     outer, sleeve, bore = (occ.Cylinder((0, 0, 0), occ.Z, r=radius, h=1) for radius in (0.6, 0.3, 0.2))
     outer.faces[0].name, bore.faces.name = "housing", "bore"
     mesh = _mesh_with(unknowns, 3, meshes.with_inclusions(outer - bore, [sleeve - bore]))
-    young, poisson = (mesh.MaterialCF({"body": rubber}, default=steel) for rubber, steel in ((3e6, 210e9), (0.4985, 0.3)))
+    young, poisson = (
+        mesh.MaterialCF({"body": rubber}, default=steel) for rubber, steel in ((3e6, 210e9), (0.4985, 0.3))
+    )
     return _solid(mesh, True, "housing", young, poisson, lambda v: ng.CF((1e5, 0, 3e4)) * v * ng.ds("bore"))
 
 
@@ -194,7 +201,7 @@ def _piezoelectric(mesh: Any, nodal: bool, coupling: float, load: Any) -> dict[s
     electric = polarisation(u) * ng.grad(q) + polarisation(v) * ng.grad(p) - 1.4e-8 * ng.grad(p) * ng.grad(q)
     form = strain_energy(u, v, 6e10, 0.35) + electric * ng.dx
     system = meshes.assembled(space, form, ng.CF(load) * v * ng.ds("top"))
-    return system._asdict() | {"second_field": len(_free(potential))}
+    return system._asdict() | {"modes": _rigid_body_modes(_vectors(mesh, nodal, "bottom"))}
 
 
 def piezo_block(unknowns: int) -> dict[str, Any]:

@@ -5,9 +5,8 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-import scipy.sparse.linalg as spla
 
-from benchmarks.peers import Solve
+from benchmarks.peers import Solve, preconditioned_gmres
 from precondor.compiled.jit import Array
 
 CYCLES = 1, 13  # on the vector field at once, and component by component
@@ -47,15 +46,11 @@ def hypre_ams(A: Any, gradient: Any, points: Array, cycle: int) -> Iterator[Solv
         return applied(pc.apply, b.real) + 1j * applied(pc.apply, b.imag)
 
     def solve(b: Array, rtol: float) -> tuple[Array, int]:
-        if A.dtype.kind != "c":
-            ksp.setTolerances(rtol, 0.0, 1e30, _MOST_STEPS)
-            return applied(ksp.solve, b), ksp.getIterationNumber()
-        right, steps = spla.LinearOperator(A.shape, lambda y: A @ inverse(y), dtype=A.dtype), list[float]()
-        y = spla.gmres(right, b, rtol=rtol, restart=100, maxiter=3, callback=steps.append, callback_type="pr_norm")[0]
-        return inverse(y), len(steps)
+        ksp.setTolerances(rtol, 0.0, 1e30, _MOST_STEPS)
+        return applied(ksp.solve, b), ksp.getIterationNumber()
 
     try:
-        yield solve
+        yield preconditioned_gmres(A, inverse) if A.dtype.kind == "c" else solve
     finally:
         for each in (ksp, real, G):
             each.destroy()

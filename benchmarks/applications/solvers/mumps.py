@@ -18,6 +18,7 @@ _VERSION = b"5.8."
 _START, _END, _REFACTOR, _SOLVE, _FACTORISE = -1, -2, 2, 3, 4
 _WORLD = -987654
 _VERBOSITY, _ORDERING, _SPARE_PERCENT, _SCHUR = 3, 6, 13, 18  # places in icntl
+_LOW_RANK, _COMPRESS_FIRST, _DROPPING = 34, 35, 6  # two more, and one in cntl
 _NEGATIVE_PIVOTS = 11  # in infog
 
 
@@ -64,9 +65,9 @@ class Factors:
 
 @contextmanager
 def factorised(
-    A: Any, symmetry: int, ordering: int, threshold: float | None = None, **fields: Any
+    A: Any, symmetry: int, ordering: int, threshold: float | None = None, low_rank: float = 0.0, **fields: Any
 ) -> Iterator[Factors]:
-    """MPI must have been started, as importing PETSc does."""
+    """MPI must have been started, as importing PETSc does. `low_rank` is the tolerance of block low-rank factors."""
     factors = Factors("zmumps" if A.dtype.kind == "c" else "dmumps", symmetry)
     factors.run(_START)
     if not (instance := factors.instance).version_number.startswith(_VERSION):
@@ -79,6 +80,9 @@ def factorised(
     instance.icntl[_VERBOSITY], instance.icntl[_ORDERING], instance.icntl[_SCHUR] = 0, ordering, "schur" in fields
     instance.icntl[_SPARE_PERCENT] = 200  # room for delayed pivots, which costs nothing until it is touched
     instance.cntl_to_dkeep[0] = threshold or instance.cntl_to_dkeep[0]
+    if low_rank:
+        instance.icntl[_LOW_RANK], instance.icntl[_COMPRESS_FIRST] = 2, 1
+        instance.cntl_to_dkeep[_DROPPING] = low_rank
     for name, value in fields.items():
         setattr(instance, name, value)
     try:

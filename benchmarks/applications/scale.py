@@ -1,0 +1,121 @@
+"""Large unstructured 3-D systems: the bare call on bare CSR, beside an expert who has every hint.
+
+python -m benchmarks.applications.scale expert [--unknowns 300000] [--split test] [--only NAME...]
+python -m benchmarks.applications.scale growth [--split test] [--only NAME...]
+
+`growth` times the bare call alone, at about 100,000 and a million unknowns. Each solve runs once, on one thread.
+"""
+
+import argparse
+import math
+import warnings
+from typing import Any, NamedTuple
+
+import precondor
+from benchmarks.applications import hinted, sized
+from benchmarks.applications.solvers.native import RefusedError
+from benchmarks.applications.survey import load_peers
+from benchmarks.harness import (
+    SPEED_COLUMNS,
+    Result,
+    allow_child,
+    bar_for,
+    in_child,
+    limit_threads,
+    peak_memory,
+    print_header,
+    print_row,
+    speed_over,
+    speed_summary,
+    timed,
+)
+
+_SMALL, _LARGE = 100_000, 1_000_000
+_MOST_SECONDS = 600.0
+_PATIENCE = 4  # a peer is stopped at the best peer's time, or at this multiple of ours while none has succeeded
+
+
+class Bare(NamedTuple):
+    result: Result
+    solved: bool
+    attempts: str
+    gibibytes: float  # at the peak, with A
+
+
+def _bare(parts: dict[str, Any]) -> Bare:
+    A, b, heard = parts["A"], parts["b"], list[Any]()
+
+    def call() -> tuple[Any, int]:
+        heard.append(precondor.solve(A, b, threads=1, raise_on_failure=False, time_limit=_MOST_SECONDS))
+        return heard[0].x, heard[0].iterations
+
+    peak = peak_memory(lambda: heard.append(timed(A, b, call))) + A.data.nbytes + A.indices.nbytes
+    attempts = " → ".join(f"{each.candidate} ({each.iterations})" for each in heard[0].attempts)
+    return Bare(heard[1], heard[0].solved, attempts, peak / 2**30)
+
+
+def _expert(name: str, parts: dict[str, Any], bar: float, longest: float) -> tuple[str, float]:
+    """The fastest peer and its seconds. If none succeeds, the seconds that each was given."""
+    winner, least = "none in that time", longest
+    for peer, run in hinted.PEERS[sized.MODELS[name].kind](parts).items():
+
+        def work(run: hinted.Peer = run, limit: float = least) -> Result | str:
+            allow_child(limit)
+            try:
+                return timed(parts["A"], parts["b"], lambda: run(bar))
+            except RefusedError:
+                return "refused"
+
+        result = in_child(work, _MOST_SECONDS)
+        if isinstance(result, Result) and result.meets(bar) and result.seconds < least:
+            winner, least = f"{peer} ({result.steps})", result.seconds
+    return winner, least
+
+
+def _beside_the_expert(names: list[str], unknowns: int) -> None:
+    print_header("system", "unknowns", "the expert (steps)", "s", "the bare call (steps)", "s", "speed")
+    speeds = []
+    for name in names:
+        _bare(sized.load(name, _SMALL))  # loads the kernels
+        ours = _bare(parts := sized.load(name, unknowns))
+        # No LU can be afforded to show the rounding floor, so the peers need do no better than ten times our residual.
+        bar = bar_for(ours.result.residual if ours.solved else 0.0)
+        expert, seconds = _expert(name, parts, bar, _PATIENCE * ours.result.seconds)
+        speeds.append(speed_over(seconds, ours.result.seconds, ours.solved))
+        print_row(name, f"{len(parts['b']):,}", expert, seconds, ours.attempts, ours.result.seconds, speeds[-1])
+    print_header(*SPEED_COLUMNS)
+    print_row(*speed_summary(speeds))
+
+
+def _growth(names: list[str]) -> None:
+    print_header("system", "unknowns", "s", "unknowns", "s", "the bare call (steps)", "for ten times as many", "GiB")
+    for name in names:
+        _bare(parts := sized.load(name, _SMALL))
+        few, small = len(parts["b"]), _bare(parts)
+        large = _bare(parts := sized.load(name, _LARGE))
+        many, seconds = len(parts["b"]), (small.result.seconds, large.result.seconds)
+        growth = (
+            (seconds[1] / seconds[0]) ** (1 / math.log10(many / few)) if small.solved and large.solved else "failed"
+        )
+        print_row(name, f"{few:,}", seconds[0], f"{many:,}", seconds[1], large.attempts, growth, large.gibibytes)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("measure", choices=("expert", "growth"))
+    parser.add_argument("--unknowns", type=int, default=300_000)
+    parser.add_argument("--split", choices=("tuning", "test"), default="test")
+    parser.add_argument("--only", nargs="+", choices=sized.MODELS)
+    arguments = parser.parse_args()
+    names = arguments.only or [name for name, model in sized.MODELS.items() if model.split == arguments.split]
+    load_peers()
+    limit_threads(1)
+    warnings.simplefilter("ignore", precondor.PrecondorWarning)
+    if arguments.measure == "expert":
+        _beside_the_expert(names, arguments.unknowns)
+    else:
+        _growth(names)
+
+
+if __name__ == "__main__":
+    main()
