@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import precondor
 from precondor.compiled.blas import serial_blas
+from precondor.compiled.team import Team
 from precondor.cost.budget import Budget
 from precondor.errors import Halt, Status
 from precondor.factor import strict
@@ -106,6 +107,22 @@ def test_any_number_of_threads_gives_the_same_bits(form):
     A = random_matrix(np.random.default_rng(1), form, float, 1500, 0.002)
     answers = [built(name_for(form), A, threads=threads).inverse(rhs(A)) for threads in (1, 2, 5, 2)]
     assert all(np.array_equal(answer, answers[0]) for answer in answers)
+
+
+@pytest.mark.parametrize("size", [2, 3, 11])
+@pytest.mark.parametrize(("name", "dtype"), [("cholesky", float), ("cholesky", complex), ("lu_symmetric", complex)])
+def test_a_team_shares_a_large_substitution_either_way_round(name, dtype, size):
+    A = sp.block_diag([systems.poisson3d(26), systems.poisson(30)], "csr", dtype)
+    skew = sp.triu(A, 1) * (0.2j if dtype is complex else 0.2)
+    A += skew + skew.conj().T if name == "cholesky" else skew
+    A += 2 * sp.eye_array(A.shape[0])
+    system, b = built(name, A, team=Team(size)), rhs(A)
+    assert system.threaded
+    with system.team.at_work():
+        x, y = system.inverse(b), system.adjoint()(b)
+    assert systems.residual(A, x, b) < 1e-11
+    assert systems.residual(A.conj().T, y, b) < 1e-11
+    assert np.array_equal(system.inverse(b), x)  # with no worker to help
 
 
 @pytest.mark.parametrize("name", ["cholesky", "lu_symmetric"])

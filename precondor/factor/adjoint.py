@@ -20,6 +20,7 @@ class TwoWay(NamedTuple):
     adjoint: Callable[[], Operator]
     solve_block: Callable[[Array, bool], Array] | None = None
     rounded: bool = False  # the factors are in single precision
+    threaded: bool = False  # even one application is worth a team
     on_device: Any = None  # the same on a device's tensors, where it lives there
 
 

@@ -19,8 +19,8 @@ class Preconditioned:
 
     `adjoint()` makes the operator that applies M⁻ᴴ, from the same set-up. `solve_block(B, adjoint)`, where there
     is one, gives M⁻¹B or M⁻ᴴB for the columns of B, faster than one by one. `rounded` says that an exact M is
-    held in single precision, so that it may be of no use; `factors` are its own.
-    `on_device` is M⁻¹ for a device's tensors, where it lives there.
+    held in single precision, so that it may be of no use; `factors` are its own. `threaded` says that a
+    single application is worth putting the team to work. `on_device` is M⁻¹ for a device's tensors, if it is there.
     """
 
     n: int
@@ -32,6 +32,7 @@ class Preconditioned:
     adjoint: Callable[[], Operator] | None = None
     solve_block: Callable[[Array, bool], Array] | None = None
     rounded: bool = False
+    threaded: bool = False
     factors: Any = None
     on_device: Any = None
 

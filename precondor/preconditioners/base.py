@@ -18,6 +18,7 @@ from precondor.errors import Halt, Status
 from precondor.factor.adjoint import TwoWay
 from precondor.factor.analysis import Analysis
 from precondor.factor.factors import Factors
+from precondor.factor.supernodal.ldu import LDU
 from precondor.factor.triangular import eisenstat_product, inverse_of, split
 from precondor.krylov.method import Preconditioned
 from precondor.matrix.canonical import Matrix
@@ -63,7 +64,8 @@ class Setup:
         return Preconditioned(n, A, inverse.forward, product, self.team, exact, **others)
 
     def factorised(self, factors: Factors) -> Preconditioned:
-        return dataclasses.replace(self.system(factors.inverse()), exact=True, factors=factors)
+        inverse = factors.inverse(self.team) if isinstance(factors, LDU) else factors.inverse()
+        return dataclasses.replace(self.system(inverse), exact=True, factors=factors)
 
     def relaxation(self, pivots: Array) -> Preconditioned:
         """M = (E + L)·E⁻¹·(E + U), with A's own L and U."""

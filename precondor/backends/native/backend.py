@@ -83,7 +83,12 @@ class NativePrepared(Prepared):
 
     def substitute(self, r: Array, budget: Budget, adjoint: bool = False) -> Array:
         budget.work += self.system.product.work
-        x = (self.adjoint_inverse if adjoint and not self.is_hermitian else self.system.inverse)(r)
+        inverse = self.adjoint_inverse if adjoint and not self.is_hermitian else self.system.inverse
+        if self.system.threaded:
+            with self.system.team.at_work():
+                x = inverse(r)
+        else:
+            x = inverse(r)
         raise_pending()
         return x
 

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from precondor.compiled.blas import blas_for, serial_blas
-from precondor.compiled.jit import Array, kernel
 from precondor.compiled.sparse import Rows, bytes_of, csr_of, rows_of
 from precondor.compiled.team import in_threads
 from precondor.cost import work
@@ -42,7 +41,7 @@ from precondor.factor.supernodal.factor import (
 )
 from precondor.factor.supernodal.ldu import LDU
 from precondor.factor.supernodal.panels import WIDEST, Layout
-from precondor.factor.tree import ROOT
+from precondor.factor.supernodal.tasks import tasks_for
 
 QUICK, STRICT = 1e-6, 1e-2  # thresholds for a pivot: where x is refined anyway, and where nothing can be
 _DOUBLE = Limits(threshold=QUICK, least=0.0, noise=1e-11, negligible=1e-14, flushed=1e-140)
@@ -50,7 +49,6 @@ _SINGLE = Limits(threshold=1e-4, least=1e-5, noise=0.0, negligible=0.0, flushed=
 _SINGLE_TYPES = {"f": np.dtype(np.float32), "c": np.dtype(np.complex64)}
 _THREADS_FROM = 2e7  # work
 _PRODUCT_ENTRIES = 2**16  # a strip of an update stays in the second cache
-_TASKS_A_THREAD = 16
 _GROWTH, _LEAST_GROWTH = 3, 0.1  # the room for delayed pivots, over what they have asked for and over the layout
 _MOST_GROWTH, _ALWAYS_ALLOWED = 10, 1e7  # beyond that multiple of the layout and these entries, free pivots are cheaper
 _SPARE = 1.3  # and for the next matrix, over what this one took
@@ -105,7 +103,7 @@ def factorise(task: Task, dtype: Any, budget: Budget) -> Factor | None:
     by_rows = side_of(rows, arrangement)
     by_columns = side_of(rows_of(csr_of(rows, n).tocsc()), arrangement.transposed()) if form.halves == 2 else by_rows
     costs = work.panels(panels["multiplications"][:-1], panels["scattered"][:-1], form.halves, dtype.kind == "c")
-    tasks, task_work = _tasks(panels["parent"][:-1].copy(), costs, threads)
+    tasks, task_work = tasks_for(panels["parent"][:-1].copy(), costs, threads)
     board, planned = np.zeros(DONE + len(panels), np.int64), -(-form.halves * layout.entries // OVERHANG) * OVERHANG
     board[ENTRIES], board[SLOTS], board[WIDTH] = planned, n, WIDEST
     limits = _DOUBLE._replace(threshold=threshold) if dtype == rows.values.dtype else _SINGLE
@@ -158,38 +156,3 @@ def _run(job: Job, scratches: list[Scratch], budget: Budget) -> bool:
             budget.spend(work.delayed_pivots(counted - earlier))
         is_over = True  # the others finish their tasks
     return bool(board[FULL] and not board[BROKEN])
-
-
-def _tasks(parent: Array, costs: Array, threads: int) -> tuple[Array, Array]:
-    """Small subtrees, the dearest first, and then the panels above them one by one, the deepest first."""
-    before = np.concatenate(([0], np.cumsum(costs)))
-    if threads == 1:
-        ends = np.unique(np.append(np.searchsorted(before, np.arange(0, before[-1], SLICE_WORK / 4)), len(costs)))
-        tasks = np.column_stack((ends[:-1], ends[1:]))
-        return tasks, np.diff(before[ends])
-    tasks, depth = np.empty((len(costs), 2), np.int64), np.zeros(len(costs))
-    most = min(before[-1] / (_TASKS_A_THREAD * threads), SLICE_WORK / 4)
-    count = _divide(parent, before, most, np.arange(len(costs)), np.empty(len(costs)), tasks, depth)
-    tasks = tasks[np.argsort(-depth[:count], kind="stable")]
-    return tasks, before[tasks[:, 1]] - before[tasks[:, 0]]
-
-
-@kernel
-def _divide(parent: Array, before: Array, most: float, first: Array, path: Array, tasks: Array, depth: Array) -> int:
-    """A task's depth is the work from it to the root, so it exceeds that of any task that waits for it."""
-    for p in range(len(parent)):
-        if parent[p] != ROOT:
-            first[parent[p]] = min(first[parent[p]], first[p])
-    p, count = len(parent) - 1, 0
-    while p >= 0:
-        above, begin = 0.0 if parent[p] == ROOT else path[parent[p]], p
-        if before[p + 1] - before[first[p]] > most:
-            depth[count] = path[p] = above + before[p + 1] - before[p]
-        else:
-            begin = first[p]
-            while begin and parent[begin - 1] == parent[p] and before[p + 1] - before[first[begin - 1]] <= most:
-                begin = first[begin - 1]
-            depth[count] = before[-1] + before[p + 1] - before[begin]
-        tasks[count, 0], tasks[count, 1] = begin, p + 1
-        p, count = begin - 1, count + 1
-    return count

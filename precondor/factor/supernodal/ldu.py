@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from precondor.compiled.jit import Array
+from precondor.compiled.team import SOLO, Team
 from precondor.factor.adjoint import TwoWay
 from precondor.factor.arrangement import Arrangement, undone
 from precondor.factor.factors import Determinant, Inertia, exchanges_between, product_of, signs_of
@@ -20,8 +21,8 @@ class LDU(NamedTuple):
     arrangement: Arrangement
     dtype: Any  # of A; the factor may be in single precision
 
-    def inverse(self) -> TwoWay:
-        return undone(self.arrangement, inverse_of(self.factor, self.layout.n, self.dtype))
+    def inverse(self, team: Team = SOLO) -> TwoWay:
+        return undone(self.arrangement, inverse_of(self.factor, self.layout, self.dtype, team))
 
     def determinant(self) -> Determinant:
         own = product_of(self.diagonal())
