@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from precondor.compiled.jit import Array
 from precondor.compiled.sparse import Rows, bytes_of, csr_of, rows_of
 from precondor.cost import work
 from precondor.factor import adjoint
@@ -38,25 +39,25 @@ def set_up(setup: Setup) -> Preconditioned:
     budget.commit(work.splitting_a_saddle_point(matrix.nnz), "splitting the matrix")
     first, second = np.flatnonzero(~zero), np.flatnonzero(zero)
     F, G = _columns(matrix.csr, first, first, second)
-    B = matrix.csr[second][:, first]
-    is_flow = not matrix.traits.hermitian and flow_sign(rows_of(F), F.diagonal())
+    B, diagonal = matrix.csr[second][:, first], matrix.diagonal[first]
+    is_flow = not matrix.traits.hermitian and flow_sign(rows_of(F), diagonal)
     inverse_F = (is_flow and two_levels(F, setup, "schur")) or aggregation_cycle(F, setup)
     coupling = adjoint.product(rows_of(G), len(second), setup.team)
-    return setup.system(block_triangular(first, second, inverse_F, coupling, _schur_inverse(F, G, B, setup)))
+    return setup.system(block_triangular(first, second, inverse_F, coupling, _schur_inverse(F, G, B, diagonal, setup)))
 
 
-def _columns(A: Any, rows: Any, *sets: Any) -> list[Any]:
+def _columns(A: Any, rows: Array, *sets: Array) -> list[Any]:
     strip = A[rows]
     return [strip[:, each] for each in sets]
 
 
-def _schur_inverse(F: Any, G: Any, B: Any, setup: Setup) -> TwoWay:
-    inverse_diagonal = sp.diags_array(1 / F.diagonal(), format="csr")
+def _schur_inverse(F: Any, G: Any, B: Any, diagonal: Array, setup: Setup) -> TwoWay:
+    inverse_diagonal = sp.diags_array(1 / diagonal, format="csr")
     scaled_G = inverse_diagonal @ G
     left, right = (scalar_blocks(rows_of(each), each.shape[1]) for each in (B, scaled_G))
     L = csr_of(Rows(*product(left, right, Crew(1, setup.budget))[:3]), B.shape[0])
     L.sort_indices()
-    if setup.matrix.traits.hermitian and np.median(np.abs(F.sum(axis=1) / F.diagonal())) < _BALANCED:
+    if setup.matrix.traits.hermitian and np.median(np.abs(F.sum(axis=1) / diagonal)) < _BALANCED:
         sizes = L.diagonal()
         return adjoint.diagonal(-1 / np.where(sizes != 0, sizes, 1))
     F.eliminate_zeros()
