@@ -21,7 +21,8 @@ from precondor.factor.separator import SEPARATOR, separate
 from precondor.factor.tree import Estimate
 from precondor.factor.wavefront import fronts_from
 
-_BATCH = 8  # pieces advance together, however many threads there are
+# However many threads there are, so many pieces advance together, or more if they have no more than these nodes.
+_BATCH, _BATCH_NODES = 8, 250_000
 _LEAST_NODES = 100
 # A separator is sought, or sought again in a wider band, if its columns, or the likely saving in them, would cost
 # the factorisation this share of the search.
@@ -83,7 +84,8 @@ class Dissection:
         return np.concatenate([self._kept[self._order], self._dense]).astype(np.int32)
 
     def advance(self, budget: Budget) -> None:
-        batch = sorted(self._pieces[:_BATCH], key=lambda piece: -len(piece.nodes))
+        count = np.searchsorted(np.cumsum([len(piece.nodes) for piece in self._pieces]), _BATCH_NODES, "right")
+        batch = sorted(self._pieces[: max(int(count), _BATCH)], key=lambda piece: -len(piece.nodes))
         waiting = deque(piece for piece in batch if piece.outcome is None)
         with ThreadPoolExecutor(_BATCH) as pool:
             helpers = []
