@@ -5,7 +5,7 @@ PETSC := .petsc
 OLDEST := .oldest
 INSTALL = $(BIN)/uv pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test test-oldest test-browser test-petsc test-all lint petsc applications applications-environment
+.PHONY: demo test test-oldest test-browser test-petsc test-all lint petsc applications scale applications-environment
 
 demo: $(VENV)/.library
 	$(BIN)/precondor solve data/examples/convection.mtx
@@ -40,6 +40,12 @@ applications: applications-environment
 	$(PETSC)/bin/python -m benchmarks.applications headline $(ARGS)
 	$(PETSC)/bin/python -m benchmarks.applications direct $(ARGS)
 	$(PETSC)/bin/python -m benchmarks.applications iterative $(ARGS)
+
+# Large 3-D systems, and threads. It takes an hour, and about 8 GiB.
+scale: applications-environment
+	$(PETSC)/bin/python -m benchmarks.applications.scale expert
+	$(PETSC)/bin/python -m benchmarks.applications.scale growth
+	$(PETSC)/bin/python -m benchmarks.applications.threads
 
 applications-environment: $(PETSC)/.applications
 

@@ -72,11 +72,12 @@ _REMEDIES = {
 class Halt(Exception):
     """Ends an attempt from inside its set-up or iteration. It never reaches the caller.
 
-    `needs` is the work that an abandoned attempt still needed, where that is known.
+    `needs` is the work that an abandoned attempt still needed, and `lacks` the bytes that did not fit, where known.
     """
 
-    def __init__(self, status: Status, detail: str, needs: float = 0.0) -> None:
+    def __init__(self, status: Status, detail: str, needs: float = 0.0, lacks: float = 0.0) -> None:
         super().__init__(detail)
         self.status = status
         self.detail = detail
         self.needs = needs
+        self.lacks = lacks

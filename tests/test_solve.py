@@ -1,6 +1,7 @@
 """The one call: its statuses, options, and the arrays that it takes."""
 
 import pickle
+import re
 import signal
 import subprocess
 import sys
@@ -248,6 +249,20 @@ def test_memory_limit_holds(name, limit):
     peak, solution = peak_memory(systems.convection(110), preconditioner=name, memory_limit=limit)
     assert peak <= limit
     assert solution.status in (("converged",) if name == "auto" else ("converged", "memory_limit"))
+
+
+@pytest.mark.parametrize("name", ["auto", "jacobi+cg", "ilu0", "amg_sa+cg", "cholesky"])
+def test_a_refusal_names_a_memory_limit_that_is_about_enough(name):
+    A = systems.poisson3d(24)
+    refused = unraised(A, rhs(A), preconditioner=name, memory_limit=1e5)
+    assert (refused.status, refused.iterations) == ("memory_limit", 0)
+    limit = 1e5
+    for _ in range(3 if name == "cholesky" else 1):  # its factors are counted only once the vectors fit
+        if not refused.solved:
+            limit = 1.5 * float(re.search(r"memory_limit of (\S+) bytes", refused.message)[1])
+            refused = unraised(A, rhs(A), preconditioner=name, memory_limit=limit)
+    assert refused.solved
+    assert limit < 5 * peak_memory(A, preconditioner=name)[0]
 
 
 @pytest.mark.parametrize("name", [name for name in CANDIDATES if name not in ("block_ilu0", "schur")])

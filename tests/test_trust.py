@@ -279,6 +279,13 @@ def test_a_long_wait_is_announced_once(monkeypatch, caplog):
     assert ["time_limit" in record.message for record in caplog.records] == [True]
 
 
+def test_a_long_wait_names_the_quicker_way_that_did_not_fit(monkeypatch, caplog):
+    monkeypatch.setattr(loop, "_LONG_WAIT", 1e6)
+    with caplog.at_level(logging.WARNING, "precondor"):
+        precondor.solve(systems.poisson(70), np.ones(4900), candidates=["cholesky", "none"], memory_limit=2e6)
+    assert ["cholesky needs a memory_limit of" in record.message for record in caplog.records] == [True]
+
+
 def test_a_failure_names_the_factorisation_that_did_not_fit():
     A = systems.poisson3d(16) - 3 * sp.eye_array(4096)
     solution = unraised(A, np.arange(4096.0), candidates=["lu", "jacobi"], memory_limit=2e6, max_iterations=500)

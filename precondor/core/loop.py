@@ -183,10 +183,15 @@ class SolveLoop:
                 raise Halt(Status.STAGNATION, f"its factors were far from exact, and at its rate it needed {ahead}")
             if not self._announced and min(budget.work, self._needs) > _LONG_WAIT:
                 self._announced = True
-                message = "Precondor is still solving a hard system: at its rate, %s needs %s. time_limit bounds that."
-                LOGGER.warning(message, action.name, ahead)
+                self._announce(action.name, ahead)
 
         return watch
+
+    def _announce(self, name: str, ahead: str) -> None:
+        refused = [each.detail for each in self._state.attempts if each.status == Status.MEMORY_LIMIT]
+        why = f" A quicker way did not fit: {refused[0]}." if refused else ""
+        message = "Precondor is still solving a hard system: at its rate, %s needs %s. time_limit bounds that.%s"
+        LOGGER.warning(message, name, ahead, why)
 
     def _is_hopeless(self, chosen: Candidate, outcome: Outcome) -> bool:
         """Looks for the cause of a time slice that fell short. True if no other candidate can do better."""

@@ -58,7 +58,8 @@ class Budget:
         """For memory that is given back at once."""
         if size > self.memory:
             need, left = size / 2**20, max(self.memory, 0) / 2**20
-            raise Halt(Status.MEMORY_LIMIT, f"{purpose} would need about {need:,.2f} MiB, and {left:,.2f} are left")
+            detail = f"{purpose} would need about {need:,.2f} MiB, and {left:,.2f} are left"
+            raise Halt(Status.MEMORY_LIMIT, detail, lacks=size - self.memory)
 
     def reserve(self, size: float, purpose: str) -> None:
         self.require(size, purpose)

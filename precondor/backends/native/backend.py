@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from precondor.advisor.recommendation import Recommendation
-from precondor.backends.native import block_krylov
+from precondor.backends.native import block_krylov, memory
 from precondor.backends.native.singular import by_least_squares, given_null_spaces
 from precondor.compiled.callback import raise_pending
 from precondor.compiled.jit import Array
@@ -42,7 +42,6 @@ from precondor.preconditioners.candidates import Candidate
 from precondor.preconditioners.cholesky import is_indefinite
 
 _TEAM_FROM = 400_000  # work in a product; below it a second thread costs more than it gives
-_OWN_VECTORS, _CHECK_VECTORS = 15, 8
 _REFINING_RESTART = 20
 _NARROWEST, _WIDEST = 4, 256  # columns in a block
 _BLOCK_BYTES = 2**26  # of one array: a block that is wider than this allows gains little, and delays Ctrl-C
@@ -128,8 +127,7 @@ class Native(Backend):
 
     @cached_property
     def memory(self) -> float:  # type: ignore[override]
-        matrix, vectors = self.matrix, _OWN_VECTORS + self.options.automatic * _CHECK_VECTORS
-        return self.options.memory - vectors * matrix.n * matrix.dtype.itemsize - matrix.copied_bytes
+        return self.options.memory - memory.own_bytes(self.matrix, self.options.automatic)
 
     def equations(self, b: Array) -> MatrixEquations:
         return MatrixEquations(self.matrix, b)
@@ -166,11 +164,17 @@ class Native(Backend):
             setup.rounded_for = math.inf if any(self.null_spaces[:2]) else solves
         try:
             budget.spend(0)
-            budget.require(0, "the solver's own vectors")
+            if room < 0:
+                raise Halt(Status.MEMORY_LIMIT, "the solver's own vectors do not fit", lacks=-room)
             system = self._build(chosen, setup)
             method = self._method(chosen, system, budget)
         except MemoryError:
             raise Halt(Status.MEMORY_LIMIT, "the machine ran out of memory") from None
+        except Halt as halt:
+            if halt.lacks:
+                needed = memory.limit_for(chosen, self.matrix, options.automatic, options.memory + halt.lacks)
+                halt.detail += f", so {chosen.name} needs a memory_limit of {needed:.1e} bytes or more"
+            raise
         finally:
             budget.rival = budget.work_limit = math.inf
         if system.rounded:
