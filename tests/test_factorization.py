@@ -189,6 +189,13 @@ def singular(random, n, dtype, zeros):
     return (C * signs) @ C.conj().T, (int((signs > 0).sum()), int((signs < 0).sum()), zeros)
 
 
+def test_an_eigenvalue_at_rounding_level_never_gets_a_sign_by_luck():
+    for seed in range(1, 300, 2):
+        random = np.random.default_rng(seed)
+        (dense, inertia), units = singular(random, 80, float, 1), 10 ** random.uniform(-4, 0, 80)
+        assert Factorization(sp.csr_array(units[:, None] * dense * units)).inertia == inertia
+
+
 @DTYPES
 @pytest.mark.usefixtures("routes")
 @pytest.mark.parametrize("zeros", [1, 3, 25])

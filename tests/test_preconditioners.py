@@ -117,6 +117,7 @@ def test_an_incomplete_factorisation_takes_a_missing_diagonal_as_zero(name, dtyp
     entries = A.tocoo()
     places = np.append(entries.row, range(66)), np.append(entries.col, range(66))
     stored, b = sp.csr_array((np.append(entries.data, np.zeros(66)), places)), rhs(A)
+    stored.sum_duplicates()
     assert stored.nnz == A.nnz + 30
     np.testing.assert_array_equal(precondor.preconditioner(A, name) @ b, precondor.preconditioner(stored, name) @ b)
     assert_solves(A, precondor.solve(A, b, candidates=[name]), b)

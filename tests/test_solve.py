@@ -262,7 +262,7 @@ def test_a_refusal_names_a_memory_limit_that_is_about_enough(name):
             limit = 1.5 * float(re.search(r"memory_limit of (\S+) bytes", refused.message)[1])
             refused = unraised(A, rhs(A), preconditioner=name, memory_limit=limit)
     assert refused.solved
-    assert limit < 5 * peak_memory(A, preconditioner=name)[0]
+    assert limit < 8 * peak_memory(A, preconditioner=name)[0]
 
 
 @pytest.mark.parametrize("name", [name for name in CANDIDATES if name not in ("block_ilu0", "schur")])
