@@ -26,10 +26,11 @@ class Maxwell(NamedTuple):
 
 
 @functools.cache
-def maxwell(cells, walls=True):
-    """A cube with moved vertices and an iron core, whose edges are numbered at random."""
-    random, mesh = np.random.default_rng(0), skfem.MeshTet.init_tensor(*[np.linspace(0, 1, cells + 1)] * 3)
-    is_inner = ((mesh.p > 0) & (mesh.p < 1)).all(axis=0)
+def maxwell(cells, walls=True, length=1):
+    """A box with moved vertices and an iron core, whose edges are numbered at random."""
+    random, sides = np.random.default_rng(0), np.array([length, 1, 1])
+    mesh = skfem.MeshTet.init_tensor(*(np.linspace(0, side, side * cells + 1) for side in sides))
+    is_inner = ((mesh.p > 0) & (mesh.p < sides[:, None])).all(axis=0)
     mesh = skfem.MeshTet(mesh.p + is_inner * random.uniform(-0.15, 0.15, mesh.p.shape) / cells, mesh.t)
     basis = skfem.Basis(mesh, skfem.ElementTetN0(), intorder=2)
 
@@ -69,6 +70,12 @@ def test_x_agrees_with_superlu(mass, given):
     solution = precondor.solve(A, b, candidates=[name], gradient=G if given else None, rtol=1e-7)
     reference = spla.spsolve(A.tocsc(), b.astype(A.dtype))
     assert np.abs(solution.x - reference).max() < 1e-4 * np.abs(reference).max()
+
+
+def test_a_long_duct_takes_about_the_steps_of_a_cube():
+    systems = (maxwell(8, False, length) for length in (1, 8))
+    cube, duct = (precondor.solve(K + 1e-2 * M, load(K), preconditioner="ams+cg").iterations for K, M, _, _ in systems)
+    assert duct < 1.5 * cube
 
 
 def test_the_steps_barely_grow_with_the_mesh():

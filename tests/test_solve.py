@@ -296,6 +296,12 @@ def test_the_time_policy_grows_the_restart_and_the_stable_one_does_not():
     assert unraised(A, b, candidates=["none"], policy="stable").status == "stagnation"
 
 
+def test_a_dear_preconditioner_gets_a_long_restart_at_once():
+    A, b = systems.poisson3d(14) - 0.6 * sp.eye_array(14**3), np.cos(np.arange(14**3))
+    assert_solves(A, automatic := precondor.solve(A, b, candidates=["amg_sa"]), b)
+    assert automatic.iterations < 0.85 * precondor.solve(A, b, candidates=["amg_sa"], restart=30).iterations
+
+
 def test_ctrl_c_stops_an_iteration():
     program = (
         # A job in a shell's background inherits an ignored SIGINT.

@@ -214,6 +214,16 @@ def test_single_precision_is_refined_to_double(form, dtype, single, factors):
 
 
 @pytest.mark.usefixtures("always_single")
+@pytest.mark.parametrize("lowest", [3e-8, 1e-9])
+def test_single_precision_is_kept_where_gmres_makes_up_for_it(lowest, factors):
+    A = sp.csr_array(systems.poisson3d(14) - (12 * np.sin(np.pi / 30) ** 2 - lowest) * sp.eye_array(14**3))
+    x = np.cos(np.arange(14**3))
+    solution = precondor.solve(A, A @ x, candidates=["cholesky"])
+    assert factors == [np.float32]
+    assert np.abs(solution.x - x).max() < 10.0**-solution.trusted_digits <= 1e-3
+
+
+@pytest.mark.usefixtures("always_single")
 @pytest.mark.parametrize("shift", [1e-7, 1e-11])
 def test_where_single_precision_does_not_do_double_follows_unasked(shift, factors):
     A = sp.csr_array(systems.neumann(20) @ systems.neumann(20) + shift * sp.eye_array(400))

@@ -20,7 +20,8 @@ _PROBE_STEPS = 3  # times the steps allowed for x
 _LONGER = 1.5  # than the solve, up to which a probe or a correction is expected to end, whatever its early rate
 _USUAL_SHARE = 0.6  # of the solve's steps, that either takes
 _STALL_GRACE = 20  # steps
-_MOST_ROUNDED_STEPS = 12  # with factors in single precision; more cost as much as making them again in double
+# Factors in single precision get so many steps, or this share of their own cost, before they are made again in double.
+_ROUNDED_STEPS, _ROUNDED_SHARE = 12, 0.5
 
 
 class Outcome(NamedTuple):
@@ -110,7 +111,7 @@ class RunningAttempt:
             self._announced = request
             outer(_USUAL_SHARE * expected)
         allowed = rules.max_steps - len(refinement.history) if lift else _PROBE_STEPS * rules.max_steps
-        own = min(most_steps, _MOST_ROUNDED_STEPS if self.prepared.rounded else math.inf) - iteration.steps
+        own = min(most_steps, _most_steps(self.prepared)) - iteration.steps
         rules = rules._replace(max_steps=int(min(allowed, own)), watch=watch, on_step=lift and rules.on_step)
         run = iteration.run(rules._replace(on_iterate=lift and hear and (lambda each: hear(lift(each)))))
         if lift:
@@ -119,6 +120,14 @@ class RunningAttempt:
         if run.status == Status.ITERATION_LIMIT and own < allowed:
             run.status, run.detail = Status.STAGNATION, "it converged too slowly"
         return run
+
+
+def _most_steps(prepared: Prepared) -> float:
+    return (
+        max(_ROUNDED_STEPS, _ROUNDED_SHARE * prepared.setup_work // prepared.step_work)
+        if prepared.rounded
+        else math.inf
+    )
 
 
 def substitute_together(attempts: Sequence[RunningAttempt], rules: Sequence[Rules]) -> None:

@@ -102,6 +102,8 @@ def _check(refinement: Refinement) -> Requests[None]:
         if not is_direct:
             LOGGER.info("Estimating the condition number, since a small residual could hide a large error.")
         backend.amplification = yield from by_probe(refinement, not is_direct, may_stall=True)
+        if prepared.rounded and not backend.amplification:
+            backend.amplification = yield from by_probe(refinement, True, may_stall=True)
         prepared.probed = True
     goal, answer = _goal(refinement, backend.amplification)
     is_vague = goal is None or answer.condition > SHARPEN_FROM

@@ -27,6 +27,7 @@ _NOT_FINITE, _SINGULAR = FIRST_BREAKDOWN, FIRST_BREAKDOWN + 1
 _COMPRESS_FROM = 4096  # rows; a shorter basis stays in the cache anyway
 _SINGLE_GAIN = 1e-6  # the most that one cycle in single precision is trusted to gain
 _SHORTEST = 4
+_BASIS_SHARE = 0.3  # of a product's work: what orthogonalising may cost from the first cycle on
 _SLOW_CYCLE, _FAST_CYCLE = 0.7, 1e-4
 
 
@@ -61,8 +62,15 @@ class Gmres:
             restart = restart * 4 // 5
         budget.require(self._bytes(restart, self._single), f"GMRES({restart})")
         self._space = np.empty(0, np.uint8)
-        self._allocate(restart)
+        self._allocate(self._affordable(restart))
+        self.step_work = self._step_work(restart)  # most runs end early in a long cycle
         self.weigh(None)
+
+    def _affordable(self, restart: int) -> int:
+        """Beside a dear preconditioner, a long basis costs little and saves many steps."""
+        system = self._system
+        longer = min(int(system.product.work / (VECTOR_WORK * system.n) * _BASIS_SHARE), self._plan.longest_restart)
+        return longer if restart < longer < system.n and self._bytes(longer, False) <= self._room / 2 else restart
 
     @property
     def memory(self) -> float:
@@ -86,8 +94,11 @@ class Gmres:
         cosines, sines, rhs, h = np.empty((4, m + 4), dtype)
         basis, sums = empty_basis(m, n, stored, self._space), np.empty((self.team.size, 2 * m + 24), dtype)
         self._cycle = _Cycle(basis, w, v, gram, triangle, cosines, sines, rhs, h, sums, self.team.board)
+        self.step_work = self._step_work(m)
+
+    def _step_work(self, m: int) -> float:
         sweeps = self._passes * (2 if self._system.exact else m) * (0.7 if self._single else 1)
-        self.step_work = self._system.product.work + VECTOR_WORK * n * (sweeps + 5) + 20 * m
+        return self._system.product.work + VECTOR_WORK * self._system.n * (sweeps + 5) + 20 * m
 
     def start(self, residual: Array, target: float) -> None:
         size = _start(self._cycle, residual if self._weights is None else self._weights * residual)

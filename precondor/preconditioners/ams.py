@@ -80,14 +80,14 @@ def set_up(setup: Setup) -> Preconditioned:
 
 
 def _mesh_of(matrix: Matrix, stiffness: Rows, setup: Setup) -> _Mesh:
-    gradient = found_gradient(stiffness, setup.budget) if setup.gradient is None else setup.gradient
+    gradient = whole = found_gradient(stiffness, setup.budget) if setup.gradient is None else setup.gradient
     if gradient.nnz:
         energies = _on_vertices(stiffness, gradient, setup).diagonal()
         gradient = gradient[:, np.flatnonzero(are_soft(energies, gradient, matrix.diagonal))]
     if not gradient.nnz:
         raise failure("A annihilates no gradients" + " that could be found" * (setup.gradient is None))
     setup.budget.commit(work.embedding(matrix.n), "placing the vertices")
-    vectors = edge_vectors(gradient, lambda laplacian: _cycle(laplacian, setup).forward)
+    vectors = edge_vectors(whole, lambda laplacian: _cycle(laplacian, setup).forward)
     numbering = numbered(stiffness, node_by_node(matrix.n, 1), setup.budget)
     starts, columns, _ = rows_of(gradient[numbering.unknowns])
     halves = np.repeat(vectors[numbering.unknowns] / 2, starts[1:] - starts[:-1], axis=0)

@@ -1,8 +1,8 @@
 """Block triangular preconditioner for the saddle point [[F, G], [B, 0]], in any ordering of the unknowns.
 
 Multigrid stands for F⁻¹, or two levels where F is a flow on elements of a higher order. With D the diagonal of F and
-L = B·D⁻¹·G, the Schur complement's inverse is taken as -diag(L)⁻¹ where F is a symmetric Laplacian of some kind, as
-in Stokes flow. Elsewhere it is the least-squares commutator -L⁻¹·(B·D⁻¹·F·D⁻¹·G)·L⁻¹ (Elman et al., 2006), with
+L = B·D⁻¹·G, the Schur complement's inverse is a multiple of diag(L)⁻¹ where F is a symmetric Laplacian of some kind,
+as in Stokes flow. Elsewhere it is the least-squares commutator -L⁻¹·(B·D⁻¹·F·D⁻¹·G)·L⁻¹ (Elman et al., 2006), with
 multigrid for L⁻¹.
 """
 
@@ -28,6 +28,7 @@ from precondor.preconditioners.block_triangular import block_triangular
 from precondor.preconditioners.two_level import two_levels
 
 _BALANCED = 0.01  # of the diagonal: a Laplacian's usual row sum is below this
+_OVER_DIAGONAL = 4  # the Schur complement over diag(L), since F⁻¹ magnifies smooth fields more than D⁻¹ does
 
 
 def set_up(setup: Setup) -> Preconditioned:
@@ -59,7 +60,7 @@ def _schur_inverse(F: Any, G: Any, B: Any, diagonal: Array, setup: Setup) -> Two
     L.sort_indices()
     if setup.matrix.traits.hermitian and np.median(np.abs(F.sum(axis=1) / diagonal)) < _BALANCED:
         sizes = L.diagonal()
-        return adjoint.diagonal(-1 / np.where(sizes != 0, sizes, 1))
+        return adjoint.diagonal(-1 / (_OVER_DIAGONAL * np.where(sizes != 0, sizes, 1)))
     F.eliminate_zeros()
     inverse = inverse_L = aggregation_cycle(L, setup)
     for factor in (scaled_G, F, B @ -inverse_diagonal):

@@ -179,7 +179,10 @@ def waves_room(unknowns: int) -> dict[str, Any]:
 
 
 def waves_lens(unknowns: int) -> dict[str, Any]:
-    """A slow lens in open water, five wavelengths across at every size."""
+    """A slow lens in a ball of water, five wavelengths across at every size. It rings, since its wall reflects.
+
+    NGSolve scales its nodal functions otherwise on a wall, which gives this one about twelve times water's admittance.
+    """
     water, k = occ.Sphere((0, 0, 0), 2), 2 * math.pi * 5 / 4
     water.faces.name = "far"
     mesh = _mesh_with(unknowns, 1, meshes.with_inclusions(water, [occ.Sphere((0.4, 0, 0), 0.7)]))
