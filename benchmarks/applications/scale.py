@@ -3,7 +3,9 @@
 python -m benchmarks.applications.scale expert [--unknowns 300000] [--split test] [--only NAME...]
 python -m benchmarks.applications.scale growth [--split test] [--only NAME...]
 
-`growth` times the bare call alone, at about 100,000 and a million unknowns. Each solve runs once, on one thread.
+`expert` first finds the fastest peer, and keeps its name beside the system. It and the bare call then run twice in
+turn, and each keeps its better time. `growth` times the bare call once, at about 100,000 and a million unknowns. All
+runs are on one thread.
 """
 
 import argparse
@@ -20,6 +22,7 @@ from benchmarks.harness import (
     Result,
     allow_child,
     bar_for,
+    cached,
     in_child,
     limit_threads,
     peak_memory,
@@ -32,6 +35,7 @@ from benchmarks.harness import (
 
 _SMALL, _LARGE = 100_000, 1_000_000
 _MOST_SECONDS = 600.0
+_ROUNDS = 2
 _PATIENCE = 4  # a peer is stopped at the best peer's time, or at this multiple of ours while none has succeeded
 
 
@@ -54,35 +58,48 @@ def _bare(parts: dict[str, Any]) -> Bare:
     return Bare(heard[1], heard[0].solved, attempts, peak / 2**30)
 
 
-def _expert(name: str, parts: dict[str, Any], bar: float, longest: float) -> tuple[str, float]:
-    """The fastest peer and its seconds. If none succeeds, the seconds that each was given."""
-    winner, least = "none in that time", longest
-    for peer, run in hinted.PEERS[sized.MODELS[name].kind](parts).items():
+def _run(peer: hinted.Peer, parts: dict[str, Any], bar: float, longest: float) -> Result | None:
+    def work() -> Result | str:
+        allow_child(longest)
+        try:
+            return timed(parts["A"], parts["b"], lambda: peer(bar))
+        except RefusedError:
+            return "refused"
 
-        def work(run: hinted.Peer = run, limit: float = least) -> Result | str:
-            allow_child(limit)
-            try:
-                return timed(parts["A"], parts["b"], lambda: run(bar))
-            except RefusedError:
-                return "refused"
+    result = in_child(work, _MOST_SECONDS)
+    return result if isinstance(result, Result) and result.meets(bar) else None
 
-        result = in_child(work, _MOST_SECONDS)
-        if isinstance(result, Result) and result.meets(bar) and result.seconds < least:
-            winner, least = f"{peer} ({result.steps})", result.seconds
-    return winner, least
+
+def _fastest(peers: dict[str, hinted.Peer], parts: dict[str, Any], bar: float, longest: float) -> str | None:
+    winner = None
+    for name, peer in peers.items():
+        if (result := _run(peer, parts, bar, longest)) and result.seconds < longest:
+            winner, longest = name, result.seconds
+    return winner
+
+
+def _race(name: str, unknowns: int) -> float:
+    """Prints the system's row, and returns our speed. If no peer succeeds, the expert counts with the time allowed."""
+    _bare(sized.load(name, _SMALL))  # loads the kernels
+    ours = _bare(parts := sized.load(name, unknowns))
+    # No LU can be afforded to show the rounding floor, so the peers need do no better than ten times our residual.
+    bar, longest = bar_for(ours.result.residual if ours.solved else 0.0), _PATIENCE * ours.result.seconds
+    peers = hinted.PEERS[sized.MODELS[name].kind](parts)
+    winner = cached(sized.path_of(name, unknowns).with_suffix(".expert"), lambda: _fastest(peers, parts, bar, longest))
+    theirs = []
+    for turn in range(_ROUNDS):
+        ours = min(ours, _bare(parts), key=lambda each: each.result.seconds) if turn else ours
+        theirs.append(winner and _run(peers[winner], parts, bar, longest))
+    best = min(filter(None, theirs), key=lambda each: each.seconds, default=None)
+    expert, seconds = (f"{winner} ({best.steps})", best.seconds) if best else ("none in that time", longest)
+    speed = speed_over(seconds, ours.result.seconds, ours.solved)
+    print_row(name, f"{len(parts['b']):,}", expert, seconds, ours.attempts, ours.result.seconds, speed)
+    return speed
 
 
 def _beside_the_expert(names: list[str], unknowns: int) -> None:
     print_header("system", "unknowns", "the expert (steps)", "s", "the bare call (steps)", "s", "speed")
-    speeds = []
-    for name in names:
-        _bare(sized.load(name, _SMALL))  # loads the kernels
-        ours = _bare(parts := sized.load(name, unknowns))
-        # No LU can be afforded to show the rounding floor, so the peers need do no better than ten times our residual.
-        bar = bar_for(ours.result.residual if ours.solved else 0.0)
-        expert, seconds = _expert(name, parts, bar, _PATIENCE * ours.result.seconds)
-        speeds.append(speed_over(seconds, ours.result.seconds, ours.solved))
-        print_row(name, f"{len(parts['b']):,}", expert, seconds, ours.attempts, ours.result.seconds, speeds[-1])
+    speeds = [_race(name, unknowns) for name in names]
     print_header(*SPEED_COLUMNS)
     print_row(*speed_summary(speeds))
 
