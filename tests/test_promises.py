@@ -80,6 +80,14 @@ def test_no_product_of_tenths_is_solved():
         assert not unraised(trap.A, trap.b).solved, seed
 
 
+@pytest.mark.parametrize("candidates", ["all", ["lu"], ["ilu0"]])
+@pytest.mark.parametrize("seed", [79, 114, 374, 467, 576, 631, 794, 1408])
+def test_nor_one_whose_null_vector_the_first_probe_nearly_misses(seed, candidates):
+    random = RANDOM(seed)
+    trap = traps.tenths(random, int(random.integers(2, 7)))
+    assert not unraised(trap.A, trap.b, candidates=candidates).solved
+
+
 @pytest.mark.parametrize("name", ["poisson", "signless", "convection", "saddle"])
 @pytest.mark.parametrize("candidates", ["all", ["ilu_robust"]])
 def test_the_condition_estimate_is_near_the_componentwise_one(name, candidates):

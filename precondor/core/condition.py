@@ -27,6 +27,7 @@ from precondor.core.thresholds import (
     PROOF_DEPTH,
     ROW_SAFETY,
     SAMPLE_SAFETY,
+    SHARPEN_FROM,
 )
 from precondor.errors import Halt, Status
 from precondor.krylov.equations import Iterate
@@ -55,8 +56,9 @@ def _hashed(first: int, count: int) -> Array:
 _FIRST_DRAWS = _hashed(0, 4096)
 
 
-def draws_for(backend: Backend) -> Array:
-    return draws(backend.first, backend.matrix.n, backend.matrix.dtype)
+def draws_for(backend: Backend, turn: int = 0) -> Array:
+    """Each turn gives other ones."""
+    return draws(backend.first + turn * backend.n, backend.matrix.n, backend.matrix.dtype)
 
 
 def by_dominance(backend: Backend) -> Amplification | None:
@@ -112,10 +114,16 @@ def by_probe(refinement: Refinement, by_krylov: bool, may_stall: bool) -> Reques
     if (yield from _solve(refinement, s, CHEAP_PROBE_DEPTH if is_cheap else PROBE_DEPTH, by_krylov, may_stall)) is None:
         return None
     assert backend.probe_solution is not None
-    y, blocks = right.without(backend.probe_solution), structure.blocks
-    if not (by_krylov or right or prepared.is_frugal):
+    y, blocks = right.without(first := backend.probe_solution), structure.blocks
+    is_near_singular = blocks.worst(blocks.maxima(np.abs(y))) > SHARPEN_FROM
+    if not (by_krylov or right or (prepared.is_frugal and not is_near_singular)):
         rows = worst_rows(refinement, y) / scale
         return Amplification(math.sqrt(blocks.worst(blocks.sums(rows**2))), blocks.worst(blocks.sums(rows)), ROW_SAFETY)
+    if is_near_singular:
+        # One sample is k times too small once in k times, which here could pass an x that the data do not determine.
+        if (yield from _solve(refinement, _random_probe(backend, turn=1), PROBE_DEPTH, by_krylov, may_stall)) is None:
+            return None
+        y, backend.probe_solution = np.maximum(np.abs(y), np.abs(right.without(backend.probe_solution))), first
     sample = max(blocks.worst(blocks.maxima(np.abs(y))), 1.0)
     # A row's 1-norm is about ‖y‖₂ where a few smooth modes make up y, and far less where y is rough and small.
     return Amplification(sample, max(min(blocks.worst(blocks.norms(y)), sample * sample), sample), SAMPLE_SAFETY)
@@ -140,9 +148,9 @@ def componentwise_condition(refinement: Refinement, sizes: Array) -> float:
         return max(blocks.worst(blocks.sums(worst_rows(refinement, y) * terms)), blocks.worst(np.abs(y)))
 
 
-def _random_probe(backend: Backend) -> Array:
+def _random_probe(backend: Backend, turn: int = 0) -> Array:
     """The commonest slow mode is nearly constant, so it is not left to chance that s has a part in it."""
-    s, least = draws_for(backend), _LEAST_CONSTANT_PART / math.sqrt(backend.n)
+    s, least = draws_for(backend, turn), _LEAST_CONSTANT_PART / math.sqrt(backend.n)
     if abs(mean := float(backend.ranks.sum(s.real.sum())) / backend.n) < least:
         s += math.copysign(least, mean) - mean
     return backend.null_spaces.left.without(s / backend.matrix.row_scale)

@@ -8,7 +8,7 @@ from precondor.compiled.jit import Array
 from precondor.compiled.vectors import EPSILON
 from precondor.core.backend import Backend, NullSpaces
 from precondor.core.blocks import quotients
-from precondor.core.condition import FAILURES, draws, draws_for
+from precondor.core.condition import FAILURES, draws_for
 from precondor.core.null_space import Inconsistency
 from precondor.core.refinement import NO_TARGET, Refinement
 from precondor.core.requests import Krylov, Requests, correction_by
@@ -76,7 +76,7 @@ def search_null_space(refinement: Refinement) -> Requests[bool]:
     """Whether a new null vector was found. A factorisation looks for several; an iteration pays a solve for one."""
     backend, by_krylov, found = refinement.backend, not refinement.prepared.is_exact, False
     for k in range(1, 2 if by_krylov else MOST_NULL_VECTORS + 1):
-        e = draws(backend.first + k * backend.n, backend.matrix.n, backend.matrix.dtype)
+        e = draws_for(backend, k)
         left = yield from _remainder(refinement, e, by_krylov)
         if left.largest <= VANISHED or not add_null_vector(backend, left):
             if by_krylov and left.largest > VANISHED:

@@ -41,7 +41,7 @@ SAMPLE_SAFETY = 30  # max|y| is one random sample of the amplification, which fa
 ROW_SAFETY = 3  # a row of A⁻¹ that y points to is seldom further below the worst (Higham, 1988)
 USUAL_SLACK = 3  # by which an amplified residual passes the error, even without those margins
 LEAST_MARGIN = 1e-3  # of diagonal dominance, from which Varah's bound is as sharp as an estimate would be
-SHARPEN_FROM = 1e-5 / EPSILON  # a cheap bound on the condition number that is above this gives way to Hager's
+SHARPEN_FROM = 1e-5 / EPSILON  # a cheap bound on the condition number that is above this gives way to a better one
 STALL = 10  # a probe that has taken longer than x, and needs this many times more, has met a null vector
 
 # Singular matrices
