@@ -18,7 +18,7 @@ def is_watched() -> bool:
 
 def tell(text: str, end: str = "\n") -> None:
     if sys.stderr is not None:
-        print(text, end=end, file=sys.stderr, flush=True)
+        print(text + end, end="", file=sys.stderr, flush=True)  # in one piece, which mpiexec keeps whole
 
 
 @contextlib.contextmanager

@@ -5,7 +5,7 @@ import json
 import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any, TextIO, TypeVar
 
 from precondor.errors import InputError
 
@@ -18,12 +18,17 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
 
 
+def _write_line(stream: TextIO, text: str) -> None:
+    """In one piece: mpiexec joins a line without its newline to the next one, on whichever stream."""
+    print(f"{text}\n", end="", file=stream, flush=True)
+
+
 def say(text: str) -> None:
-    print(printable(text), flush=True)
+    _write_line(sys.stdout, printable(text))
 
 
 def say_json(record: dict[str, Any]) -> None:
-    print(json.dumps(record, allow_nan=False), flush=True)
+    _write_line(sys.stdout, json.dumps(record, allow_nan=False))
 
 
 def say_table(header: list[str], rows: list[list[str]]) -> None:
@@ -43,7 +48,7 @@ def milliseconds(seconds: float) -> str:
 
 
 def note(text: str) -> None:
-    print(printable(text), file=sys.stderr, flush=True)
+    _write_line(sys.stderr, printable(text))
 
 
 def cause_of(error: Exception) -> str:
