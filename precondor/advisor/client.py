@@ -106,6 +106,7 @@ def _request(
         block_size=described.traits.block_size,
         source="service",
         _indefinite=described.seems_indefinite,
+        _lacks_diagonal=described.traits.missing_diagonals > 0,
     )
 
 

@@ -36,6 +36,7 @@ def rank(described: Descriptor, candidates: tuple[str, ...], solves: int, model:
         confidence,
         unfamiliar,
         _indefinite=described.seems_indefinite,
+        _lacks_diagonal=described.traits.missing_diagonals > 0,
     )
 
 
@@ -59,7 +60,13 @@ def rank_without_network(traits: Traits, candidates: tuple[str, ...], solves: in
     ordered = _ordered(forecasts, solves)[0]
     ranking = list(dict.fromkeys(filter(None, [taken, *for_small_systems(ordered), *ordered])))
     return Recommendation(
-        ranking, [_SMALL, *against], "none", forecasts, traits.block_size, _indefinite=not traits.definite_diagonal
+        ranking,
+        [_SMALL, *against],
+        "none",
+        forecasts,
+        traits.block_size,
+        _indefinite=not traits.definite_diagonal,
+        _lacks_diagonal=traits.missing_diagonals > 0,
     )
 
 
@@ -83,6 +90,7 @@ def _rank_by_chances(
         forecasts,
         described.traits.block_size,
         _indefinite=described.seems_indefinite,
+        _lacks_diagonal=described.traits.missing_diagonals > 0,
     )
 
 

@@ -30,6 +30,7 @@ class Recommendation:
     unfamiliar: bool = False
     source: str = "local"
     _indefinite: bool = field(default=False, kw_only=True)
+    _lacks_diagonal: bool = field(default=False, kw_only=True)
     _fill_is_known: bool = field(default=False, kw_only=True)  # so an order is not worth making just to count it
     _packages: tuple[str, ...] | None = field(default=None, kw_only=True)  # of the PETSc at hand
 
@@ -44,7 +45,7 @@ class Recommendation:
     @property
     def petsc_options(self) -> str:
         """The first candidate as PETSc options. A closing comment says where the translation is inexact."""
-        return petsc_options(self.ranking[0], self._indefinite, self._packages)
+        return petsc_options(self.ranking[0], self._indefinite, self._packages, self._lacks_diagonal)
 
     def __repr__(self) -> str:
         sure = "" if self.confidence is None else f", confidence {self.confidence:.0%}"

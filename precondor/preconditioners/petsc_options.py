@@ -9,6 +9,7 @@ from precondor.preconditioners.candidates import Candidate, candidate
 from precondor.preconditioners.translations import Translation, first_available
 
 PIPELINED = Parameter("pipelined", 0, (0, 1))
+NEED_DIAGONAL = ("asm", "bjacobi", "ilu", "icc", "fieldsplit")  # PETSc's incomplete factorisations, and their users
 _TOLERANCE = "-ksp_rtol 1e-8"
 
 
@@ -41,13 +42,17 @@ def translated(chosen: Candidate, packages: Collection[str] | None, choices: Map
     return Translated(translation, method, template.format(**values))
 
 
-def petsc_options(name: str, indefinite: bool = False, packages: Collection[str] | None = None) -> str:
+def petsc_options(
+    name: str, indefinite: bool = False, packages: Collection[str] | None = None, lacks_diagonal: bool = False
+) -> str:
     """A closing comment says where the translation is inexact."""
     chosen, differences = candidate(name), []
     if indefinite and chosen.method.symmetric:
         chosen = candidate(chosen.preconditioner_name)
         differences.append("PETSc's CG stops at an indefinite matrix, so this is GMRES")
     translation, method, preconditioner = translated(chosen, packages, {})
+    if lacks_diagonal and preconditioner.split()[1] in NEED_DIAGONAL:
+        differences.append("for PETSc, store every diagonal entry, even if zero")
     needs = f"it needs {translation.needs}" if translation.needs and packages is None else ""
     remark = "; ".join(filter(None, (*differences, translation.differs, needs, chosen.method.petsc_differs)))
     return f"{method} {_TOLERANCE} {preconditioner}{f'  # inexact: {remark}' if remark else ''}"

@@ -55,7 +55,7 @@ ILU_ROBUST = (
     Translation(
         f"{_SCHWARZ} -sub_pc_factor_mat_ordering_type rcm",
         7.0,
-        "PETSc's own ILU has no matching and drops by level; store every diagonal entry, even if zero",
+        "PETSc's own ILU has no matching and drops by level",
         parameters=(_OVERLAP, _fill(2)),
     ),
 )

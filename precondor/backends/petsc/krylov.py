@@ -13,10 +13,10 @@ from precondor.backends.petsc.operand import Operand
 from precondor.backends.petsc.plans import Flags, Plan
 from precondor.compiled.jit import Array
 from precondor.errors import Halt, Status
+from precondor.preconditioners.petsc_options import NEED_DIAGONAL
 
 OnStep = Callable[[float], bool]  # hears the residual as a share of the first; True ends the run
 _REASON = PETSc.KSP.ConvergedReason
-_INCOMPLETE = ("asm", "bjacobi", "ilu", "icc", "fieldsplit")
 _numbers = itertools.count()
 INDEFINITE = "A is not definite"
 
@@ -49,7 +49,7 @@ def in_database(prefix: str, flags: Flags) -> Iterator[None]:
 
 
 def matrix_for(plan: Plan, operand: Operand) -> Any:
-    return operand.with_diagonal if plan.flags.get("pc_type") in _INCOMPLETE else operand.aij
+    return operand.with_diagonal if plan.flags.get("pc_type") in NEED_DIAGONAL else operand.aij
 
 
 class Krylov:
