@@ -185,11 +185,24 @@ def test_a_real_matrix_is_not_factorised_in_complex_for_a_complex_b(monkeypatch)
 
 
 @pytest.mark.filterwarnings("ignore::precondor.PrecondorWarning")
-@pytest.mark.parametrize(("name", "from_x"), [("FIDAP/ex6", False), ("Bai/mhda416", True)])
-def test_no_digit_is_promised_that_rounding_the_data_takes_away(name, from_x, test_data):
-    """In the first, refinement converges by luck. In the second, the first x is a hundred times too large."""
-    A, random = precondor.read_matrix(test_data / f"suitesparse/MM/{name}.tar.gz"), RANDOM(0)
-    b = A @ random.uniform(0.5, 1.5, A.shape[0]) if from_x else np.ones(A.shape[0])
+def test_an_x_that_dwarfs_b_is_right_or_refused(test_data):
+    """Which of the two depends on the last bits of the factors. The peak is from an LU in 320-bit arithmetic."""
+    A, peak = precondor.read_matrix(test_data / "suitesparse/MM/FIDAP/ex6.tar.gz"), 1.4506793721407482e35
+    for seed in range(20):
+        rounded = A.copy()
+        rounded.data *= 1 + 2.0**-52 * RANDOM(seed).choice([-1, 1], A.nnz)
+        solution = unraised(rounded, np.ones(A.shape[0]))
+        if solution.solved:
+            assert np.abs(solution.x).max() == pytest.approx(peak, rel=2 * solution.error_estimate + 1e-12)
+        else:
+            assert not solution.trusted_digits
+
+
+@pytest.mark.filterwarnings("ignore::precondor.PrecondorWarning")
+def test_no_digit_is_promised_that_rounding_the_data_takes_away(test_data):
+    """The first x is a hundred times too large."""
+    A, random = precondor.read_matrix(test_data / "suitesparse/MM/Bai/mhda416.tar.gz"), RANDOM(0)
+    b = A @ random.uniform(0.5, 1.5, A.shape[0])
     solution, rounded = unraised(A, b), A.copy()
     rounded.data *= 1 + 2.0**-52 * random.choice([-1, 1], A.nnz)
     assert np.abs(unraised(rounded, b).x - solution.x).max() > 0.1 * np.abs(solution.x).max() or not solution.solved
