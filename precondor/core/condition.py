@@ -115,7 +115,8 @@ def by_probe(refinement: Refinement, by_krylov: bool, may_stall: bool) -> Reques
         return None
     assert backend.probe_solution is not None
     y, blocks = right.without(first := backend.probe_solution), structure.blocks
-    is_near_singular = blocks.worst(blocks.maxima(np.abs(y))) > SHARPEN_FROM
+    peak = blocks.worst(blocks.maxima(np.abs(y)))
+    is_near_singular = peak > SHARPEN_FROM
     if not (by_krylov or right or (prepared.is_frugal and not is_near_singular)):
         rows = worst_rows(refinement, y) / scale
         return Amplification(math.sqrt(blocks.worst(blocks.sums(rows**2))), blocks.worst(blocks.sums(rows)), ROW_SAFETY)
@@ -124,7 +125,8 @@ def by_probe(refinement: Refinement, by_krylov: bool, may_stall: bool) -> Reques
         if (yield from _solve(refinement, _random_probe(backend, turn=1), PROBE_DEPTH, by_krylov, may_stall)) is None:
             return None
         y, backend.probe_solution = np.maximum(np.abs(y), np.abs(right.without(backend.probe_solution))), first
-    sample = max(blocks.worst(blocks.maxima(np.abs(y))), 1.0)
+        peak = blocks.worst(blocks.maxima(y))
+    sample = max(peak, 1.0)
     # A row's 1-norm is about ‖y‖₂ where a few smooth modes make up y, and far less where y is rough and small.
     return Amplification(sample, max(min(blocks.worst(blocks.norms(y)), sample * sample), sample), SAMPLE_SAFETY)
 
