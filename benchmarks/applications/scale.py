@@ -35,7 +35,6 @@ from benchmarks.harness import (
 
 _SMALL, _LARGE = 100_000, 1_000_000
 _MOST_SECONDS = 600.0
-_ROUNDS = 2
 _PATIENCE = 4  # a peer is stopped at the best peer's time, or at this multiple of ours while none has succeeded
 
 
@@ -86,11 +85,13 @@ def _race(name: str, unknowns: int) -> float:
     bar, longest = bar_for(ours.result.residual if ours.solved else 0.0), _PATIENCE * ours.result.seconds
     peers = hinted.PEERS[sized.MODELS[name].kind](parts)
     winner = cached(sized.path_of(name, unknowns).with_suffix(".expert"), lambda: _fastest(peers, parts, bar, longest))
-    theirs = []
-    for turn in range(_ROUNDS):
-        ours = min(ours, _bare(parts), key=lambda each: each.result.seconds) if turn else ours
-        theirs.append(winner and _run(peers[winner], parts, bar, longest))
-    best = min(filter(None, theirs), key=lambda each: each.seconds, default=None)
+
+    def run_expert() -> Result | None:
+        return _run(peers[winner], parts, bar, longest) if winner else None
+
+    first = run_expert()
+    ours = min(ours, _bare(parts), key=lambda each: each.result.seconds)
+    best = min(filter(None, (first, run_expert())), key=lambda each: each.seconds, default=None)
     expert, seconds = (f"{winner} ({best.steps})", best.seconds) if best else ("none in that time", longest)
     speed = speed_over(seconds, ours.result.seconds, ours.solved)
     print_row(name, f"{len(parts['b']):,}", expert, seconds, ours.attempts, ours.result.seconds, speed)
