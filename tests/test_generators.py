@@ -13,7 +13,7 @@ from precondor_training.generators.table import GENERATORS, generate
 from tests.running import precondor_command
 
 WITH_LOADS = "conduction solids sound plume species viscous_flow steering smoothing seepage discontinuous"
-WITH_LOADS += " cell_volumes thin_plate queues survey"
+WITH_LOADS += " cell_volumes thin_plate queues survey vibration resistors potential"
 
 
 @pytest.mark.parametrize("name", GENERATORS)

@@ -2,7 +2,7 @@
 
 headline  the bare call against the fastest peer on each system
 direct    our factorisations against the direct peers and SciPy's splu
-iterative our best candidate against the expert, multigrid's own measures, and four sequences
+iterative our best candidate against the expert, multigrid's own measures, and six sequences
 peers     every peer's time on each system, without running ours
 build     only assembles the systems that are not on disk yet
 
@@ -14,6 +14,7 @@ import argparse
 import os
 import sys
 import warnings
+from pathlib import Path
 
 import precondor
 from benchmarks.applications import catalogue, direct, iterative
@@ -30,17 +31,18 @@ def _command_line() -> argparse.Namespace:
         "python -m benchmarks.applications", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("command", choices=("headline", *PARTS, "peers", "build"), nargs="?", default="headline")
-    parser.add_argument("--kinds", choices=("tuning", "test", "all"), default="all")
-    names = [entry.name for entry in catalogue.ENTRIES]
+    parser.add_argument("--kinds", choices=("tuning", "test", "all", "reported"), default="all")
+    parser.add_argument("--exported", type=Path, metavar="FOLDER", help="of .npz files, in place of our own systems")
+    names = [entry.name for entry in catalogue.ENTRIES + catalogue.REPORTED]
     parser.add_argument("--only", nargs="+", choices=names, default=names, metavar="NAME", help=", ".join(names))
     parser.add_argument("--threads", type=int, default=1, help="for us and for the peers")
     parser.add_argument("--reuse-peers", action="store_true", help="run no peer that has a stored time")
     sections = [section for part in PARTS.values() for section in part]
     parser.add_argument("--sections", nargs="+", choices=sections, default=sections, help="of `direct` or `iterative`")
     arguments = parser.parse_args()
-    arguments.entries = [
-        entry for entry in catalogue.ENTRIES if entry.name in arguments.only and arguments.kinds in ("all", entry.split)
-    ]
+    listed = catalogue.REPORTED if arguments.kinds == "reported" else catalogue.ENTRIES
+    chosen = [entry for entry in listed if entry.name in arguments.only and arguments.kinds in ("all", entry.split)]
+    arguments.entries = catalogue.exported(arguments.exported) if arguments.exported else chosen
     if not arguments.entries:
         parser.error(f"None of those systems is of a {arguments.kinds} kind.")
     if arguments.threads < 1:

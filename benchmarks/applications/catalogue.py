@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+import precondor
 from benchmarks.harness import CACHE, cached
 from precondor.compiled.jit import Array
 
@@ -35,14 +36,15 @@ class Entry(NamedTuple):
     kind: str
     three_d: bool = False
     definite: bool = False  # symmetric and positive definite, as stored
+    file: Path | None = None  # of a system that is not assembled here
 
     @property
     def split(self) -> str:
-        return "test" if self.kind in TEST_KINDS else "tuning"
+        return "test" if self.kind in TEST_KINDS else "tuning" if self.kind in TUNING_KINDS else self.kind
 
     @property
     def path(self) -> Path:
-        return (FOLDER / "test" if self.split == "test" else FOLDER) / f"{self.name}.npz"
+        return self.file or (FOLDER / "test" if self.split == "test" else FOLDER) / f"{self.name}.npz"
 
 
 ENTRIES = (
@@ -80,14 +82,33 @@ ENTRIES = (
     Entry("footing3d", "poroelasticity", three_d=True),
     Entry("molecule3d", "quantum", three_d=True),
 )
+REPORTED = (
+    Entry("damped3d", "reported", three_d=True),
+    Entry("resistors3d", "reported", three_d=True, definite=True),
+    Entry("poisson3d", "reported", three_d=True, definite=True),
+)
 # The Newton step after `power_flow`: the same pattern with other values. It serves only to time refactoring.
 NEXT_POWER_FLOW = Entry("power_flow_next", "networks")
 SEQUENCES = (
     Entry("topology3d", "sequences", three_d=True, definite=True),
+    Entry("topology2d", "sequences", definite=True),
+    Entry("sweep", "sequences", three_d=True),
     Entry("navier_stokes", "sequences"),
     Entry("time_loop", "sequences"),
     Entry("load_curve", "sequences"),
 )
+
+
+def exported(folder: Path) -> list[Entry]:
+    """Systems from people's own programs: CSR arrays in .npz files, with a b or else for b = ones."""
+    entries = [Entry(file.stem, "exported", file=file) for file in sorted(folder.glob("*.npz"))]
+    return [entry._replace(definite=_is_definite(load(entry).A)) for entry in entries]
+
+
+def _is_definite(A: Any) -> bool:
+    if A.dtype.kind == "c" or (A != A.T).nnz or A.diagonal().min() <= 0:
+        return False
+    return precondor.Factorization(A, threads=1).is_positive_definite
 
 
 def assemble(entries: Iterable[Entry]) -> None:
@@ -134,8 +155,9 @@ def load(entry: Entry, step: int = 0) -> System:
     """Bare CSR and b."""
     assemble([entry])
     with np.load(_path_of(entry, step)) as arrays:
-        b = arrays["b"]
-        return System(sp.csr_array((arrays["data"], arrays["indices"], arrays["indptr"]), shape=(len(b),) * 2), b)
+        n = len(arrays["indptr"]) - 1
+        A = sp.csr_array((arrays["data"], arrays["indices"], arrays["indptr"]), shape=(n, n))
+        return System(A, arrays["b"] if "b" in arrays else np.ones(n, A.dtype))
 
 
 def save(path: Path, system: System) -> None:

@@ -1,4 +1,4 @@
-"""A kept Solver on whole sequences, against a fresh `solve` each step, and against loops that keep their analysis."""
+"""A kept Solver on whole sequences, against fresh solves, its best fixed candidate, and the expert's loop."""
 
 import functools
 import itertools
@@ -27,9 +27,12 @@ from benchmarks.harness import (
     speed_summary,
 )
 from precondor.compiled.jit import Array
+from precondor.matrix.canonical import as_matrix
+from precondor.preconditioners.candidates import candidate
 
 Loop = Callable[[list[System]], Iterator[Array]]  # yields each step's x
 _PATIENCE = 1.5  # a peer is stopped at this many times the best time so far
+_FIXED = ("cholesky", "lu_symmetric"), ("amg_sa+cg", "amg_sa"), ("ilu0+cg", "ilu0+bicgstab")
 _REPEATED_BELOW = 3.0  # seconds
 
 
@@ -95,9 +98,9 @@ def _trial(loop: Loop, steps: list[System], threads: int, rival_seconds: float) 
     return outcome_in_child(work, threads, limit)
 
 
-def kept(steps: list[System], threads: int, story: list[str]) -> Iterator[Array]:
+def kept(steps: list[System], threads: int, story: list[str], name: str = "auto") -> Iterator[Array]:
     story.clear()
-    solver = precondor.Solver(steps[0].A, threads=threads, raise_on_failure=False)
+    solver = precondor.Solver(steps[0].A, threads=threads, raise_on_failure=False, preconditioner=name)
     for k, (A, b) in enumerate(steps):
         if k:
             solver.update(A)
@@ -110,9 +113,20 @@ def fresh(steps: list[System], threads: int) -> Iterator[Array]:
     return (precondor.solve(A, b, threads=threads, raise_on_failure=False).x for A, b in steps)
 
 
+def _fixed(steps: list[System], threads: int, rival_seconds: float) -> dict[str, Outcome]:
+    """A named candidate does not check its error. Of each pair, the first that applies is run."""
+    traits, outcomes = as_matrix(steps[0].A).traits, dict[str, Outcome]()
+    for names in _FIXED:
+        name = next(name for name in names if not candidate(name).objection(traits) or name == names[-1])
+        loop = functools.partial(kept, threads=threads, story=[], name=name)
+        precondor.solve(*steps[0], preconditioner=name, threads=threads, max_iterations=2, raise_on_failure=False)
+        outcomes[name] = _trial(loop, steps, threads, min(rival_seconds, best_seconds(outcomes)))
+    return outcomes
+
+
 def sequences(run: Run) -> None:
-    print_header("sequence", "unknowns", "steps", "the expert's loop", "s", "fresh solves, s", "Solver, s",
-                 "speed over the expert", "over fresh solves", "what it chose")  # fmt: skip
+    print_header("sequence", "unknowns", "steps", "the expert's loop", "s", "fresh solves, s", "best fixed", "s",
+                 "Solver, s", "speed over the expert", "over fresh solves", "over the best fixed", "what it chose")  # fmt: skip
     speeds = []
     for entry in catalogue.SEQUENCES:
         steps, story, outcomes = catalogue.load_sequence(entry), list[str](), dict[str, Outcome]()
@@ -123,12 +137,15 @@ def sequences(run: Run) -> None:
         loops = functools.partial(kept, threads=run.threads, story=story), functools.partial(fresh, threads=run.threads)
         list(loops[0](steps)), list(loops[1](steps[:: len(steps) // 3]))  # loads our kernels
         ours, anew = (_timed(loop, steps) for loop in loops)
-        speeds.append(
-            [speed_over(theirs, ours.seconds, ours.solved) for theirs in (best_seconds(outcomes), anew.seconds)]
-        )
+        fixed = _fixed(steps, run.threads, 2 * ours.seconds)
+        rivals = best_seconds(outcomes), anew.seconds, best_seconds(fixed)
+        speeds.append([speed_over(theirs, ours.seconds, ours.solved) for theirs in rivals])
         path = "; ".join(f"{len(list(same))} × {what}" for what, same in itertools.groupby(story))
         size, expert = f"{len(steps[0].b):,}", winner(outcomes)
-        print_row(entry.name, size, len(steps), expert, best_seconds(outcomes), str(anew), str(ours), *speeds[-1], path)
+        times = rivals[0], str(anew), winner(fixed), rivals[2], str(ours)
+        print_row(entry.name, size, len(steps), expert, *times, *speeds[-1], path)
     print_header("Solver's speed over", *SPEED_COLUMNS)
-    for name, column in zip(("the expert's loop", "fresh solves"), zip(*speeds, strict=True), strict=True):
+    for name, column in zip(
+        ("the expert's loop", "fresh solves", "the best fixed"), zip(*speeds, strict=True), strict=True
+    ):
         print_row(name, *speed_summary(column))

@@ -7,11 +7,13 @@ import numpy as np
 
 from precondor.compiled.jit import Array, kernel, signed, unsigned
 from precondor.compiled.sparse import Rows
+from precondor.compiled.vectors import magnitude
 from precondor.matrix.canonical import Matrix
 
 SIDE = 64
 _DENSITY_DECADES = 8
 _ORDER_DECADES = 8
+_TALLIES = 4  # for each block, so that one addition need not wait for the last
 
 
 def feature_image(matrix: Matrix) -> Array:
@@ -23,7 +25,7 @@ def gathered(rows: Rows, first: int, n: int) -> Array:
     """Each block's count of nonzeros and the sum of their magnitudes, over the rows from `first` on."""
     side = min(n, SIDE)
     blocks = np.zeros((side, side, 2))
-    _gather(rows, first, n, blocks)
+    _gather(rows, first, n, np.zeros((side, _TALLIES, 2)), blocks)
     return blocks
 
 
@@ -53,20 +55,18 @@ def _level(fraction: float) -> int:
 
 
 @kernel
-def _gather(rows: Rows, first: int, n: int, blocks: Array) -> None:
+def _gather(rows: Rows, first: int, n: int, tallies: Array, blocks: Array) -> None:
     side, own, inverse = len(blocks), len(rows.starts) - 1, 1 / n
     for row in range(side):
         top, bottom = min(max(-(-row * n // side) - first, 0), own), min(max(-(-(row + 1) * n // side) - first, 0), own)
-        sums, current, count, total = blocks[row], 0, 0, 0.0
         for k in range(unsigned(rows.starts[top]), unsigned(rows.starts[bottom])):
-            column = int((signed(rows.columns[k]) * side + 0.5) * inverse)
-            if column != current:
-                sums[current, 0] += count
-                sums[current, 1] += total
-                current, count, total = column, 0, 0.0
-            count, total = count + (rows.values[k] != 0), total + abs(rows.values[k])
-        sums[current, 0] += count
-        sums[current, 1] += total
+            column, turn = unsigned(int((signed(rows.columns[k]) * side + 0.5) * inverse)), k % unsigned(_TALLIES)
+            tallies[column, turn, 0] += rows.values[k] != 0
+            tallies[column, turn, 1] += magnitude(rows.values[k])
+        for column in range(side):
+            for place in range(2 * _TALLIES):
+                blocks[row, column, place % 2] += tallies[column, place // 2, place % 2]
+                tallies[column, place // 2, place % 2] = 0
 
 
 @kernel
@@ -78,8 +78,8 @@ def _paint(blocks: Array, n: int, lengths: Array, image: Array) -> None:
     for row in range(side):
         for column in range(side):
             if blocks[row, column, 0]:
-                blocks[row, column, 1] = magnitude = math.log10(blocks[row, column, 1] / blocks[row, column, 0])
-                least, greatest = min(least, magnitude), max(greatest, magnitude)
+                blocks[row, column, 1] = size = math.log10(blocks[row, column, 1] / blocks[row, column, 0])
+                least, greatest = min(least, size), max(greatest, size)
     for row in range(side):
         for column in range(side):
             if blocks[row, column, 0]:

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from precondor.compiled.hints import opaque
+from precondor.compiled.hints import opaque, prefetch
 from precondor.compiled.jit import Array, kernel, signed, sparse_kernel, unsigned
 from precondor.compiled.sparse import Rows, short_sum
-from precondor.compiled.vectors import squared
+from precondor.compiled.vectors import magnitude, squared
 from precondor.matrix.canonical import Matrix
 
 PROBES = (
@@ -35,17 +35,18 @@ PROBES = (
     "smallest row",
 )
 _WIDEST = 14.0  # decades
+_AHEAD = 6  # rows
 
 
 def probe(matrix: Matrix) -> Array:
     n, results = matrix.n, np.empty(len(PROBES))
     x, b, y, pivots = np.empty((4, n), matrix.dtype)
-    cursor, queue = np.empty((2, n), np.int32)
+    cursor, queue = np.empty((2, n + 1), np.uint32)
     _multiply(matrix.rows, matrix.row_scale, x, b, results[0:4])
     _factorise(matrix.rows, matrix.row_max, matrix.traits.hermitian, cursor, b, y, pivots, results[4:9])
     _finish_solve(matrix.rows, matrix.row_scale, cursor, x, b, y, pivots, results[9:12])
     _relax(matrix.rows, matrix.diagonal, matrix.row_max, x, results[12:16])
-    _search(matrix.rows, matrix.row_max, cursor, queue, results[16:])
+    _search(matrix.rows, matrix.row_max, np.empty(n, np.uint8), queue, results[16:])
     return results
 
 
@@ -102,10 +103,10 @@ def _factorise(
             k = opaque(k + unsigned(1))
         own = values[k] if k < end and columns[k] == i else values.dtype.type(0)
         pivot, cursor[i] = own - lost, k
-        if not abs(pivot) > 1e-13 * row_max[i]:
+        if not magnitude(pivot) > 1e-13 * row_max[i]:
             pivot, replaced = values.dtype.type(max(row_max[i], 1e-100)), replaced + 1
         elif own != 0:
-            ratio = abs(pivot) / abs(own)
+            ratio = magnitude(pivot) / magnitude(own)
             flipped += (pivot * own.conjugate()).real < 0
             least, greatest, mean = min(least, ratio), max(greatest, ratio), mean + min(ratio, 2.0)
         inverse[i] = 1 / pivot
@@ -145,7 +146,7 @@ def _relax(rows: Rows, diagonal: Array, row_max: Array, x: Array, results: Array
         change = residual = size = 0.0
         for step in range(n):
             i = unsigned(n - 1 - step if sweep else step)
-            if abs(diagonal[i]) > 1e-15 * row_max[i]:
+            if magnitude(diagonal[i]) > 1e-15 * row_max[i]:
                 first, end = unsigned(rows.starts[i]), unsigned(rows.starts[i + unsigned(1)])
                 left = short_sum(rows.columns, rows.values, x, first, end)
                 move = left * (1 / diagonal[i])
@@ -175,11 +176,12 @@ def _search(rows: Rows, row_max: Array, seen: Array, queue: Array, results: Arra
         end, pieces = end + 1, pieces + 1
         while front < end:
             level_end = end
-            for i in queue[front:level_end]:
-                k = unsigned(rows.starts[np.uint32(i)])
-                while k < rows.starts[np.uint32(i) + 1] and end < n:
-                    j = rows.columns[k]
-                    queue[unsigned(end)] = j
+            for place in range(front, level_end):
+                prefetch(rows.starts, queue[min(place + 2 * _AHEAD, end - 1)])
+                prefetch(rows.columns, rows.starts[queue[min(place + _AHEAD, end - 1)]])
+                k, stop = unsigned(rows.starts[queue[place]]), unsigned(rows.starts[queue[place] + 1])
+                while k < stop:
+                    j = queue[unsigned(end)] = rows.columns[k]
                     end, seen[j], k = end + 1 - seen[j], 1, opaque(k + unsigned(1))
             front, levels, widest = level_end, levels + 1, max(widest, level_end - front)
         depth, width, work = max(depth, levels), max(width, widest), work + float(widest) ** 3

@@ -12,7 +12,7 @@ from precondor.preconditioners.candidates import candidate
 from precondor.preconditioners.table import PRECONDITIONERS
 
 _DOMINANT, _SIZES = STATISTICS.index("dominant rows"), STATISTICS.index("row size, quantile 0")
-_SMALL = "The system is so small that a factorisation takes no longer than asking the network."
+_SMALL = "The system is so small or sparse that it was factorised without asking the network."
 _UNFAMILIAR = "This matrix is unlike those that the model learnt from, so trust its ranking less."
 
 

@@ -8,13 +8,11 @@ from typing import Any
 from precondor.advisor.model import ModelName
 from precondor.api.vectors import checked_vectors, solve_vectors
 from precondor.backends.device import backend_for
-from precondor.backends.native.small import deferred_advice, small_factors
+from precondor.backends.native.unadvised import driver_for
 from precondor.core.call import begun, delivered
-from precondor.core.driver import Driver
 from precondor.core.options import Options
 from precondor.core.settings import Settings
 from precondor.core.solution import Solution
-from precondor.cost.logbook import Stage
 from precondor.matrix.canonical import as_matrix
 
 _OPTIONS_OF = operator.itemgetter(*Options.__dataclass_fields__)
@@ -86,11 +84,6 @@ def solve(
         matrix = as_matrix(A)
         b, x0 = checked_vectors(b, x0, matrix)
         backend, solves = backend_for(matrix, options), b.size // matrix.n * (1 if b.dtype == matrix.dtype else 2)
-        if prepared := small_factors(backend.matrix, b.size // matrix.n, options, budget):
-            driver = Driver(backend, solves, prepared=prepared)
-            driver.deferred_advice = deferred_advice(backend.matrix, prepared.candidate.name, solves)
-        else:
-            budget.logbook.enter(Stage.ADVICE)
-            driver = Driver(backend, solves)
+        driver = driver_for(backend, b.size // matrix.n, solves, budget)
         solution = solve_vectors(driver, b, x0, budget)
     return delivered(solution, options, budget.logbook)

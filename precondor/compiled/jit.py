@@ -37,5 +37,10 @@ def intrinsic(function: Callable[..., Any]) -> Callable[..., Any]:
     return cast(Callable[..., Any], numba_intrinsic(function))
 
 
+def plain_array(array: Array, dtype: Any) -> Array:
+    """Contiguous and writable, since a kernel is compiled anew for each other layout."""
+    return array if array.dtype == dtype and array.flags.carray else np.array(array, dtype, order="C")
+
+
 # Casts for kernels. Unsigned indices spare numba a test for negative ones. To the type checker both give integers.
 signed, unsigned = cast("Callable[[Any], int]", np.int64), cast("Callable[[Any], int]", np.uint64)

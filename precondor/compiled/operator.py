@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from precondor.compiled.jit import Array, intrinsic, kernel
+from precondor.compiled.jit import Array, intrinsic, kernel, plain_array
 
 _WORDS_PER_FIELD = 9  # enough for numba's record of a two-dimensional array
 _POINTER = ir.IntType(8).as_pointer()
@@ -83,7 +83,8 @@ def apply_into(handle: Array, x: Array, y: Array) -> None:
 
 def _count_fields(state: Any) -> int:
     """Of a tuple, or of numba's type for one."""
-    return sum(map(_count_fields, state)) if isinstance(state, tuple | types.BaseTuple) else 1
+    nested = (tuple, types.BaseTuple) if isinstance(state, types.Type) else tuple
+    return sum([_count_fields(part) if isinstance(part, nested) else 1 for part in state])
 
 
 class Operator:
@@ -99,12 +100,12 @@ class Operator:
         self.state = state
         self.keeps: object = None  # whatever else must live as long as the handle
         self.handle = np.empty(1 + _WORDS_PER_FIELD * _count_fields(state), np.int64)
-        fields = state._make(part.handle if isinstance(part, Operator) else part for part in state)
+        fields = state._make([part.handle if isinstance(part, Operator) else part for part in state])
         binder(self.handle, fields, np.empty(0, dtype))
 
     def __call__(self, x: Array, length: int | None = None) -> Array:
         y = np.empty(len(x) if length is None else length, self.dtype)
-        apply_into(self.handle, np.require(x, self.dtype, ["C", "W"]), y)
+        apply_into(self.handle, plain_array(x, self.dtype), y)
         return y
 
 

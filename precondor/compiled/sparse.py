@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from precondor.compiled.hints import opaque, prefetch
-from precondor.compiled.jit import Array, kernel, sparse_kernel, unsigned
+from precondor.compiled.jit import Array, kernel, plain_array, sparse_kernel, unsigned
 from precondor.compiled.operator import Operator, bind
 from precondor.compiled.team import SOLO, Team, even_cuts, share
 
@@ -26,14 +26,10 @@ class Rows(NamedTuple):
 def rows_of(csr: Any) -> Rows:
     """Shares the arrays of a SciPy CSR matrix where their types allow."""
     return Rows(
-        _plain(csr.indptr, np.int32).view(np.uint32),
-        _plain(csr.indices, np.int32).view(np.uint32),
-        _plain(csr.data, csr.data.dtype),
+        plain_array(csr.indptr, np.int32).view(np.uint32),
+        plain_array(csr.indices, np.int32).view(np.uint32),
+        plain_array(csr.data, csr.data.dtype),
     )
-
-
-def _plain(array: Array, dtype: Any) -> Array:
-    return array if array.dtype == dtype and array.flags.carray else np.array(array, dtype, order="C")
 
 
 def csr_of(rows: Rows, width: int) -> Any:

@@ -3,7 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
-from precondor.compiled.jit import Array, kernel
+from precondor.compiled.jit import Array, kernel, sparse_kernel
 from precondor.compiled.operator import Operator, bind
 from precondor.compiled.team import SOLO, Team, share, span
 
@@ -15,6 +15,15 @@ VECTOR_WORK = 0.3
 @kernel
 def squared(value: Any) -> Any:
     return (value * value.conjugate()).real
+
+
+@sparse_kernel
+def magnitude(value: Any) -> Any:
+    """abs(value). For a complex one that takes five times as long, to guard against overflow."""
+    if value.imag == 0:
+        return abs(value.real)
+    square = value.real * value.real + value.imag * value.imag
+    return math.sqrt(square) if 1e-290 < square < math.inf else abs(value)
 
 
 @kernel

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from precondor.compiled.jit import Array
+from precondor.compiled.jit import Array, plain_array, sparse_kernel, unsigned
 from precondor.lazy import cached_property
 
 Item = TypeVar("Item")
@@ -54,7 +54,7 @@ class Blocks:
         if self.is_whole:
             return np.asarray(self.ranks.max(values.max(initial=0.0, keepdims=True)))
         largest = np.zeros(self.count)
-        np.maximum.at(largest, self.labels, values)
+        _raise_to(self.labels, plain_array(values, np.float64), largest)
         largest[: self._shared] = self.ranks.max(largest[: self._shared])
         return largest
 
@@ -83,3 +83,12 @@ def quotients(above: Array, below: Array) -> Array:
     """With zero for 0 / 0."""
     with np.errstate(all="ignore"):
         return np.where(above == 0, above, above / below)
+
+
+@sparse_kernel
+def _raise_to(labels: Array, values: Array, largest: Array) -> None:
+    """As `np.maximum.at`, which takes ten times as long. A NaN stays."""
+    for i in range(len(labels)):
+        block, value = unsigned(labels[i]), values[i]
+        if value > largest[block] or value != value:
+            largest[block] = value

@@ -18,6 +18,7 @@ from precondor.core.refinement import Refinement
 from precondor.core.requests import Krylov, Requests, correction_by
 from precondor.core.thresholds import (
     CHEAP_PROBE_DEPTH,
+    CHEAP_SUBSTITUTION,
     CHEAP_WORK,
     CONTRACTION,
     DEEPEST_GAIN,
@@ -117,7 +118,8 @@ def by_probe(refinement: Refinement, by_krylov: bool, may_stall: bool) -> Reques
     y, blocks = right.without(first := backend.probe_solution), structure.blocks
     peak = blocks.worst(blocks.maxima(np.abs(y)))
     is_near_singular = peak > SHARPEN_FROM
-    if not (by_krylov or right or (prepared.is_frugal and not is_near_singular)):
+    is_dear = prepared.step_work > CHEAP_SUBSTITUTION and peak * math.sqrt(backend.n) * structure.widest < SHARPEN_FROM
+    if not (by_krylov or right or is_dear or (prepared.is_frugal and not is_near_singular)):
         rows = worst_rows(refinement, y) / scale
         return Amplification(math.sqrt(blocks.worst(blocks.sums(rows**2))), blocks.worst(blocks.sums(rows)), ROW_SAFETY)
     if is_near_singular:

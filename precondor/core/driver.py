@@ -107,7 +107,7 @@ class Driver:
                 return True
         if not self.estimates:
             state.budget.logbook.enter(Stage.ADVICE)
-            self.prepared = self.deferred_advice = None
+            self.prepared, self.deferred_advice = None if prepared and prepared.jittered else self.prepared, None
             self._consult()
         return False
 

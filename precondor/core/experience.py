@@ -23,9 +23,9 @@ from precondor.krylov.equations import Norms
 from precondor.matrix.canonical import Matrix
 
 LEAST_RENEWAL = 0.4  # of a factorisation's forecast: what is left once its analysis is kept
-# A forecast can be wrong by this factor, so a candidate within it gets a trial, once the sequence has cost this
-# multiple of that. The wait doubles after each trial.
-TRIAL_REACH, TRIAL_PATIENCE = 3.0, 6.0
+# A forecast can be wrong by this factor, so a candidate within it gets a trial. It waits for this many steps, times
+# this power of the ratio by which it is forecast to lose. The wait doubles after each trial.
+TRIAL_REACH, TRIAL_PATIENCE, TRIAL_POWER = 4.0, 1.5, 3.0
 MARGIN = 1.1  # by which measured costs must differ to count
 # Advice is sought again once the sequence has cost this multiple of the asking, if the entries have drifted this far.
 ADVICE_PATIENCE, ADVICE_DRIFT = 100, 0.002
@@ -168,7 +168,7 @@ def challenger(
     if asked and asked[best := min(asked, key=asked.__getitem__)] < holder_cost:
         return best
     untried = {name: cost for name, cost in rivals.items() if name not in experience.seen}
-    if not untried or experience.since_trial < TRIAL_PATIENCE * 2**experience.trials * holder_cost:
+    if not untried or (ratio := untried[best := min(untried, key=untried.__getitem__)] / holder_cost) > TRIAL_REACH:
         return None
-    best = min(untried, key=untried.__getitem__)
-    return best if untried[best] < TRIAL_REACH * holder_cost else None
+    wait = TRIAL_PATIENCE * ratio**TRIAL_POWER * 2**experience.trials
+    return best if experience.since_trial >= wait * holder_cost else None

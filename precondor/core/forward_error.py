@@ -12,7 +12,7 @@ from precondor.compiled.vectors import EPSILON
 from precondor.core.backend import Amplification, Backend, Prepared
 from precondor.core.blocks import quotients
 from precondor.core.refinement import Correction
-from precondor.core.thresholds import CONTRACTION, SHARPEN_FROM, SPARE_ITERATED_DIGITS, USUAL_SLACK
+from precondor.core.thresholds import CONTRACTION, ROW_SAFETY, SHARPEN_FROM, SPARE_ITERATED_DIGITS, USUAL_SLACK
 from precondor.core.verdict import Answer, Tolerances, verdict
 from precondor.errors import Status
 from precondor.krylov.equations import ROUNDED_SOLUTION, Iterate, MatrixEquations
@@ -45,7 +45,10 @@ class ForwardError:
 
     def serve(self, prepared: Prepared) -> None:
         self._is_direct = prepared.is_exact
-        self._aim = self._tolerances.direct_aim if prepared.is_exact and not prepared.is_frugal else self._aim
+        if prepared.is_exact and not prepared.is_frugal:
+            # A wider margin of safety is no reason for more spare digits.
+            margin = max(self._amplification.safety / ROW_SAFETY, 1.0) if self._amplification else 1.0
+            self._aim = min(margin * self._tolerances.direct_aim, max(self._aim, EPSILON))
 
     def first_answer(self, found: Iterate) -> Answer:
         known, structure = self._amplification, self._backend.structure

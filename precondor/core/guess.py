@@ -1,13 +1,16 @@
 """A first guess from recent solutions (Fischer, 1998)."""
 
+from typing import Any
+
 import numpy as np
 
-from precondor.compiled.jit import Array
+from precondor.compiled.jit import Array, kernel
 from precondor.compiled.sparse import product_operator
 from precondor.compiled.vectors import dot, norm
 from precondor.matrix.canonical import Matrix, times_power_of_two
 
 _KEPT = 5
+_DEPENDENT = 1e-11  # what is left of an image that the earlier ones span
 
 
 class Guesser:
@@ -22,21 +25,31 @@ class Guesser:
         """The combination with the least residual under the new matrix, so it is never worse than zero."""
         if not self._recent or not (size := np.abs(b).max()) > 1e-300:
             return None
-        A, r, x = product_operator(matrix.rows), b / size, np.zeros_like(b)
-        kept: list[tuple[Array, Array]] = []
-        for earlier in self._recent:
-            direction, image = earlier.copy(), A(earlier)
-            before = norm(image)
-            for other, other_image in kept:
-                overlap = dot(other_image, image)
-                image -= overlap * other_image
-                direction -= overlap * other
-            if (length := norm(image)) > 1e-11 * before:
-                image /= length
-                direction /= length
-                kept.append((direction, image))
-                weight = dot(image, r)
-                r -= weight * image
-                x += weight * direction
+        A, r, count = product_operator(matrix.rows), b / size, len(self._recent)
+        kept: list[tuple[Array, Array]] = []  # orthonormal images, each with its mix of the solutions
+        weights = np.zeros(count, b.dtype)
+        for earlier, mix in zip(self._recent, np.eye(count, dtype=b.dtype), strict=True):
+            before = norm(image := A(earlier))
+            for other, other_mix in kept:
+                mix -= _remove(other, image) * other_mix
+            if (length := norm(image)) > _DEPENDENT * before:
+                image *= 1 / length
+                kept.append((image, mix / length))
+                weights += _remove(image, r) * mix / length
+        x = np.zeros_like(b)
+        for weight, earlier in zip(weights, self._recent, strict=True):
+            _add(weight, earlier, x)
         with np.errstate(over="ignore"):
             return times_power_of_two(x, -matrix.exponent) * float(size)
+
+
+def _remove(unit: Array, x: Array) -> Any:
+    """Takes x's part along a unit vector out, and returns its size."""
+    _add(-(overlap := dot(unit, x)), unit, x)
+    return overlap
+
+
+@kernel
+def _add(weight: Any, x: Array, total: Array) -> None:
+    for i in range(len(x)):
+        total[i] += weight * x[i]

@@ -7,7 +7,7 @@ import numpy as np
 
 from precondor.compiled.hints import opaque
 from precondor.compiled.jit import Array, signed, sparse_kernel, unsigned
-from precondor.compiled.vectors import EPSILON
+from precondor.compiled.vectors import EPSILON, magnitude
 from precondor.core.blocks import Blocks
 from precondor.core.thresholds import ASSEMBLED_SUM, FINELY_ROUNDED, ONE_SIGNED, ROUNDED_DATA, ROUNDED_SUM, SIGNIFICANT
 from precondor.matrix.canonical import Matrix
@@ -145,7 +145,7 @@ def _survey(
         total, size, sign, alike = values.dtype.type(0), 0.0, math.copysign(1.0, diagonal[i].real), 0
         while k < end:
             j, value = columns[k], values[k]
-            entry = abs(value)
+            entry = magnitude(value)
             total, size, alike = total + value, size + entry, alike + (sign * value.real > 0)
             column_sums[j] += value
             column_sizes[j] += entry

@@ -39,6 +39,7 @@ PROOF_DEPTH = 0.5  # for an M-matrix and s = 1, any entry below 1 proves a bound
 PEAK_OVER_MEAN = 20  # a residual's largest entry over its root mean square, as a rule at most
 SAMPLE_SAFETY = 30  # max|y| is one random sample of the amplification, which falls this far short once in 40 times
 ROW_SAFETY = 3  # a row of A⁻¹ that y points to is seldom further below the worst (Higham, 1988)
+CHEAP_SUBSTITUTION = 2e5  # work; beyond it, that row is solved for only if A may be nearly singular
 USUAL_SLACK = 3  # by which an amplified residual passes the error, even without those margins
 LEAST_MARGIN = 1e-3  # of diagonal dominance, from which Varah's bound is as sharp as an estimate would be
 SHARPEN_FROM = 1e-5 / EPSILON  # a cheap bound on the condition number that is above this gives way to a better one

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from precondor.compiled.jit import Array, kernel, signed, unsigned
-from precondor.compiled.sparse import Rows, bytes_of, csr_of, empty_rows, trimmed
+from precondor.compiled.sparse import Rows, bytes_of, empty_rows, trimmed
 from precondor.cost import work
 from precondor.cost.budget import Budget
 from precondor.factor.arrangement import Arrangement
 from precondor.factor.tree import Estimate
-from precondor.matrix.canonical import Matrix, as_matrix
+from precondor.matrix.canonical import Matrix, matrix_of
 from precondor.matrix.traits import is_symmetric
 
 _SMALL = 16  # unknowns
@@ -98,7 +98,7 @@ def core_of(matrix: Matrix, counted: Array, blocks: Blocks, budget: Budget) -> t
     place[unknowns] = np.arange(len(unknowns), dtype=np.int32)
     core = empty_rows(len(unknowns), matrix.nnz, matrix.dtype)
     coupled = _extract(matrix.rows, counted, blocks.row_of, blocks.block_of, unknowns, place, core)
-    return as_matrix(csr_of(trimmed(core), len(unknowns))), coupled
+    return matrix_of(trimmed(core), len(unknowns)), coupled
 
 
 @kernel

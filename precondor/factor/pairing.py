@@ -18,6 +18,7 @@ from precondor.factor.matching import match
 from precondor.matrix.canonical import Matrix
 
 _CLASSES = (1e-3, EPSILON)  # of the diagonal over the row's largest entry; each class is scaled to fit the earlier
+_SAMPLED = 500  # rows
 _WEAK = 1e-3  # of a scaled diagonal
 _UNEVEN = 1e8  # a ratio of diagonal entries; that much of the precision could be lost
 _GOOD_PARTNER = 0.003  # a scaled coupling, whose square is a pivot that need not be delayed
@@ -61,8 +62,9 @@ def weak_unknowns(matrix: Matrix, scale: Array) -> Array:
 
 
 def mirrored_share(rows: Rows, chosen: Array) -> float:
-    """Of the nonzero entries in the chosen rows, the share whose mirror image is nonzero too."""
-    return _mirrored_share(rows, np.flatnonzero(chosen))
+    """Of the nonzero entries in the chosen rows, the share whose mirror image is nonzero too; from a sample."""
+    places = np.flatnonzero(chosen)
+    return _mirrored_share(rows, places[:: len(places) // _SAMPLED | 1].copy())
 
 
 def paired(rows: Rows, scale: Array, weak: Array, order: Array) -> Paired:

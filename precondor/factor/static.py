@@ -12,7 +12,7 @@ from precondor.cost.budget import Budget
 from precondor.cost.scaling import factorisation_speed
 from precondor.factor.analysis import Analysis
 from precondor.factor.arrangement import Arrangement
-from precondor.factor.graph import graph_of, uncompressed
+from precondor.factor.graph import Graph, graph_of, uncompressed
 from precondor.factor.pairing import is_uneven, paired, scaled_by_matching, weak_unknowns
 from precondor.factor.scalar import pivots
 from precondor.factor.search import Ordered, OrderSearch
@@ -70,18 +70,22 @@ def analyse(matrix: Matrix, request: Request, analysis: Analysis, budget: Budget
         gain = factorisation_speed(request.threads) * (work.SINGLE_GAIN if _rounds(estimate, request) else 1)
         budget.foresee(by_rows if by_rows <= by_panels else by_panels / gain, "the factorisation")
 
-    def start(pattern: Rows) -> OrderSearch:
-        rate = analysis.uses * work.panel_multiplication(is_complex) * form.halves / 2
-        return OrderSearch(graph_of(pattern), budget, request.threads, rate)
+    graphs: list[Graph] = []  # the one that was searched, if it was made just now and pairing may need it
 
+    def start(pattern: Rows) -> OrderSearch:
+        graph, rate = graph_of(pattern), analysis.uses * work.panel_multiplication(is_complex) * form.halves / 2
+        graphs.extend([graph] * bool(weak.any()))
+        return OrderSearch(graph, budget, request.threads, rate)
+
+    weak = weak_unknowns(matrix, arrangement.row_scale) if request.pairs else np.zeros(0, np.bool_)
     skip_zeros = (matrix.traits.saddle or arrangement.moves_columns) and not request.zeros
     search = analysis.searched(
         rows, arrangement, budget, "static", start, skip_zeros=skip_zeros, check=check, digest=matrix.pattern
     )
-    weak = weak_unknowns(matrix, arrangement.row_scale) if request.pairs else np.zeros(0, np.bool_)
     is_strict = request.threshold > factorisation.QUICK
     is_matched = form.halves == 1 and weak.any() and (is_strict or is_uneven(matrix, weak))
     scaled = scaled_by_matching(matrix, budget) if is_matched else arrangement
+    request = request._replace(by_panels=request.by_panels or is_matched)  # such pivots seldom hold in a fixed order
     kept: _Kept | None = analysis.kept.get(name := "panels" if request.by_panels else "plan")
     is_weaker = weak.any() and (kept is None or kept.weak is None or (weak > kept.weak).any())
     if kept is None or is_weaker:
@@ -90,7 +94,8 @@ def analyse(matrix: Matrix, request: Request, analysis: Analysis, budget: Budget
             # Whatever was ever weak stays so, or each step of an interior-point method would need a new layout.
             weak = weak if kept is None or kept.weak is None else weak | kept.weak
             budget.require(_PAIRING_BYTES * matrix.n + 16 * matrix.nnz, "the pivots' order")
-            memory, graph = budget.memory, graph_of(analysis.pattern(rows, arrangement, budget))
+            memory = budget.memory
+            graph = graphs.pop() if graphs else graph_of(analysis.pattern(rows, arrangement, budget))
             order, glued = paired(rows, arrangement.row_scale, weak, ordered.unknowns)
             ordered, budget.memory = Ordered(uncompressed(graph), tree_of(graph, order)), memory
             budget.spend(work.pairing(matrix.nnz, matrix.n))

@@ -27,9 +27,7 @@ class Tree(NamedTuple):
 
     @property
     def estimate(self) -> Estimate:
-        width, below = self.widths.astype(float), (self.heights - self.widths).astype(float)
-        multiplications = width * (below * (below + width - 1) + (width - 1) * (2 * width - 1) / 6)
-        return Estimate(float((width * (2 * below + width)).sum()), float(multiplications.sum()))
+        return Estimate(*_totals(self.widths, self.heights))
 
 
 def tree_of(graph: Graph, order: Array) -> Tree:
@@ -42,6 +40,16 @@ def tree_of(graph: Graph, order: Array) -> Tree:
     np.take(graph.weights, tree.order, out=tree.widths)
     _count(graph, tree, step_of, spare[0], spare[2], spare[3], spare[4])
     return tree
+
+
+@kernel
+def _totals(widths: Array, heights: Array) -> tuple[float, float]:
+    entries = multiplications = 0.0
+    for k in range(len(widths)):
+        width, below = float(widths[k]), float(heights[k] - widths[k])
+        entries += width * (2 * below + width)
+        multiplications += width * (below * (below + width - 1) + (width - 1) * (2 * width - 1) / 6)
+    return entries, multiplications
 
 
 @kernel

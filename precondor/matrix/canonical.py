@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from precondor.compiled.hints import opaque
 from precondor.compiled.jit import Array, signed, sparse_kernel, unsigned
 from precondor.compiled.sparse import Rows, csr_of, empty_rows, rows_of, trimmed
+from precondor.compiled.vectors import magnitude
 from precondor.errors import InputError, TooLargeError
 from precondor.lazy import cached_property
 from precondor.matrix.traits import NO_ENTRY, Traits, traits_of
@@ -148,6 +149,12 @@ def _canonical(A: Any, copy: bool, after: Matrix | None = None) -> Matrix:
         rows = after.rows._replace(values=rows.values.copy() if copy else rows.values)
     elif copy:
         rows = Rows(*(part.copy() for part in rows))
+    shared = source is A and not (copy or by_columns) and A.dtype == rows.values.dtype and A.indices.dtype == np.int32
+    return matrix_of(rows, n, shared, after)
+
+
+def matrix_of(rows: Rows, n: int, shared: bool = True, after: Matrix | None = None) -> Matrix:
+    """From rows in a working type. Unless they are `shared` with someone else, they count as a copy."""
     diagonal_at, diagonal, row_max = np.empty(n, np.int32), np.empty(n, rows.values.dtype), np.empty(n)
     state = _survey(rows, diagonal_at, diagonal, row_max) if len(rows.starts) == n + 1 else _CORRUPT
     if state == _CORRUPT:
@@ -155,7 +162,6 @@ def _canonical(A: Any, copy: bool, after: Matrix | None = None) -> Matrix:
     if not rows.starts[n] == len(rows.columns) == len(rows.values):
         rows = trimmed(rows)
     size = rows.values.nbytes + rows.columns.nbytes
-    shared = source is A and not (copy or by_columns) and A.dtype == rows.values.dtype and A.indices.dtype == np.int32
     matrix = Matrix(rows, diagonal_at, diagonal, row_max, 0, 0 if shared else size)
     if state == _UNSORTED:
         tidy = matrix.csr.copy()
@@ -178,6 +184,13 @@ def _canonical(A: Any, copy: bool, after: Matrix | None = None) -> Matrix:
         raise InputError(f"Row {lost.argmax()} of A is over 1e305 times smaller than the largest; scale the rows.")
     rows = rows._replace(values=times_power_of_two(rows.values, -exponent))
     return Matrix(rows, diagonal_at, times_power_of_two(diagonal, -exponent), scaled_max, exponent, size)
+
+
+def transposed(rows: Rows) -> Rows:
+    """Of a square matrix."""
+    made = empty_rows(len(rows.starts) - 1, len(rows.values), rows.values.dtype)
+    _transpose(rows, made)
+    return made
 
 
 def _is_small_by_columns(A: Any) -> bool:
@@ -265,19 +278,18 @@ def _transpose(given: Rows, made: Rows) -> bool:
     for j in range(n):
         if not given.starts[0] == 0 <= given.starts[j] <= given.starts[j + 1] <= len(given.columns):
             return False
-    for k in range(given.starts[n]):
-        if given.columns[k] >= n:
+    for i in given.columns[: given.starts[n]]:
+        if i >= n:
             return False
-        made.starts[given.columns[k]] += 1
+        made.starts[i] += 1
     for i in range(n):
         made.starts[i + 1] += made.starts[i]
-    j = n - 1
-    for k in range(signed(given.starts[n]) - 1, -1, -1):
-        while given.starts[j] > k:
-            j -= 1
-        made.starts[given.columns[k]] -= 1
-        at = made.starts[given.columns[k]]
-        made.columns[at], made.values[at] = j, given.values[k]
+    for j in range(n - 1, -1, -1):
+        k, first = unsigned(given.starts[j + 1]), unsigned(given.starts[j])
+        while k > first:
+            k = opaque(k - unsigned(1))
+            at = made.starts[given.columns[k]] = np.uint32(made.starts[given.columns[k]] - 1)
+            made.columns[at], made.values[at] = j, given.values[k]
     return True
 
 
@@ -295,7 +307,7 @@ def _survey(rows: Rows, diagonal_at: Array, diagonal: Array, row_max: Array) -> 
             return _CORRUPT
         largest, total, previous, found = 0.0, 0.0, -1, NO_ENTRY
         while k < end:
-            j, size = signed(columns[k]), abs(values[k])
+            j, size = signed(columns[k]), magnitude(values[k])
             disorder |= j - previous - 1  # negative if ever a column does not rise
             found = signed(k) if j == i else found
             largest = size if size > largest else largest

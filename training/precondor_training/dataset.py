@@ -23,6 +23,7 @@ from precondor_training.labelling.table import Label, read_labels
 from precondor_training.sides import PRODUCT, Side
 
 FAMILY_CAP = 6
+_GENERATED_FAMILY_CAP = 60  # a generator is more varied than a real family
 _LEAST_COST = 0.1  # in products with A: a set-up that is free has no logarithm
 _RANKS = (1, 2, 4, 16)  # a model for PETSc learns to give one answer, however the rows are shared out
 Race = dict[str, Label]
@@ -146,6 +147,10 @@ class Dataset:
     @property
     def family_weights(self) -> Array:
         return self.weights(FAMILY_CAP)
+
+    @property
+    def training_weights(self) -> Array:
+        return self.weights(np.where(self.generated, _GENERATED_FAMILY_CAP, 2 * FAMILY_CAP))
 
     def weights(self, cap: float | Array) -> Array:
         """A matrix weighs one, shared among its examples, but a family no more than `cap`."""

@@ -1,4 +1,6 @@
-"""The systems that four loops solve, one after the other. Each loop advances on a solver that is not ours."""
+"""The systems that six loops solve, one after the other. Each loop advances on a solver that is not ours."""
+
+from typing import Any
 
 import fipy
 import numpy as np
@@ -8,25 +10,41 @@ from scipy.ndimage import uniform_filter
 from scipy.optimize import brentq
 from skfem.models.elasticity import lame_parameters, linear_elasticity
 
-from benchmarks.applications.assembly import flow, meshes, networks, transport
+from benchmarks.applications.assembly import flow, meshes, networks, reported, transport
 from benchmarks.applications.catalogue import System
 from benchmarks.applications.solvers.suitesparse import cholmod
+from precondor.compiled.jit import Array
 
 _VOID, _VOLUME, _MOVE = 1e-6, 0.3, 0.2
 
 
 def topology3d() -> list[System]:
-    """The stiffest cantilever of a given volume, by penalised densities and optimality criteria."""
-    shape = np.array([36, 18, 18])
+    """A cantilever, loaded along the lower edge of its free end."""
+    shape = 36, 18, 18
     element = skfem.ElementVector(skfem.ElementHex1())
     basis = skfem.Basis(skfem.MeshHex.init_tensor(*(np.arange(side + 1.0) for side in shape)), element, intorder=3)
+    x, _, z = basis.doflocs
+    return _stiffest(basis, shape, x > 0, (x == shape[0]) & (z == 0) & (np.arange(basis.N) % 3 == 2), 20)
+
+
+def topology2d() -> list[System]:
+    """Half of a beam on two supports, as in the 88-line program of Andreassen et al. (2011)."""
+    shape = 240, 80
+    element = skfem.ElementVector(skfem.ElementQuad1())
+    basis = skfem.Basis(skfem.MeshQuad.init_tensor(*(np.arange(side + 1.0) for side in shape)), element, intorder=3)
+    (x, y), is_upright = basis.doflocs, np.arange(basis.N) % 2 == 1
+    held = np.where(is_upright, (x == shape[0]) & (y == 0), x == 0)
+    return _stiffest(basis, shape, ~held, is_upright & (x == 0) & (y == shape[1]), 40)
+
+
+def _stiffest(basis: Any, shape: tuple[int, ...], is_free: Array, is_loaded: Array, count: int) -> list[System]:
+    """The stiffest body of a given volume, by penalised densities and optimality criteria."""
     stiffness = linear_elasticity(*lame_parameters(1.0, 0.3)).elemental(basis).tolocal()
-    unknowns, (x, _, z) = basis.element_dofs.T, basis.doflocs
+    unknowns, free, load = basis.element_dofs.T, np.flatnonzero(is_free), -1.0 * is_loaded
     cell = tuple(basis.mesh.p[:, basis.mesh.t].min(axis=1).astype(int))
-    free, load = np.flatnonzero(x > 0), -1.0 * ((x == shape[0]) & (z == 0) & (np.arange(basis.N) % 3 == 2))
-    places = np.repeat(unknowns, 24, axis=1).ravel(), np.tile(unknowns, 24).ravel()
+    places = np.repeat(unknowns, basis.Nbfun, axis=1).ravel(), np.tile(unknowns, basis.Nbfun).ravel()
     design, steps, u = np.full(shape, _VOLUME), [], basis.zeros()
-    for _ in range(20):
+    for _ in range(count):
         density = uniform_filter(design, 3, mode="nearest")
         values = (_VOID + density[cell] ** 3)[:, None, None] * stiffness
         A = sp.csr_array((values.ravel(), places))[free][:, free].sorted_indices()
@@ -45,6 +63,12 @@ def _next_design(design: np.ndarray, gain: np.ndarray) -> np.ndarray:
         return np.clip(design * np.sqrt(gain / np.exp(log_price)), design - _MOVE, design + _MOVE).clip(1e-3, 1)
 
     return moved(brentq(lambda log_price: moved(log_price).mean() - _VOLUME, -80, 80))
+
+
+def sweep() -> list[System]:
+    """K - ω²M at 50 frequencies, from below the first resonance to past the tenth."""
+    K, M, load = reported.shaken_bracket()
+    return [System(K - (2 * np.pi * hertz) ** 2 * M, load) for hertz in np.linspace(50, 5000, 50)]
 
 
 def navier_stokes() -> list[System]:

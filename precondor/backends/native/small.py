@@ -5,25 +5,22 @@ refinement takes that out again.
 """
 
 import functools
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import numpy as np
 import scipy.sparse as sp
 
-from precondor.advisor.ranking import rank_without_network
 from precondor.advisor.recommend import SMALL_ENTRIES
-from precondor.advisor.recommendation import Recommendation
 from precondor.compiled.jit import Array, strict_kernel
-from precondor.compiled.sparse import Rows, csr_of
+from precondor.compiled.sparse import Rows
 from precondor.core.backend import Prepared
 from precondor.core.options import Options
 from precondor.cost.budget import Budget
 from precondor.cost.logbook import Stage
 from precondor.errors import Halt, Status
 from precondor.factor.superlu import jitter, scipy_splu
-from precondor.matrix.canonical import Matrix, as_matrix
+from precondor.matrix.canonical import Matrix
 from precondor.preconditioners.candidates import CANDIDATES, candidate
 
 _MOST_ROWS, _MOST_COLUMNS = 1000, 8  # with more, it saves less than an attempt in vain would cost
@@ -52,7 +49,7 @@ class SmallFactors(Prepared):
 
 def small_factors(matrix: Matrix, columns: int, options: Options, budget: Budget) -> SmallFactors | None:
     (starts, indices, values), n = matrix.rows, matrix.n
-    if n > _MOST_ROWS or matrix.nnz >= SMALL_ENTRIES or columns > _MOST_COLUMNS or not _is_plain(options):
+    if n > _MOST_ROWS or matrix.nnz >= SMALL_ENTRIES or columns > _MOST_COLUMNS or not is_plain(options):
         return None
     budget.logbook.enter(Stage.SETUP)
     name = "lu_symmetric" if np.count_nonzero(matrix.diagonal) == n else "lu"
@@ -70,17 +67,7 @@ def small_factors(matrix: Matrix, columns: int, options: Options, budget: Budget
     return SmallFactors(candidate=candidate(name), complete=True, jittered=True, lu=lu)
 
 
-def deferred_advice(matrix: Matrix, taken: str, solves: int) -> Callable[[], Recommendation]:
-    """With a copy, since the caller may change A before looking at the advice."""
-    return functools.partial(_advice, taken, solves, *map(np.ndarray.copy, matrix.rows))
-
-
-def _advice(taken: str, solves: int, *rows: Array) -> Recommendation:
-    traits = as_matrix(csr_of(Rows(*rows), len(rows[0]) - 1)).traits
-    return rank_without_network(traits, CANDIDATES, solves, taken)
-
-
-def _is_plain(options: Options) -> bool:
+def is_plain(options: Options) -> bool:
     """Whether nothing was asked for that only our own candidates honour."""
     return (
         options.names is CANDIDATES

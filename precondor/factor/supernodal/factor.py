@@ -85,6 +85,7 @@ def empty_factor(layout: Layout, form: Form, dtype: Any, room: Room) -> Factor:
 def resized(factor: Factor, entries: int, slots: int) -> Factor:
     """Uses `factor` up. Its values grow or shrink where they lie, if the system allows."""
     factor.values.resize(entries + OVERHANG, refcheck=False)
-    more = ((0, 0), (0, max(slots - factor.names.shape[1], 0)))
-    names, pivots = (np.pad(part[:, :slots], more) for part in (factor.names, factor.pivots))
+    kept = min(slots, factor.names.shape[1])
+    names, pivots = (np.zeros((len(part), slots), part.dtype) for part in (factor.names, factor.pivots))
+    names[:, :kept], pivots[:, :kept] = factor.names[:, :kept], factor.pivots[:, :kept]
     return factor._replace(names=names, pivots=pivots)

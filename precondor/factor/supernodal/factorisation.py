@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from precondor.compiled.blas import blas_for, serial_blas
-from precondor.compiled.sparse import Rows, bytes_of, csr_of, rows_of
+from precondor.compiled.sparse import Rows, bytes_of
 from precondor.compiled.team import in_threads
 from precondor.cost import work
 from precondor.cost.budget import SLICE_WORK, Budget
@@ -42,6 +42,7 @@ from precondor.factor.supernodal.factor import (
 from precondor.factor.supernodal.ldu import LDU
 from precondor.factor.supernodal.panels import WIDEST, Layout
 from precondor.factor.supernodal.tasks import tasks_for
+from precondor.matrix.canonical import transposed
 
 QUICK, STRICT = 1e-6, 1e-2  # thresholds for a pivot: where x is refined anyway, and where nothing can be
 _DOUBLE = Limits(threshold=QUICK, least=0.0, noise=1e-11, negligible=1e-14, flushed=1e-140)
@@ -75,8 +76,8 @@ def factors_of(task: Task, single: bool, budget: Budget) -> LDU:
         form.halves * layout.entries, form.halves * layout.panels["multiplications"].sum(), layout.n, double.kind == "c"
     )
     task = task if cost > _THREADS_FROM else task._replace(threads=1)
-    transposed = (form.halves - 1) * bytes_of(len(task.rows.values), layout.n, double)
-    scratch = transposed + task.threads * (
+    mirror_image = (form.halves - 1) * bytes_of(len(task.rows.values), layout.n, double)
+    scratch = mirror_image + task.threads * (
         4 * form.halves * layout.n + (WIDEST**2 + _PRODUCT_ENTRIES) * double.itemsize
     )
     for dtype in (_SINGLE_TYPES[double.kind], double)[not single :]:
@@ -101,7 +102,7 @@ def factorise(task: Task, dtype: Any, budget: Budget) -> Factor | None:
     rows, arrangement, layout, form, room, threads, threshold, kept = task
     n, panels, factor = layout.n, layout.panels, empty_factor(layout, form, dtype, room)
     by_rows = side_of(rows, arrangement)
-    by_columns = side_of(rows_of(csr_of(rows, n).tocsc()), arrangement.transposed()) if form.halves == 2 else by_rows
+    by_columns = side_of(transposed(rows), arrangement.transposed()) if form.halves == 2 else by_rows
     costs = work.panels(panels["multiplications"][:-1], panels["scattered"][:-1], form.halves, dtype.kind == "c")
     tasks, task_work = tasks_for(panels["parent"][:-1].copy(), costs, threads)
     board, planned = np.zeros(DONE + len(panels), np.int64), -(-form.halves * layout.entries // OVERHANG) * OVERHANG

@@ -90,20 +90,41 @@ def conduction(random: Random, n: int) -> System:
     return _scalar(random, domain, A + space.form((kind < 0.4) * decades(random, -3, 1) / domain.spacing**2))
 
 
-def solids(random: Random, n: int) -> System:
-    """Linear elasticity: of metal or rubber, of one material or several, at rest or in a time step."""
-    domain = _domain(random, n, -1, (1, 1, 1, 2, 2, 2, 3))
+def _stiffness(random: Random, domain: _Domain) -> tuple[list[list[Any]], Any, float]:
+    """Of linear elasticity: the blocks, what each diagonal one is still to gain, and the mean shear modulus."""
     space, axes = domain.space, domain.axes
     poisson = pick(random, (0.2, 0.25, 0.3, 0.3, 0.33, 0.35, 0.45, 0.499))
     shear = meshes.coefficient(random, domain.mesh, pick(random, (0, 0, 0, 2, 5))) * decades(random, 0, 11)
-    pairs = [[space.form(shear, test, trial) for trial in axes] for test in axes]
-    inertia = pick(random, (0, 0, 0, 1)) * decades(random, -3, 0) * shear.mean() / domain.spacing**2
-    own, count = space.diffusion(shear) + space.form(inertia), len(axes)
+    pairs, count = [[space.form(shear, test, trial) for trial in axes] for test in axes], len(axes)
     blocks = [[2 * poisson / (1 - 2 * poisson) * pairs[i][j] + pairs[j][i] for j in range(count)] for i in range(count)]
+    return blocks, space.diffusion(shear), shear.mean()
+
+
+def _loaded(random: Random, domain: _Domain, blocks: list[list[Any]], own: Any) -> System:
+    count = len(blocks)
     for i in range(count):
-        blocks[i][i] += own
+        blocks[i][i] = blocks[i][i] + own
     loads = list(random.normal(size=(count, 1)) * _load(random, domain))
-    return _finished(random, blocks, loads, [domain.held] * count, [np.arange(space.size)] * count)
+    return _finished(random, blocks, loads, [domain.held] * count, [np.arange(domain.space.size)] * count)
+
+
+def solids(random: Random, n: int) -> System:
+    """Linear elasticity: of metal or rubber, of one material or several, at rest or in a time step."""
+    domain = _domain(random, n, -1, (1, 1, 1, 2, 2, 2, 3))
+    blocks, own, shear = _stiffness(random, domain)
+    inertia = pick(random, (0, 0, 0, 1)) * decades(random, -3, 0) * shear / domain.spacing**2
+    return _loaded(random, domain, blocks, own + domain.space.form(inertia))
+
+
+def vibration(random: Random, n: int) -> System:
+    """K - ω²M of a solid, from below its first resonance to ten unknowns a wave, and often with damping."""
+    domain = _domain(random, 0.6 * n, -1, (1, 1, 2))
+    blocks, own, shear = _stiffness(random, domain)
+    wavenumber = 2 * math.pi / domain.spacing / decades(random, 1, 3)
+    mass, loss = domain.space.form(shear * wavenumber**2), 1j * decades(random, -2.5, -0.7)
+    of_stiffness, of_mass = pick(random, ((1, 1), (1, 1), (1 + loss, 1), (1 + loss, 1 - loss)))
+    blocks = [[of_stiffness * block for block in row] for row in blocks]
+    return _loaded(random, domain, blocks, of_stiffness * own - of_mass * mass)
 
 
 def sound(random: Random, n: int) -> System:

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from scipy.ndimage import gaussian_filter
 
 from precondor.compiled.jit import Array
-from precondor_training.generators.draws import Random, decades, diagonal, entries, pick, spread
+from precondor_training.generators.draws import Random, System, decades, diagonal, entries, pick, spread
 
 
 def _shape(random: Random, n: float, dimensions: tuple[int, ...] = (2, 2, 3)) -> tuple[int, ...]:
@@ -63,6 +63,19 @@ def diffusion(random: Random, n: int) -> Any:
     shape = _shape(random, n, (1, 2, 2, 2, 3, 3) if n < 50_000 else (2, 3))
     k = _coefficient(random, shape, pick(random, (0, 1, 3, 6)))
     return _volumes(k, spread(random, 3, pick(random, (0, 0, 2, 5))), _walls(random))
+
+
+def potential(random: Random, n: int) -> System:
+    """Poisson's equation with even coefficients, by differences or by multilinear elements."""
+    shape, by_elements = _shape(random, n, (2, 3, 3, 3)), random.random() < 0.25
+    A, M = sp.csr_array((1, 1)), sp.eye_array(1)
+    for m in shape:
+        beside = sp.eye_array(m, k=1) + sp.eye_array(m, k=-1)
+        mass = (4 * sp.eye_array(m) + beside) / 6 if by_elements else sp.eye_array(m)
+        A, M = sp.kron(A, mass, "csr") + sp.kron(M, 2 * sp.eye_array(m) - beside, "csr"), sp.kron(M, mass, "csr")
+    field = _smooth(random, shape).ravel()
+    source = pick(random, (np.ones(len(field)), field, 1.0 * (field == field.max()), random.normal(size=len(field))))
+    return System(A + pick(random, (0, 0, 1)) * decades(random, -4, -1) * M, source)
 
 
 def pressure(random: Random, n: int) -> Any:

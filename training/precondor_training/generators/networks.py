@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from precondor.compiled.jit import Array
@@ -168,6 +169,28 @@ def queues(random: Random, n: int) -> System:
         parts.append(entries(rate, possible, np.ravel_multi_index(after[:, possible], tuple(shape)), states.shape[1]))
     balance = sp.csr_array(laplacian_of(sum(parts)).T)
     return System(balance[1:, 1:], -balance[1:, [0]].toarray().ravel())
+
+
+def resistors(random: Random, n: int) -> System:
+    """Pores, wires or grains on a lattice or at random, with log-normal conductances, driven from side to side."""
+    sides = spread(random, pick(random, (2, 3, 3)), pick(random, (0, 0.5, 1.5)))
+    shape = tuple(np.maximum(2, np.rint(sides * (n / sides.prod()) ** (1 / len(sides)))).astype(int))
+    points = np.indices(shape).reshape(len(shape), -1).T
+    if random.random() < 0.4:
+        points = points + random.uniform(-0.5, 0.5, points.shape)
+        first, second = _neighbours(points, int(random.integers(3, 7)))
+    else:
+        first, second = KDTree(points).query_pairs(pick(random, (1.1, 1.1, 1.5)), output_type="ndarray").T
+    kept = random.random(len(first)) < pick(random, (1, 1, 0.8, 0.6))
+    conductances = random.lognormal(0, pick(random, (0.3, 1, 2, 3, 4)), len(first))
+    links = entries(conductances[kept], first[kept], second[kept], len(points))
+    along = points[:, random.integers(len(shape))]
+    inlet, outlet = along < 0.5, along > along.max() - 1
+    piece = connected_components(links, directed=False)[1]
+    order = np.flatnonzero(np.isin(piece, piece[inlet]))
+    order = random.permutation(order) if random.random() < 0.3 else order
+    A = laplacian_of(links + links.T) + diagonal(inlet | outlet)
+    return System(sp.csr_array(A)[order][:, order], 1.0 * inlet[order])
 
 
 def survey(random: Random, n: int) -> System:

@@ -19,14 +19,13 @@ from precondor.advisor.image import SIDE
 from precondor.advisor.statistics import DETAIL_SIDE
 from precondor.compiled.jit import Array
 from precondor.preconditioners.candidates import CANDIDATES
-from precondor_training.dataset import FAMILY_CAP, Dataset
+from precondor_training.dataset import Dataset
 from precondor_training.networks.losses import forecast_loss, targets_of
 
 MEMBERS = 6
 _WIDTH, _PICTURE_FEATURES, _TYPICAL_LOG_COST = 160, 12, 4.5
 _NOISE, _WEIGHT_DECAY = 0.35, 0.05
 _LEAST_FAILURE = 0.02  # on families that were left out, even the surest picks fail about this often
-_GENERATED_FAMILY_WEIGHT = 60  # a generator is more varied than a real family
 Batch = dict[str, Any]
 
 
@@ -149,7 +148,7 @@ def train(data: Dataset, schedule: Schedule, start: Start | None = None, trunk: 
             own.set_weights(learnt.get_weights())
     learns = np.ones((len(data), MEMBERS)) if start else np.arange(MEMBERS) != left_out_by(data)[:, None]
     targets["learns"] = learns.astype(np.float32)
-    weights = data.weights(np.where(data.generated, _GENERATED_FAMILY_WEIGHT, 2 * FAMILY_CAP)) * data.raced.any(axis=1)
+    weights = data.training_weights * data.raced.any(axis=1)
     random = np.random.default_rng(schedule.seed)
     draws = random.choice(len(data), (schedule.steps, schedule.batch), p=weights / weights.sum())
     batches = (

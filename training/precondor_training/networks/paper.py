@@ -1,4 +1,8 @@
-"""The CNN of Yamada et al. (2018). The training settings are theirs; the layers are our choice."""
+"""The CNN of Yamada et al. (2018). The training settings are theirs; the layers and the loss are our choice.
+
+A picture does not show the diagonal, so the solver rules candidates out, and the loss leaves those out too. It also
+charges the slowdown of a pick: `none` is often the fastest by a little, and otherwise fails.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,12 +10,17 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
+from keras import ops
 
 from precondor.advisor.image import SIDE
 from precondor.compiled.jit import Array
 from precondor.errors import InputError
 from precondor.preconditioners.candidates import XABCLIB
 from precondor_training.dataset import SIX, Dataset
+from precondor_training.evaluation.scores import slowdowns
+
+_SLOWDOWN_WEIGHT = 2.0
+_NEARNESS = 4  # a candidate counts as the fastest by this power of its speed over the fastest's
 
 
 @dataclass(frozen=True)
@@ -24,7 +33,7 @@ class Schedule:
 
 
 def train(data: Dataset, schedule: Schedule) -> Any:
-    data = data.subset(data.solved(SIX) & data.with_side(product=True))
+    data = data.subset(data.solved(SIX))
     if not len(data):
         raise InputError("The labels hold no matrix that one of the paper's six solves.")
     keras.backend.clear_session()
@@ -45,15 +54,22 @@ def train(data: Dataset, schedule: Schedule) -> Any:
             layers.Dense(len(XABCLIB), activation="softmax"),
         ]
     )
-    network.compile(keras.optimizers.Adam(schedule.learning_rate), "sparse_categorical_crossentropy", jit_compile=False)
-    batches = (
-        tf.data.Dataset.from_tensor_slices((data.inputs["image"], data.seconds(SIX).argmin(axis=1)))
-        .shuffle(len(data), seed=schedule.seed)
-        .repeat()
-        .batch(schedule.batch)
-    )
-    network.fit(batches, steps_per_epoch=schedule.steps, shuffle=False, verbose=0)
+    network.compile(keras.optimizers.Adam(schedule.learning_rate), _loss, jit_compile=False)
+    targets = np.stack([np.log(slowdowns(data.seconds(SIX))), data.raced[:, SIX.columns]], axis=1).astype(np.float32)
+    random, weights, images = np.random.default_rng(schedule.seed), data.training_weights, data.inputs["image"]
+    for rows in random.choice(len(data), (schedule.steps, schedule.batch), p=weights / weights.sum()):
+        # The unknowns in reverse order make a system that is just as hard.
+        batch = np.where(random.random((len(rows), 1, 1, 1)) < 0.5, images[rows], images[rows, ::-1, ::-1])
+        network.train_on_batch(batch, targets[rows])
     return network
+
+
+def _loss(targets: Any, chances: Any) -> Any:
+    log_slowdowns, applies = targets[:, 0], targets[:, 1]
+    chances = (chances + 1e-7) * applies
+    chances /= ops.sum(chances, axis=-1, keepdims=True)
+    wanted = ops.softmax(-_NEARNESS * log_slowdowns)
+    return ops.sum(_SLOWDOWN_WEIGHT * chances * log_slowdowns - wanted * ops.log(chances + 1e-7), axis=-1)
 
 
 def predict(network: Any, data: Dataset) -> Array:
