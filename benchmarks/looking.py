@@ -50,7 +50,8 @@ def games_of(data: Dataset, models: Path) -> Iterator[Game]:
     for each, weight in zip(data.examples, data.family_weights, strict=True):
         if (traits := each.descriptor.traits).nnz >= SMALL_ENTRIES:
             names = tuple(name for name, label in each.race.items() if label.work is not None)
-            estimates = cost_estimates(rank(each.descriptor, names, 1, by_family[each.family]), traits, 1e-8, 1, 1)
+            advice = rank(each.descriptor, names, 1, by_family[each.family])
+            estimates = [each.hopeful() for each in cost_estimates(advice, traits, 1e-8, 1, 1, may_test=True)]
             best = min(standard(label).total for label in each.race.values() if label.checked_seconds)
             group = "real" if not each.family.startswith(GENERATED) else "large" if traits.n > _LARGE else "small"
             yield Game(each.race, estimates, best, group, weight)

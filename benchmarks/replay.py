@@ -1,7 +1,7 @@
 """Plays the scheduler on recorded labels, so that a change to it can be judged on thousands of systems in seconds.
 
-A run that was stopped goes on for ever as it last looked. No candidate gains from another's x, and an analysis that is
-refused costs what `cost.work` expects.
+A run that was stopped succeeds after twice what its last look promised, and a check. No candidate gains from another's
+x, and an analysis that is refused costs what `cost.work` expects.
 """
 
 import math
@@ -17,12 +17,13 @@ from precondor_training.labelling.table import Label, Look
 from precondor_training.standard_time import standard
 
 _GROWTH = 1.2  # of the work, between two looks
+_OVER_PROMISE, _WITH_CHECK = 2.0, 1.8
 _MOST_TURNS = 60
 Forecaster = Callable[[Look, CostEstimate], float]
 
 
 class Run(NamedTuple):
-    """In counted work. `end` is infinite for one that was stopped."""
+    """In counted work. `end` is infinite for one that was stopped before its first look."""
 
     setup: float
     end: float
@@ -33,7 +34,12 @@ class Run(NamedTuple):
 def run_of(label: Label) -> Run:
     setup, built = label.setup_work or 0.0, label.iteration_seconds > 0
     stopped = not label.checked_seconds and (label.lower_bound or (label.status == Status.CONVERGED and label.looks))
-    return Run(setup, math.inf if stopped else (label.work or 0.0) - setup, built, bool(label.checked_seconds))
+    done = (label.work or 0.0) - setup
+    if stopped and label.looks:
+        last = label.looks[-1]
+        promised = max(last.work + _OVER_PROMISE * last.needs, _GROWTH * done)
+        return Run(setup, promised * (1.0 if last.checking else _WITH_CHECK), built, True)
+    return Run(setup, math.inf if stopped else done, built, bool(label.checked_seconds))
 
 
 def _looks(label: Label, end: float) -> Iterator[Look]:
@@ -41,7 +47,7 @@ def _looks(label: Label, end: float) -> Iterator[Look]:
         while look.work < later:
             yield look
             done = (_GROWTH - 1) * look.work
-            look = look._replace(work=look.work + done, needs=max(look.needs - done, look.needs / 2))
+            look = look._replace(work=look.work + done, needs=max(look.needs - done, look.needs / 2, done))
 
 
 def played(race: Race, estimates: list[CostEstimate], forecaster: Forecaster, give_up: float) -> float:
@@ -74,7 +80,7 @@ def played(race: Race, estimates: list[CostEstimate], forecaster: Forecaster, gi
                 waiting[name] = looks, look.work
                 break
         else:
-            progress = TimeSlice(name, setup, min(run.end, label.work or 0.0) - began, failed=True)
+            progress = TimeSlice(name, setup, (run.end if run.succeeds else min(run.end, label.work or 0.0)) - began, failed=True)
         seconds += rate * progress.iteration
         if progress.failed and run.succeeds:
             return seconds

@@ -126,7 +126,8 @@ def _fixed(steps: list[System], threads: int, rival_seconds: float) -> dict[str,
 
 def sequences(run: Run) -> None:
     print_header("sequence", "unknowns", "steps", "the expert's loop", "s", "fresh solves, s", "best fixed", "s",
-                 "Solver, s", "speed over the expert", "over fresh solves", "over the best fixed", "what it chose")  # fmt: skip
+                 "Solver, s", "speed over the expert", "over fresh solves", "over the best fixed",
+                 "what it chose")  # fmt: skip
     speeds = []
     for entry in catalogue.SEQUENCES:
         steps, story, outcomes = catalogue.load_sequence(entry), list[str](), dict[str, Outcome]()

@@ -1,6 +1,7 @@
 """Ranks the methods that suit one kind of finite element, which no model can do yet: their labels lack such systems."""
 
 import dataclasses
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,10 @@ class Suited(NamedTuple):
 
 
 def for_finite_elements(advice: Recommendation, matrix: Matrix, solves: int, has_gradient: bool) -> Recommendation:
-    suited = _for_edges(matrix, has_gradient) or _for_higher_order(matrix, advice._indefinite)
+    first = advice.ranking[0]
+    sure = advice.forecasts[first].expected_seconds(solves) if candidate(first).preconditioner.exact else math.inf
+    suited = _for_edges(matrix, has_gradient, _MORE_FILL * sure, solves)
+    suited = suited or _for_higher_order(matrix, advice._indefinite)
     if suited is None:
         return advice
     forecasts = {suited.name: suited.forecast}
@@ -40,18 +44,20 @@ def for_finite_elements(advice: Recommendation, matrix: Matrix, solves: int, has
     ranking = sorted(names, key=lambda name: forecasts[name].expected_seconds(solves))
     reasons = [suited.reason, *advice.reasons[1:]]
     return dataclasses.replace(
-        advice, ranking=ranking, forecasts=forecasts, reasons=reasons, confidence=None, _fill_is_known=True
+        advice, ranking=ranking, forecasts=forecasts, reasons=reasons, confidence=None, _is_by_rule=True
     )
 
 
-def _for_edges(matrix: Matrix, has_gradient: bool) -> Suited | None:
+def _for_edges(matrix: Matrix, has_gradient: bool, rival: float, solves: int) -> Suited | None:
+    """The search is spared where a factorisation, in `rival` seconds, would be the faster anyway."""
     name = "ams+cg" if matrix.traits.hermitian and not matrix.traits.is_complex else "ams"
     if matrix.n < _LEAST_EDGES or candidate(name).objection(matrix.traits):
         return None
-    if not (has_gradient or has_edge_elements(matrix)):
+    forecast = prior(name, matrix.traits)
+    if not (has_gradient or (forecast.expected_seconds(solves) < rival and has_edge_elements(matrix))):
         return None
     reason = f"The unknowns are edge elements, which only {name} and the factorisations solve quickly."
-    return Suited(name, prior(name, matrix.traits), reason)
+    return Suited(name, forecast, reason)
 
 
 def _for_higher_order(matrix: Matrix, seems_indefinite: bool) -> Suited | None:

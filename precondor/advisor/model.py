@@ -41,7 +41,7 @@ def _check_version(settings: dict[str, Any], key: str, newest: int) -> None:
 
 
 class Model:
-    """A classifier gives each candidate its chance of being the fastest.
+    """A classifier shares a weight of one among the candidates, and gives most to the best bet.
 
     A forecaster gives the logarithms of their set-up costs, then of their iteration costs, in products with A;
     then their chances of failure; and last, how far the matrix lies from the training set.

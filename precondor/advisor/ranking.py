@@ -79,9 +79,9 @@ def _rank_by_chances(
     places = sorted((forecasts[name] for name in known), key=lambda each: each.expected_seconds(solves))
     forecasts |= zip(known, places, strict=True)
     ranking = known[:1] + [name for name in _ordered(forecasts, solves)[0] if name not in known[:1]]
+    total = sum(chances[name] for name in known) or 1.0
     reasons = [
-        f"The network gives {name} a {chances[name]:.0%} chance of being the fastest that it knows."
-        for name in known[:1]
+        f"The network puts {chances[name] / total:.0%} of its trust in {name}." for name in known[:1]
     ]
     return Recommendation(
         ranking,

@@ -31,7 +31,7 @@ class Recommendation:
     source: str = "local"
     _indefinite: bool = field(default=False, kw_only=True)
     _lacks_diagonal: bool = field(default=False, kw_only=True)
-    _fill_is_known: bool = field(default=False, kw_only=True)  # so an order is not worth making just to count it
+    _is_by_rule: bool = field(default=False, kw_only=True)  # the forecasts come from a kind of element that was found
     _packages: tuple[str, ...] | None = field(default=None, kw_only=True)  # of the PETSc at hand
 
     @property

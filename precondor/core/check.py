@@ -34,7 +34,7 @@ UNDETERMINED = "it could not show that the entries of A determine x"
 def solve_and_check(refinement: Refinement) -> Requests[None]:
     backend, equations, tolerances = refinement.backend, refinement.equations, refinement.tolerances
     is_direct, has_guess = refinement.prepared.is_exact, bool(refinement.answer.found.largest)
-    if is_direct and tolerances.error_limit is not None and _needs_probe(backend) and not refinement.prepared.probed:
+    if is_direct and tolerances.error_limit is not None and needs_probe(backend) and not refinement.prepared.probed:
         refinement.prepared.foresee(lambda: first_probe(backend))
     for _ in range(_CENTRINGS):
         yield from refinement.reach(equations)
@@ -98,7 +98,7 @@ def _check(refinement: Refinement) -> Requests[None]:
     is_direct, (right, _, are_alike) = prepared.is_exact, backend.null_spaces
     if backend.amplification is None and backend.structure.margin >= LEAST_MARGIN:
         backend.amplification = by_dominance(backend)
-    if _needs_probe(backend) and not (is_direct and prepared.probed):
+    if needs_probe(backend) and not (is_direct and prepared.probed):
         if not is_direct:
             LOGGER.info("Estimating the condition number, since a small residual could hide a large error.")
         backend.amplification = yield from by_probe(refinement, not is_direct, may_stall=True)
@@ -131,7 +131,7 @@ def _check(refinement: Refinement) -> Requests[None]:
         refinement.answer = refinement.answer._replace(found=centred)
 
 
-def _needs_probe(backend: Backend) -> bool:
+def needs_probe(backend: Backend) -> bool:
     return backend.amplification is None and backend.structure.margin < LEAST_MARGIN and backend.null_spaces.are_alike
 
 

@@ -71,7 +71,7 @@ class Driver:
 
     def prepare_first(self, budget: Budget) -> None:
         """Sets the first candidate up ahead of any right-hand side. If that fails, the first solve says why."""
-        if self.prepared is None and (action := scheduler.next_action(Situation(self.in_order(), self.solves))):
+        if self.prepared is None and (action := scheduler.next_action(Situation(self._hopeful(), self.solves))):
             try:
                 self.prepared = self.backend.set_up(action.name, budget, action.setup_limit)
             except Halt:
@@ -80,6 +80,9 @@ class Driver:
     def in_order(self) -> list[CostEstimate]:
         estimates = revised(self.estimates, self.experience.seen) if self._learns else self.estimates
         return sorted(estimates, key=lambda each: each.name != self.first.name)
+
+    def _hopeful(self) -> list[CostEstimate]:
+        return [each.hopeful() for each in self.in_order()]
 
     def run(self, state: SolveState, begun: RunningAttempt | None = None, note: str = "") -> None:
         """Goes on until x is good enough, or there is shown to be none, or nothing is left to try.
@@ -130,7 +133,7 @@ class Driver:
 
     def _loop(self, state: SolveState) -> None:
         start = state.best.found
-        loop = SolveLoop(state, self.in_order(), self._solves_ahead, self.prepared)
+        loop = SolveLoop(state, self._hopeful(), self._solves_ahead, self.prepared)
         self.prepared = None  # so that the loop can free it
         loop.run()
         self.prepared = prepared = loop.prepared

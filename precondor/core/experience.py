@@ -145,7 +145,7 @@ def revised(estimates: Sequence[CostEstimate], seen: Mapping[str, Seen]) -> list
         if known := seen.get(estimate.name):
             iteration = known.iteration * (1.0 if estimate.exact else estimate.iteration / known.forecast)
             risk = FAILURE_PENALTY if known.failed else 1.0
-            return estimate._replace(setup=known.setup, iteration=iteration, risk=risk, analysis=math.inf)
+            return estimate._replace(setup=known.setup, iteration=iteration, risk=risk, analysis=math.inf, hope=1.0)
         if estimate.exact:
             return estimate._replace(setup=max(estimate.setup - estimate.analysis, LEAST_RENEWAL * estimate.setup))
         return estimate._replace(iteration=surprise * estimate.iteration)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from precondor.core import scheduler
 from precondor.core.attempt import Outcome, RunningAttempt
 from precondor.core.backend import Prepared
-from precondor.core.check import UNDETERMINED
+from precondor.core.check import UNDETERMINED, needs_probe
 from precondor.core.condition import FAILURES
 from precondor.core.scheduler import Action, CostEstimate, Situation, TimeSlice
 from precondor.core.state import SolveState
@@ -23,6 +23,7 @@ _WAITING_SHARE = 0.25  # of the memory, for attempts that are kept to be resumed
 _ATTEMPT_VECTORS = 7
 _SEARCH_CEILINGS = 20  # for a part of b outside the range
 _HOPELESS_AFTER, _HOPELESS_STEPS = 1000, 30 * DEFAULT_STEPS
+_CHECK_SHARE = 0.7  # what the check of the error usually adds to an iteration
 _MOST_REFINING_STEPS = 100
 _LONG_WAIT = 20 / WORK_SECONDS
 SINGULAR = "a complete factorisation gave no correct digit, so A is singular to working precision"
@@ -95,7 +96,7 @@ class SolveLoop:
             return Outcome(state.best, halt.status, halt.detail, [])
         self.prepared, ready = attempt.prepared, budget.work
         progress = TimeSlice(name, ready - began)
-        outcome = attempt.advance(state.rules(self._watch(attempt.prepared, action, progress), self._steps[name]))
+        outcome = attempt.advance(state.rules(self._watch(attempt, action, progress), self._steps[name]))
         if attempt.prepared.rounded and outcome.status in (*FAILURES, Status.INACCURATE):
             LOGGER.info("Factorising again in double precision, since refinement converged too slowly.")
             self._backend.needs_double, self.prepared = True, None
@@ -163,7 +164,8 @@ class SolveLoop:
         vectors = _ATTEMPT_VECTORS * self._backend.n * self._backend.matrix.dtype.itemsize
         return sum(attempt.prepared.held_bytes + vectors for attempt in self._waiting.values())
 
-    def _watch(self, prepared: Prepared, action: Action, progress: TimeSlice) -> Watch | None:
+    def _watch(self, attempt: RunningAttempt, action: Action, progress: TimeSlice) -> Watch | None:
+        prepared, refinement = attempt.prepared, attempt.refinement
         options, budget, began = self._backend.options, self._state.budget, self._state.budget.work
         if not options.automatic:
             return None
@@ -171,7 +173,9 @@ class SolveLoop:
 
         def watch(steps: float) -> None:
             step_work, spent = prepared.step_work, budget.work - began
-            self._needs = steps * step_work / prepared.speed
+            is_check_ahead = not (refinement.is_checking or prepared.is_exact) and needs_probe(self._backend)
+            check = _CHECK_SHARE * (spent + steps * step_work) if is_check_ahead else 0.0
+            self._needs = (steps * step_work + check) / prepared.speed
             now = progress._replace(iteration=spent / prepared.speed, needs=self._needs)
             ahead = f"about {steps:,.0f} more steps" if steps < _HOPELESS_STEPS else "far longer"
             if may_leave and scheduler.should_leave(self._situation, action, now):

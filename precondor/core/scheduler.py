@@ -16,7 +16,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-TRUST_MONOTONE, TRUST_ERRATIC = 8.0, 2.5  # GMRES's rate foretells the rest better than CG's
+TRUST_MONOTONE, TRUST_ERRATIC = 8.0, 5.0  # GMRES's rate foretells the rest better than CG's
 TRUST_DROPPED = 30.0  # one that must start afresh has to promise more
 PATIENCE_TO_START, PATIENCE_TO_STAY = 1.0, 4.0
 PATIENCE_TO_ANALYSE = 5.0
@@ -47,6 +47,13 @@ class CostEstimate(NamedTuple):
     monotone: bool = True
     analysis: float = math.inf  # what it costs to learn the true set-up, where that is worth asking
     costs_more_than: str = ""  # a candidate whose set-up is known to cost less
+    hope: float = 1.0  # the share at which a forecast counts, where a cheap test comes before most of the cost
+
+    def hopeful(self) -> "CostEstimate":
+        """An order tests a factorisation's set-up, and a few steps test an iteration."""
+        if self.exact:
+            return self._replace(setup=self.hope * self.setup, hope=1.0)
+        return self._replace(iteration=self.hope * self.iteration, hope=1.0)
 
     def cost(self, solves: int) -> float:
         """Before anything has been tried."""

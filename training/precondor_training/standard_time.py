@@ -13,13 +13,18 @@ from precondor_training.labelling.table import Label
 
 
 class Rate(NamedTuple):
-    """In work: for each unit that was counted, for each of a product with A, and for the call."""
+    """In work: for each unit that was counted, for each of a product with A, and for the call.
+
+    `uncached` is the share by which a counted unit costs more once A is far too large for the cache.
+    """
 
     counted: float
     product: float
     call: float
+    uncached: float = 0.0
 
     def seconds(self, counted: float, label: Label) -> float:
+        counted *= 1 + self.uncached * label.nnz / (label.nnz + _CACHED_ENTRIES)
         return (self.counted * counted + self.product * (label.nnz + 2 * label.n) + self.call) * WORK_SECONDS
 
 
@@ -30,6 +35,7 @@ class Spent(NamedTuple):
     total: float
 
 
+_CACHED_ENTRIES = 1e6
 _USUAL_SETUP = Rate(1.0, 0.0, 6.5e5)
 _SETUPS = {
     "none": Rate(1.0, 0.2, 1.3e5),
@@ -38,16 +44,16 @@ _SETUPS = {
     "ilu0_diagonal": Rate(1.7, 0.0, 2.1e5),
     "ilu0": Rate(0.7, 10.0, 2e5),
     "ilut": Rate(0.75, 10.0, 2.6e5),
-    "amg_rs": Rate(1.65, 0.0, 8e5),
-    "amg_sa": Rate(1.85, 3.0, 1e6),
+    "amg_rs": Rate(1.4, 0.0, 9e5),
+    "amg_sa": Rate(1.45, 0.0, 1.4e6),
     "ilu_robust": Rate(0.95, 8.0, 5.4e5),
-    "block_ilu0": Rate(1.3, 9.0, 1e5),
-    "schur": Rate(1.75, 0.0, 6.5e5),
+    "block_ilu0": Rate(1.0, 16.0, 3e5),
+    "schur": Rate(1.0, 3.0, 4e6),
     "lu": Rate(0.75, 30.0, 5e5),
     "lu_symmetric": Rate(1.1, 0.0, 6.5e5),
 }
-_REFINING, _CYCLING = Rate(1.1, 8.0, 2.5e5), Rate(1.0, 0.0, 3.2e5)
-_GMRES, _SHORT_RECURRENCE = Rate(0.8, 4.0, 3.1e5), Rate(0.64, 4.0, 2.9e5)
+_REFINING, _CYCLING = Rate(1.1, 8.0, 2.5e5), Rate(0.92, 0.0, 4.5e5, 0.25)
+_GMRES, _SHORT_RECURRENCE = Rate(0.74, 4.0, 3.3e5, 0.6), Rate(0.62, 4.0, 3.1e5, 0.6)
 
 
 def rates_of(name: str) -> tuple[Rate, Rate]:

@@ -145,7 +145,8 @@ class Native(Backend):
 
     def cost_estimates(self, advice: Recommendation, solves: int) -> list[CostEstimate]:
         traits, threads = self.matrix.traits, 1 if self.device else self.team.size
-        estimates = cost_estimates(advice, traits, self.options.rtol, threads, solves)
+        may_test = self.options.policy in ("time", "accuracy") and not self.device
+        estimates = cost_estimates(advice, traits, self.options.rtol, threads, solves, may_test)
         return favouring_small(estimates, traits, solves) if self.options.policy == "memory" else estimates
 
     def set_up(

@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import reverse_cuthill_mckee
 from precondor_training.generators import algebraic, applications, elements, fluxes, grids, networks
 from precondor_training.generators.draws import Random, System, decades, diagonal, pick, spread
 
-_FIRST_VAST_SEED = 900
+_FIRST_VAST_SEED = 900  # from which an application has 300,000 to 1.2 million unknowns
 _SCALABLE: tuple[Callable[[Random, int], Any], ...] = (
     grids.diffusion,
     grids.pressure,
@@ -91,7 +91,7 @@ def generate(name: str, seed: int) -> System:
 
 
 def _application(random: Random, name: str, seed: int) -> System:
-    """Seeds take turns, from 2,000 unknowns to 125,000, and every 16th from there to 300,000. Vast seeds go on to 1.2 million."""
+    """Seeds take turns, from 2,000 unknowns to 125,000, and every 16th from there to 300,000."""
     sizes = (5.1, 5.48) if seed % 16 == 15 else ((3.3, 4.0), (4.0, 4.6), (4.3, 4.9), (4.7, 5.1))[seed % 4]
     sizes = (5.5, 6.1) if seed >= _FIRST_VAST_SEED else sizes
     return System(*GENERATORS[name](random, int(decades(random, *sizes))))

@@ -1,5 +1,6 @@
 """Times one candidate on one matrix, with the code that the solver itself runs."""
 
+import contextlib
 import math
 import time
 import warnings
@@ -18,10 +19,13 @@ from precondor.krylov.equations import Norms
 from precondor.krylov.iteration import Rules
 from precondor.krylov.method import Method
 from precondor.matrix.canonical import Matrix
+from precondor.preconditioners.base import Setup
+from precondor.preconditioners.candidates import candidate
 from precondor_training.labelling.table import Look, Timing
 
 RTOL = 1e-8
 _LOOK_SPACING, _FOR_EVER = 2, 1e15
+_ORDER_LIMITS = 2  # times the limit on a run, for finishing an order
 _MEMORY = 8 * 2**30
 _LIMITS = (Status.TIME_LIMIT, Status.ITERATION_LIMIT, Status.MEMORY_LIMIT)
 
@@ -52,6 +56,23 @@ def _decades(value: float) -> float:
     return round(math.log10(min(max(value, 1e-30), 1e30)), 2) if value == value else 30.0
 
 
+class _Counting(Budget):
+    """Refuses nothing beforehand, and notes what was last foreseen."""
+
+    foreseen = 0.0
+
+    def foresee(self, work: float, purpose: str) -> None:
+        self.foreseen = work
+
+
+def counted_work(matrix: Matrix, name: str, limit: float) -> float:
+    """Of a factorisation that is too slow to run. A model that learns only lower bounds takes it for cheap."""
+    budget = _Counting(clock.now() + _ORDER_LIMITS * limit)
+    with contextlib.suppress(Halt):
+        candidate(name).analyse(Setup(matrix, budget, rounded_for=1))
+    return budget.work + budget.foreseen
+
+
 def time_candidate(matrix: Matrix, b: Array, name: str, limit: float) -> Timing:
     """A run during which a kernel was compiled or loaded is made again."""
     while True:
@@ -69,14 +90,16 @@ def _run(matrix: Matrix, b: Array, name: str, limit: float) -> Timing:
     try:
         prepared = backend.set_up(name, budget, solves=1)
     except Halt as halt:
+        ended, is_refused = time.perf_counter(), halt.status == Status.TIME_LIMIT and candidate(name).preconditioner.exact
+        work = max(budget.work + halt.needs, counted_work(backend.matrix, name, limit) if is_refused else 0.0)
         return Timing(
             candidate=name,
             status=halt.status,
             lower_bound=halt.status in _LIMITS,
-            setup_seconds=time.perf_counter() - began,
+            setup_seconds=ended - began,
             limit_seconds=limit,
-            setup_work=budget.work + halt.needs,
-            work=budget.work + halt.needs,
+            setup_work=work,
+            work=work,
         )
     ready, observer = time.perf_counter(), _Observer(prepared.method, budget)
     answer, steps = Answer(equations.at_zero()), 0

@@ -64,6 +64,8 @@ def forecast_loss(outputs: Any, wanted: dict[str, Any]) -> Any:
     longer = -ops.log(failure + (1 - failure) * ops.sigmoid(-surprise) + 1e-6)
     each = wanted["verified"] * exact + wanted["stopped"] * longer + wanted["failed"] * ops.softplus(-failure_logit)
     each += wanted["was_set_up"] * _huber(setup - wanted["setup"])
+    # A set-up that was cut short is slow, whatever the chance of failure.
+    each += wanted["stopped"] * (1 - wanted["was_set_up"]) * _huber(ops.relu(wanted["setup"] - setup))
     each += wanted["verified"] * _huber(iteration - wanted["iteration"]) / 2
     loss = ops.sum(each, axis=-1) * (2 / each.shape[-1])
     expected = total + math.log(FAILURE_PENALTY) * failure
