@@ -20,11 +20,10 @@ import numpy as np
 import precondor
 from benchmarks import one_blas_thread, peers, real_systems
 from benchmarks.end_to_end_summary import RESULTS, SIDES, TIMED_FROM, Case, read_cases, summarise
-from benchmarks.folds import fold_parser, model_without
+from benchmarks.folds import as_default, fold_parser, model_without
 from benchmarks.harness import Result, race
 from benchmarks.real_systems import System
 from benchmarks.trust.reference import error_of
-from precondor.advisor.recommend import SMALL_ENTRIES
 from precondor.matrix.canonical import as_matrix
 from precondor_training.labelling.table import Label, Timing, read_labels
 from precondor_training.labelling.timing import time_candidate
@@ -33,13 +32,11 @@ from precondor_training.labelling.timing import time_candidate
 def measure(system: System, model: Path, time_limit: float, timing: bool) -> dict[str, Any]:
     """The fields of a Case that tell how we and `spsolve` did."""
     A, b = system.A, system.b
-    # The bare call asks no model about a small system, but it would if one were named.
-    options = {} if A.nnz < SMALL_ENTRIES else {"model": model}
     outcomes: list[Any] = []
 
     def solve() -> tuple[Any, int]:
         try:
-            solution = precondor.solve(A, b, threads=1, time_limit=time_limit, raise_on_failure=False, **options)
+            solution = precondor.solve(A, b, threads=1, time_limit=time_limit, raise_on_failure=False)
         except Exception as error:  # a failure like any other, and the run goes on
             outcomes.append(error)
             return np.full_like(b, math.nan), 0
@@ -50,7 +47,7 @@ def measure(system: System, model: Path, time_limit: float, timing: bool) -> dic
     # SuperLU can crash on a singular matrix, so it runs in this process only where a child got a finite x.
     if timing and math.isfinite(system.spsolve_residual):
         contestants["spsolve"] = peers.spsolve(A, b)
-    with warnings.catch_warnings(record=True, action="always") as caught:
+    with warnings.catch_warnings(record=True, action="always") as caught, as_default(model):
         results = race(A, b, contestants, 0.06, 7 if timing else 1)
     mine, theirs = results["ours"], results.get("spsolve", Result(math.nan, 0, system.spsolve_residual))
     outcome = outcomes[-1]

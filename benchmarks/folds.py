@@ -2,6 +2,8 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
+from unittest import mock
 
 from precondor.advisor.model import load_model
 
@@ -12,6 +14,11 @@ def fold_parser(description: str | None) -> argparse.ArgumentParser:
     parser.add_argument("models", type=Path, help="holds one model folder for each fold")
     parser.add_argument("--labels", type=Path, default=Path("data/suitesparse_labels.csv"))
     return parser
+
+
+def as_default(model: Path) -> Any:
+    """A context in which the bare call uses this model. Naming one would turn the shortcuts for cheap systems off."""
+    return mock.patch("precondor.advisor.recommend.model_for", lambda *_: model)
 
 
 def model_without(family: str, models: Path) -> Path:

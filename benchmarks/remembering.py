@@ -14,9 +14,8 @@ import numpy as np
 
 import precondor
 from benchmarks import one_blas_thread
-from benchmarks.folds import fold_parser, model_without
+from benchmarks.folds import as_default, fold_parser, model_without
 from benchmarks.harness import collection, geometric_mean, print_header, print_row
-from precondor.advisor.recommend import SMALL_ENTRIES
 from precondor_training.collection import read_families
 
 _LONGEST = 5.0  # seconds for the bare call
@@ -28,15 +27,15 @@ def _timed(A: Any, b: Any, **options: Any) -> tuple[float, precondor.Solution]:
     return time.perf_counter() - began, solution
 
 
-def ratios(A: Any, b: Any, model: Path | None) -> tuple[float, float] | None:
+def ratios(A: Any, b: Any) -> tuple[float, float] | None:
     """None if the bare call does not solve it in time."""
     with tempfile.TemporaryDirectory() as folder:
-        bare, remembering = {"model": model}, {"model": model, "remember": Path(folder, "wins.json")}
+        bare, remembering = {}, {"remember": Path(folder, "wins.json")}
         best, solution = _timed(A, b, time_limit=_LONGEST, **remembering)
         if not solution.solved:
             return None
         oracle, best = {"preconditioner": solution.attempts[-1].candidate}, 2 * best
-        for name in dict.fromkeys([oracle["preconditioner"], *precondor.recommend(A, model=model).ranking]):
+        for name in dict.fromkeys([oracle["preconditioner"], *precondor.recommend(A).ranking]):
             seconds, named = _timed(A, b, preconditioner=name, time_limit=best)
             if named.status in ("converged", "rounding_limit") and seconds < best:
                 best, oracle = seconds, {"preconditioner": name}
@@ -54,7 +53,8 @@ def main() -> None:
     for name, A, own in collection(arguments.matrices, 1000):
         model = model_without(families[name], arguments.models)
         b = np.ones(A.shape[0]) if own is None else own.reshape(len(own), -1)[:, 0]
-        found.append(ratios(A, b if b.any() else b + 1, model if A.nnz >= SMALL_ENTRIES else None))
+        with as_default(model):
+            found.append(ratios(A, b if b.any() else b + 1))
     solved = np.array([each for each in found if each])
     print(f"{len(solved)} systems, and {len(found) - len(solved)} more that were not solved in {_LONGEST:g} s.")
     print_header("time over the oracle's", "geometric mean", "median", "95th percentile", "worst")

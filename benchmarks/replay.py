@@ -80,7 +80,9 @@ def played(race: Race, estimates: list[CostEstimate], forecaster: Forecaster, gi
                 waiting[name] = looks, look.work
                 break
         else:
-            progress = TimeSlice(name, setup, (run.end if run.succeeds else min(run.end, label.work or 0.0)) - began, failed=True)
+            progress = TimeSlice(
+                name, setup, (run.end if run.succeeds else min(run.end, label.work or 0.0)) - began, failed=True
+            )
         seconds += rate * progress.iteration
         if progress.failed and run.succeeds:
             return seconds

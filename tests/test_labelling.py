@@ -14,7 +14,7 @@ from precondor.matrix.canonical import as_matrix
 from precondor.preconditioners.candidates import XABCLIB
 from precondor_training.labelling.runner import Killed, Runner
 from precondor_training.labelling.table import Label, LabelTable, read_labels
-from precondor_training.labelling.timing import time_candidate
+from precondor_training.labelling.timing import counted_work, time_candidate
 from precondor_training.sides import sides_of
 from tests import systems
 from tests.running import COMMAND, free_port, matrix_market, precondor_command, wait_until
@@ -122,3 +122,9 @@ def test_a_label_includes_the_check_that_the_automatic_solver_makes():
     b = A @ np.random.default_rng(0).normal(size=3600)
     timing = time_candidate(as_matrix(A), b, "jacobi+cg", 100.0)
     assert timing.checked_seconds and any(look.checking for look in timing.looks)
+
+
+def test_a_factorisation_that_is_too_slow_to_run_still_has_its_work_counted():
+    matrix = as_matrix(systems.poisson3d(24))
+    finished = time_candidate(matrix, np.ones(matrix.n), "cholesky", 60)
+    assert counted_work(matrix, "cholesky", 60) == pytest.approx(finished.setup_work, rel=0.3)

@@ -5,7 +5,6 @@ import csv
 import json
 import shutil
 import zipfile
-from importlib.resources import files
 
 import numpy as np
 import pytest
@@ -19,7 +18,7 @@ from tests.test_release_interface import STORED, command, records
 
 OUTPUTS = json.loads((STORED / "outputs.json").read_text())
 MATRICES = ["convection", "poisson", "saddle", "hermitian", "scattered", "blocks"]
-SHIPPED, TRAINED = ["paper"], ["forecaster", "classifier"]  # the default model is retrained as the solver changes
+TRAINED = ["forecaster", "classifier"]  # the bundled models are retrained as the solver changes
 LABELS = STORED / "labels.csv"
 
 
@@ -101,23 +100,23 @@ def test_a_stored_model_folder_advises_the_solver(models, model):
     assert solution.recommendation.model == model
 
 
-@pytest.mark.parametrize("model", SHIPPED + TRAINED)
+@pytest.mark.parametrize("model", TRAINED)
 @pytest.mark.parametrize("name", MATRICES)
 def test_a_model_advises_as_it_did(models, name, model):
     expected = OUTPUTS[name][model]
-    advice = precondor.recommend(matrix(name), expected["ranking"], model=model if model in SHIPPED else models / model)
+    advice = precondor.recommend(matrix(name), expected["ranking"], model=models / model)
     assert (advice.ranking[0], advice.unfamiliar) == (expected["ranking"][0], expected["unfamiliar"])
     if expected["confidence"] is not None:
         assert advice.confidence == pytest.approx(expected["confidence"], rel=1e-3)
     assert_forecasts(advice.forecasts, expected["forecasts"])
 
 
-@pytest.mark.parametrize("model", SHIPPED)
-def test_a_shipped_network_gives_the_same_outputs_for_stored_descriptors(model, monkeypatch):
+@pytest.mark.parametrize("model", TRAINED)
+def test_a_stored_network_gives_the_same_outputs_for_stored_descriptors(models, model, monkeypatch):
     monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
 
-    network = onnxruntime.InferenceSession((files("precondor_models") / model / "model.onnx").read_bytes())
+    network = onnxruntime.InferenceSession((models / model / "model.onnx").read_bytes())
     inputs = {
         "image": np.array([pixels(descriptor(name)["image"], 64) for name in MATRICES]),
         "detail": np.array([pixels(descriptor(name)["detail"], 16) for name in MATRICES]),

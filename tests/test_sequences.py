@@ -54,8 +54,9 @@ def test_a_dearer_forecast_gets_a_trial_only_once_the_sequence_can_afford_it():
 
     assert chosen(40) == "multigrid"
     assert chosen(15) is None
-    assert chosen(15, since_trial=100) == "multigrid"
-    assert chosen(15, since_trial=100, trials=1) is None
+    assert chosen(15, since_trial=150) == "multigrid"
+    assert chosen(15, since_trial=150, trials=1) is None
+    assert chosen(24, since_trial=2 * 24) == "multigrid"  # a close one has its trial after two steps
     assert chosen(5, since_trial=1e9) is None
 
 

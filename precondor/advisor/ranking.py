@@ -80,9 +80,7 @@ def _rank_by_chances(
     forecasts |= zip(known, places, strict=True)
     ranking = known[:1] + [name for name in _ordered(forecasts, solves)[0] if name not in known[:1]]
     total = sum(chances[name] for name in known) or 1.0
-    reasons = [
-        f"The network puts {chances[name] / total:.0%} of its trust in {name}." for name in known[:1]
-    ]
+    reasons = [f"The network puts {chances[name] / total:.0%} of its trust in {name}." for name in known[:1]]
     return Recommendation(
         ranking,
         reasons + against,

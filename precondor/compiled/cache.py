@@ -1,4 +1,4 @@
-"""Compiled kernels on disk: one file for each kernel, signature and processor, with its checksum.
+"""Compiled kernels on disk: one file for each kernel, signature and instruction set, with its checksum.
 
 Numba's own cache keeps an index, which processes that compile side by side can corrupt. It trusts a damaged file,
 watches only the kernel's own source, and ignores a folder that it cannot write to.
@@ -7,10 +7,11 @@ watches only the kernel's own source, and ignores a folder that it cannot write 
 import contextlib
 import functools
 import hashlib
-import inspect
+import itertools
 import os
 import pickle
 import sys
+import sysconfig
 import uuid
 from collections.abc import Callable
 from pathlib import Path
@@ -22,9 +23,12 @@ from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
 from numba.misc.appdirs import user_cache_dir
 
-_SHARED = Path(__file__).parent
+from precondor.compiled.sources import sources_of
+from precondor.version import __version__
+
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 _TOOLS = (
+    sysconfig.get_platform(),
     sys.implementation.cache_tag,
     sys.abiflags if os.name == "posix" else "",
     numba.__version__,
@@ -39,10 +43,10 @@ def _digest(*parts: object) -> str:
 @functools.cache
 def folders() -> tuple[Path, ...]:
     """Each is read, and the first that allows it is written to."""
-    own = f"precondor-{_digest(str(_SHARED.resolve()))}"
+    own = f"precondor-{__version__}"
     if named := numba.config.CACHE_DIR:
         return (Path(named, own),)
-    return _SHARED / "__pycache__", Path(user_cache_dir("numba", appauthor=False), own)
+    return Path(__file__).with_name("__pycache__"), Path(user_cache_dir("numba", appauthor=False), own)
 
 
 def writable_folder() -> Path | None:
@@ -54,26 +58,32 @@ def writable_folder() -> Path | None:
     return None
 
 
-@functools.cache
-def _stamp(source: Path) -> bytes:
-    """With the file's time, since an upgrade may change only a constant or a record that the file imports."""
-    texts = (path.read_bytes() for path in (source, *sorted(_SHARED.glob("*.py"))))
-    return hashlib.sha256(b"".join(texts) + b"%d" % source.stat().st_mtime).digest()
+def _layout(kind: Any) -> object:
+    """Of one of numba's types, whose own text leaves out the names of a record's fields."""
+    is_record = isinstance(kind, numba.types.BaseTuple)
+    return (str(kind), getattr(kind, "fields", ()), *map(_layout, kind if is_record else ()))
 
 
 class KernelCache:
-    """What a dispatcher asks of its cache. A file that is stale or damaged counts as missing, and is replaced."""
+    """What a dispatcher asks of its cache. A file that is stale or damaged counts as missing, and is replaced.
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
+    `usable()` gives the targets whose code will do. The first is the one that is compiled for.
+    """
+
+    def __init__(self, function: Any, usable: Callable[[], tuple[str, ...]]) -> None:
+        self._function, self._usable = function, usable
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        for folder in folders():
+        payload = self.stored(signature)
+        return payload and CompileResult._rebuild(context, *pickle.loads(payload))
+
+    def stored(self, signature: Any) -> bytes | None:
+        for target, folder in itertools.product(self._usable(), folders()):
             with contextlib.suppress(OSError):
-                content = (folder / self._name(signature, context)).read_bytes()
+                content = (folder / self._name(signature, target)).read_bytes()
                 checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
                 if checksum == self._checksum(payload):
-                    return CompileResult._rebuild(context, *pickle.loads(payload))
+                    return payload
         return None
 
     def save_overload(self, signature: Any, result: Any) -> None:
@@ -85,14 +95,14 @@ class KernelCache:
             try:
                 payload = dumps(result._replace(type_annotation=None)._reduce())
                 draft.write_bytes(self._checksum(payload) + payload)
-                draft.replace(folder / self._name(signature, result.target_context))
+                draft.replace(folder / self._name(signature, self._usable()[0]))
             finally:
                 draft.unlink(missing_ok=True)
 
-    def _name(self, signature: Any, context: Any) -> str:
+    def _name(self, signature: Any, target: str) -> str:
         function = self._function
-        key = _digest(function.__module__, tuple(map(str, signature)), context.codegen().magic_tuple(), _TOOLS)
+        key = _digest(function.__module__, tuple(map(_layout, signature)), target, _TOOLS)
         return f"{function.__module__.rpartition('.')[2]}.{function.__name__}-{key}.nbc"
 
     def _checksum(self, payload: bytes) -> bytes:
-        return hashlib.sha256(_stamp(Path(inspect.getfile(self._function))) + payload).digest()
+        return hashlib.sha256(sources_of(self._function).stamp + payload).digest()

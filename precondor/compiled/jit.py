@@ -1,8 +1,4 @@
-"""The ways in which we compile a function.
-
-A compiled function may call only those of its own file and of this package, because those are the
-sources whose change discards its cached machine code.
-"""
+"""The ways in which we compile a function."""
 
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar, cast

@@ -1,4 +1,4 @@
-"""Numba's compiler, trimmed for kernels. This file and `cache.py` hold what we assume of numba's private classes.
+"""Numba's compiler, trimmed for kernels. This, `cache.py` and `targets.py` rely on numba's private classes.
 
 Numba optimises every callee, turns it into machine code, and then does both again within each caller. Here a callee
 stays unoptimised until it is linked into a kernel that Python calls, which halves the time.
@@ -21,8 +21,9 @@ from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 
-from precondor.compiled import notice
+from precondor.compiled import notice, targets
 from precondor.compiled.cache import KernelCache
+from precondor.compiled.sources import sources_of
 from precondor.cost import clock
 from precondor.lazy import cached_property
 
@@ -73,17 +74,29 @@ class _EntryLibrary(_Library):
 
 class _Compiler(Compiler):  # type: ignore[misc]
     _helpers: ClassVar[dict[frozenset[str], dict[Any, Any]]] = {}
+    is_portable = False
 
     def compile_extra(self, function: Callable[..., Any]) -> Any:
         state = self.state
         kind = _CalleeLibrary if state.flags.no_cpython_wrapper else _EntryLibrary
-        state.library = kind(state.targetctx.codegen(), function.__qualname__)
+        target = _targets_of(function, self.is_portable or kind is _CalleeLibrary)[0]
+        state.library = kind(targets.codegen_for(target), function.__qualname__)
         state.library.enable_object_caching()
         # Numba compiles a helper such as complex division once, with the fastmath flags of whoever needs it first.
         state.targetctx.cached_internal_func = self._helpers.setdefault(frozenset(state.flags.fastmath.flags), {})
         if kind is _EntryLibrary:
             notice.compiling(function)
         return super().compile_extra(function)
+
+
+class _PortableCompiler(_Compiler):
+    is_portable = True
+
+
+def _targets_of(function: Any, is_portable: bool) -> tuple[str, ...]:
+    """Those whose code it may run, beginning with the one that it is compiled for."""
+    runnable = targets.runnable()
+    return runnable[runnable.index(targets.portable()) if is_portable or not sources_of(function).is_wide else 0 :]
 
 
 class _Callee(CPUDispatcher):  # type: ignore[misc]
@@ -95,10 +108,21 @@ class _Callee(CPUDispatcher):  # type: ignore[misc]
 class Kernel(CPUDispatcher):  # type: ignore[misc]
     """Python calls this. Other kernels see its `_Callee`, which is never stored, since they hold their own copies."""
 
-    def __init__(self, function: Callable[..., Any], fastmath: set[str], inline: bool) -> None:
+    every: ClassVar[list["Kernel"]] = []
+
+    def __init__(self, function: Callable[..., Any], fastmath: set[str], inline: bool, portable: bool = False) -> None:
         options = _OPTIONS | {"fastmath": fastmath, "forceinline": False, "no_cpython_wrapper": False}
-        super().__init__(function, targetoptions=options, pipeline_class=_Compiler)
-        self._cache, self._inline = KernelCache(function), inline
+        super().__init__(function, targetoptions=options, pipeline_class=_PortableCompiler if portable else _Compiler)
+        self._cache, self._inline = KernelCache(function, lambda: _targets_of(function, portable)), inline
+        self.every.append(self)
+
+    def store_portable(self) -> None:
+        """Sees to it that the cache can serve each of its signatures on a processor with narrower vectors."""
+        if self.signatures and _targets_of(self.py_func, False)[0] != targets.portable():
+            twin = Kernel(self.py_func, self.targetoptions["fastmath"], self._inline, portable=True)
+            for signature in self.signatures:
+                if not twin._cache.stored(signature):
+                    twin.compile(signature)
 
     @cached_property
     def _callee(self) -> _Callee:

@@ -19,8 +19,10 @@ from precondor.api.scipy_direct import splu
 from precondor.api.scipy_interface import gmres
 from precondor.api.solve import solve
 from precondor.api.solver import Solver
+from precondor.compiled.pipeline import Kernel
 from precondor.compiled.team import Team
 from precondor.compiled.vectors import diagonal_operator
+from precondor.core.guess import Guesser
 from precondor.cost.budget import Budget
 from precondor.errors import Halt
 from precondor.factor.arrangement import still_strong, with_strong_diagonal
@@ -39,6 +41,8 @@ _STEPS = 70  # after a cycle of these, GMRES turns to single precision
 def run(name: str) -> None:
     with warnings.catch_warnings(action="ignore"):
         EXERCISES[name]()
+    for kernel in list(Kernel.every):
+        kernel.store_portable()
 
 
 def _grid(dtype: Any, *sides: int, drift: float = 0.0) -> Any:
@@ -101,6 +105,9 @@ def _methods(dtype: Any) -> None:
     A = _grid(dtype, 5000)
     for method in METHODS:
         _solve(A, 2, preconditioner="jacobi", method=method, max_iterations=_STEPS)
+    guesser = Guesser()
+    guesser.remember(ones := np.ones(5000, dtype))
+    guesser.guess(as_matrix(A), ones)
     diagonal_operator(np.ones(1), dtype)  # which weighs rows
     gmres(A, np.ones(5000), M=A, maxiter=1)
     for name in ("auto", "jacobi"):

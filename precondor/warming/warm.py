@@ -20,7 +20,7 @@ _PROGRAM = "import sys; from precondor.warming.exercises import run; run(sys.arg
 def warm(*, progress: bool = True) -> None:
     """Compiles every kernel into the cache, on all cores, so that no later solve pauses for that.
 
-    It is needed once for each installation and kind of processor. `progress` shows a bar on stderr.
+    It is needed once for each installation, which may then be copied. `progress` shows a bar on stderr.
     """
     if writable_folder() is None:
         raise InputError("There is nowhere to keep the kernels. Set NUMBA_CACHE_DIR to a writable folder.")

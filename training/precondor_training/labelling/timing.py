@@ -90,7 +90,10 @@ def _run(matrix: Matrix, b: Array, name: str, limit: float) -> Timing:
     try:
         prepared = backend.set_up(name, budget, solves=1)
     except Halt as halt:
-        ended, is_refused = time.perf_counter(), halt.status == Status.TIME_LIMIT and candidate(name).preconditioner.exact
+        ended, is_refused = (
+            time.perf_counter(),
+            halt.status == Status.TIME_LIMIT and candidate(name).preconditioner.exact,
+        )
         work = max(budget.work + halt.needs, counted_work(backend.matrix, name, limit) if is_refused else 0.0)
         return Timing(
             candidate=name,
