@@ -1,7 +1,7 @@
 """Solves sparse linear systems, and chooses the preconditioner for you.
 
-The names in `__all__`, `precondor.petsc` and `precondor.torch` are the public interface; the other subpackages are
-private. Each name is imported on first use, so that the command starts quickly.
+The names in `__all__`, `precondor.jax`, `precondor.petsc` and `precondor.torch` are the public interface; the other
+subpackages are private. Each name is imported on first use, so that the command starts quickly.
 """
 
 import importlib
@@ -13,6 +13,7 @@ from precondor.version import __version__ as __version__
 if TYPE_CHECKING:
     from precondor.advisor.recommend import recommend
     from precondor.advisor.recommendation import Recommendation
+    from precondor.api.batch import solve_batch
     from precondor.api.factorization import Factorization
     from precondor.api.linear_operator import preconditioner
     from precondor.api.lstsq import lstsq
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from precondor.core.settings import Settings
     from precondor.core.solution import Attempt, Solution, SolveError
     from precondor.files.read import read_matrix, read_system
+    from precondor.patching.patch import patch_scipy
     from precondor.tuning.tune import tune
     from precondor.warming.warm import warm
 
@@ -45,12 +47,14 @@ __all__ = [
     "factorized",
     "gmres",
     "lstsq",
+    "patch_scipy",
     "preconditioner",
     "read_matrix",
     "read_system",
     "recommend",
     "schur_complement",
     "solve",
+    "solve_batch",
     "splu",
     "spsolve",
     "tune",
@@ -60,6 +64,7 @@ _HOMES = {
     "advisor.recommend": ("recommend",),
     "advisor.recommendation": ("Recommendation",),
     "autotuning.decorator": ("autotune",),
+    "api.batch": ("solve_batch",),
     "api.factorization": ("Factorization",),
     "api.schur": ("schur_complement",),
     "api.lstsq": ("lstsq",),
@@ -71,13 +76,14 @@ _HOMES = {
     "core.solution": ("Attempt", "Solution", "SolveError"),
     "api.solve": ("solve",),
     "api.solver": ("Solver",),
+    "patching.patch": ("patch_scipy",),
     "tuning.tune": ("tune",),
     "warming.warm": ("warm",),
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("petsc", "torch"):
+    if name in ("jax", "petsc", "torch"):
         return importlib.import_module(f"precondor.{name}")
     for module, names in _HOMES.items():
         if name in names:

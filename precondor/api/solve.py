@@ -7,13 +7,13 @@ from typing import Any
 
 from precondor.advisor.model import ModelName
 from precondor.api.vectors import checked_vectors, solve_vectors
-from precondor.backends.device import backend_for
+from precondor.backends.choice import backend_for
 from precondor.backends.native.unadvised import driver_for
 from precondor.core.call import begun, delivered
 from precondor.core.options import Options
 from precondor.core.settings import Settings
 from precondor.core.solution import Solution
-from precondor.matrix.canonical import as_matrix
+from precondor.matrix.matrix_free import system_matrix
 
 _OPTIONS_OF = operator.itemgetter(*Options.__dataclass_fields__)
 
@@ -48,6 +48,7 @@ def solve(
     progress: bool = False,
     remember: str | os.PathLike[str] | None = None,
     device: Any = None,
+    approximation: Any = None,
 ) -> Solution:
     """Solves Ax = b until ‖b - Ax‖₂ ≤ max(rtol·‖b‖₂, atol), recomputed from A and b, and x's error is small too.
 
@@ -78,10 +79,12 @@ def solve(
         progress: shows the stage, the candidate and the residual on stderr.
         remember: a file in which to note what won, so that the next solve of a like system starts there.
         device: one of PyTorch's, such as "cuda", on which the iteration runs. A factorisation stays on the host.
+        approximation: where A is a `LinearOperator`, an assembled matrix that resembles it. The advice and the
+            preconditioner come from that, and the residual and the check from A.
     """
     options = Options(*_OPTIONS_OF(locals()))
     with begun(options) as budget:
-        matrix = as_matrix(A)
+        matrix = system_matrix(A, approximation)
         b, x0 = checked_vectors(b, x0, matrix)
         backend, solves = backend_for(matrix, options), b.size // matrix.n * (1 if b.dtype == matrix.dtype else 2)
         driver = driver_for(backend, b.size // matrix.n, solves, budget)

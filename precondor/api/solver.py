@@ -7,7 +7,7 @@ import numpy as np
 
 from precondor.advisor.recommendation import Recommendation
 from precondor.api.vectors import checked_vectors, solve_vectors
-from precondor.backends.device import backend_for
+from precondor.backends.choice import backend_for
 from precondor.backends.native.transposes import Transposes
 from precondor.checks import whole_number
 from precondor.core.call import begun, delivered
@@ -17,7 +17,8 @@ from precondor.core.options import Options, checked_options
 from precondor.core.solution import Solution, changed
 from precondor.errors import InputError
 from precondor.locks import Lock
-from precondor.matrix.canonical import Matrix, as_matrix
+from precondor.matrix.canonical import Matrix
+from precondor.matrix.matrix_free import system_matrix
 from precondor.preconditioners.candidates import candidate
 from precondor.version import __version__
 
@@ -32,14 +33,14 @@ class Solver:
     A pickle holds A and the choice but no set-up and no token, and only the same version of Precondor reads it.
     """
 
-    def __init__(self, A: Any, solves: int = 100, **options: Any) -> None:
+    def __init__(self, A: Any, solves: int = 100, *, approximation: Any = None, **options: Any) -> None:
         checked = checked_options(options)
         with begun(checked) as budget:
-            self._start(A, solves, checked)
+            self._start(system_matrix(A, approximation, copy=True), solves, checked)
             self._transposes.plain.prepare_first(budget)
 
     def _start(self, A: Any, solves: int, options: Options, advice: Recommendation | None = None) -> None:
-        backend = backend_for(as_matrix(A, copy=True), options)
+        backend = backend_for(system_matrix(A, None, copy=True), options)
         self._options, self._transposes = (
             options,
             Transposes(Driver(backend, whole_number("solves", solves, 1), advice)),
@@ -101,7 +102,7 @@ class Solver:
             guessing = self._guessers is not None and b.ndim == 1 and b.dtype == matrix.dtype
             guesser = self._guessers[adjoint] if guessing else None  # type: ignore[index]
             if guesser and x0 is None and not driver.is_direct:
-                x0 = guesser.guess(driver.backend.matrix, b)
+                x0 = guesser.guess(driver.backend.product(), driver.backend.matrix.exponent, b)
             driver.backend.options = options
             if options is not self._options and (plain := self._transposes.plain).remembered:
                 plain.remembered = plain.remembered.for_options(options)
@@ -113,16 +114,20 @@ class Solver:
             solution = changed(solution, null_space=None if solution.null_space is None else solution.null_space.conj())
         return delivered(solution, options, budget.logbook)
 
-    def update(self, A: Any) -> None:
-        """Takes a copy of the next matrix. The preconditioner is reused while that is cheaper than a new one."""
+    def update(self, A: Any, *, approximation: Any = None) -> None:
+        """Takes a copy of the next matrix. The preconditioner is reused while that is cheaper than a new one.
+
+        A Solver that has an approximation keeps it, unless a new one is given.
+        """
         self._recover()
         with self._lock:
             earlier, old = self._transposes, self._transposes.plain
-            matrix = as_matrix(A, copy=True, after=earlier.matrix)
+            matrix = system_matrix(A, approximation, copy=True, after=earlier.matrix)
             if matrix.n != earlier.matrix.n:
                 raise InputError(f"The new matrix has {matrix.n:,} rows, but this Solver's has {earlier.matrix.n:,}.")
             backend = backend_for(matrix, self._options)
-            alike = matrix.dtype == earlier.matrix.dtype and _same_options(old, backend.matrix)
+            alike = (type(matrix), matrix.dtype) == (type(earlier.matrix), earlier.matrix.dtype)
+            alike = alike and _same_options(old, backend.matrix)
             # A service is asked only once.
             is_outdated = not self._options.advisor.url and old.experience.needs_advice(old.backend.matrix)
             transposes = Transposes(Driver(backend, old.solves, old.advice if alike and not is_outdated else None))

@@ -64,7 +64,3 @@ class Device(Native):
         if system.on_device:
             return self._engine.method(chosen.method_name, system.on_device, self._plan_for(chosen))
         return super()._method(chosen, system, budget)
-
-
-def backend_for(matrix: Matrix, options: Options) -> Native:
-    return (Device if options.device else Native)(matrix, options)

@@ -152,11 +152,15 @@ def componentwise_condition(refinement: Refinement, sizes: Array) -> float:
         return max(blocks.worst(blocks.sums(worst_rows(refinement, y) * terms)), blocks.worst(np.abs(y)))
 
 
+def with_constant_part(s: Array, mean: float, n: int) -> Array:
+    """The commonest slow mode is nearly constant, so it is not left to chance that a probe has a part in it."""
+    least = _LEAST_CONSTANT_PART / math.sqrt(n)
+    return s + (math.copysign(least, mean) - mean) if abs(mean) < least else s
+
+
 def _random_probe(backend: Backend, turn: int = 0) -> Array:
-    """The commonest slow mode is nearly constant, so it is not left to chance that s has a part in it."""
-    s, least = draws_for(backend, turn), _LEAST_CONSTANT_PART / math.sqrt(backend.n)
-    if abs(mean := float(backend.ranks.sum(s.real.sum())) / backend.n) < least:
-        s += math.copysign(least, mean) - mean
+    s = draws_for(backend, turn)
+    s = with_constant_part(s, float(backend.ranks.sum(s.real.sum())) / backend.n, backend.n)
     return backend.null_spaces.left.without(s / backend.matrix.row_scale)
 
 

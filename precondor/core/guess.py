@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from precondor.compiled.callback import raise_pending
 from precondor.compiled.jit import Array, kernel
-from precondor.compiled.sparse import product_operator
+from precondor.compiled.operator import Operator
 from precondor.compiled.vectors import dot, norm
-from precondor.matrix.canonical import Matrix, times_power_of_two
+from precondor.matrix.canonical import times_power_of_two
 
 _KEPT = 5
 _DEPENDENT = 1e-11  # what is left of an image that the earlier ones span
@@ -21,15 +22,16 @@ class Guesser:
         if 0 < (size := np.abs(x).max()) < np.inf and size > 1e-300:
             self._recent = [x / size, *self._recent[: _KEPT - 1]]
 
-    def guess(self, matrix: Matrix, b: Array) -> Array | None:
-        """The combination with the least residual under the new matrix, so it is never worse than zero."""
+    def guess(self, A: Operator, exponent: int, b: Array) -> Array | None:
+        """The combination with the least residual under the new A·2^exponent, so it is never worse than zero."""
         if not self._recent or not (size := np.abs(b).max()) > 1e-300:
             return None
-        A, r, count = product_operator(matrix.rows), b / size, len(self._recent)
+        r, count = b / size, len(self._recent)
         kept: list[tuple[Array, Array]] = []  # orthonormal images, each with its mix of the solutions
         weights = np.zeros(count, b.dtype)
         for earlier, mix in zip(self._recent, np.eye(count, dtype=b.dtype), strict=True):
             before = norm(image := A(earlier))
+            raise_pending()
             for other, other_mix in kept:
                 mix -= _remove(other, image) * other_mix
             if (length := norm(image)) > _DEPENDENT * before:
@@ -40,7 +42,7 @@ class Guesser:
         for weight, earlier in zip(weights, self._recent, strict=True):
             _add(weight, earlier, x)
         with np.errstate(over="ignore"):
-            return times_power_of_two(x, -matrix.exponent) * float(size)
+            return times_power_of_two(x, -exponent) * float(size)
 
 
 def _remove(unit: Array, x: Array) -> Any:

@@ -200,9 +200,10 @@ class SolveLoop:
     def _is_hopeless(self, chosen: Candidate, outcome: Outcome) -> bool:
         """Looks for the cause of a time slice that fell short. True if no other candidate can do better."""
         state, situation = self._state, self._situation
+        is_own = chosen.preconditioner.exact and self._backend.has_entries
         # Only a singular or nearly singular matrix defeats a pivoted LU.
-        defeated = chosen.preconditioner.pivots_freely and outcome.status in FAILURES and not state.verdict
-        seems_singular = outcome.answer.singular and chosen.preconditioner.exact and outcome.status in FAILURES
+        defeated = is_own and chosen.preconditioner.pivots_freely and outcome.status in FAILURES and not state.verdict
+        seems_singular = outcome.answer.singular and is_own and outcome.status in FAILURES
         if (defeated or seems_singular) and not (self._searched or state.inconsistency or state.best.has_digits):
             return self._is_inconsistent()
         if state.verdict and situation.ceiling is None and not state.tolerances.thorough:

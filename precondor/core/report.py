@@ -123,7 +123,7 @@ def unworked(driver: Driver, zeros: Array, status: Status, message: str) -> Solu
 
 def together(x: Array, columns: list[Solution]) -> Solution:
     """Speaks of the worst column."""
-    k = max(range(len(columns)), key=lambda k: _badness(columns[k]))
+    k = worst_of(columns)
     errors = [column.error_estimate for column in columns if column.error_estimate is not None]
     digits = [column.trusted_digits for column in columns if column.trusted_digits is not None]
     return changed(
@@ -140,6 +140,10 @@ def together(x: Array, columns: list[Solution]) -> Solution:
         trusted_digits=min(digits) if len(digits) == len(columns) else None,
         condition_estimate=max(filter(None, (column.condition_estimate for column in columns)), default=None),
     )
+
+
+def worst_of(solutions: list[Solution]) -> int:
+    return max(range(len(solutions)), key=lambda k: _badness(solutions[k]))
 
 
 def _badness(solution: Solution) -> tuple[bool, bool, bool, int, float]:

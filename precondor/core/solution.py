@@ -81,8 +81,6 @@ class Solution:
     @property
     def solved(self) -> bool:
         """x can be used: it has converged, or is as good as double precision allows."""
-        if self.columns:
-            return all(column.solved for column in self.columns)
         return self.status in VERDICTS
 
     def __repr__(self) -> str:
@@ -109,19 +107,23 @@ class Solution:
 class _Deferrable:
     """A field that may be given a function instead, which is called when the field is first read."""
 
+    def __init__(self, name: str) -> None:
+        self._name = name
+
     def __get__(self, solution: Solution | None, owner: type) -> Any:
         if solution is None:
             return self
-        if callable(given := vars(solution)["recommendation"]):
-            given = vars(solution)["recommendation"] = given()
+        if callable(given := vars(solution)[self._name]):
+            given = vars(solution)[self._name] = given()
         return given
 
     def __set__(self, solution: Solution, given: Any) -> None:
-        vars(solution)["recommendation"] = given
+        vars(solution)[self._name] = given
 
 
-# Ranking the candidates would add a third to a small solve, and few callers look.
-Solution.recommendation = _Deferrable()  # type: ignore[assignment]
+# Ranking the candidates would add a third to a small solve, and a record for each system more to a batch.
+Solution.recommendation = _Deferrable("recommendation")  # type: ignore[assignment]
+Solution.columns = _Deferrable("columns")  # type: ignore[assignment]
 
 
 def changed(solution: Solution, **fields: Any) -> Solution:

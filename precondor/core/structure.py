@@ -53,13 +53,17 @@ class Structure(NamedTuple):
     by_rows: Floating | None  # which gives null vectors of A
     by_columns: Floating | None  # and of its transpose
 
+    def without_proofs(self) -> "Structure":
+        """For an A that the surveyed matrix only resembles."""
+        return Structure(self.blocks.as_one(), -math.inf, self.widest, False, None, None)
+
 
 def survey(matrix: Matrix, width: int) -> Survey:
     """Of rows over `width` columns."""
     rows, columns = (Lines(np.zeros(n, matrix.dtype), np.zeros(n)) for n in (matrix.n, width))
     labels = np.arange(width, dtype=np.int32)
     return Survey(
-        rows, columns, labels, *_survey(*matrix.rows, matrix.diagonal, matrix.row_scale, *rows, *columns, labels)
+        rows, columns, labels, *survey_lines(*matrix.rows, matrix.diagonal, matrix.row_scale, *rows, *columns, labels)
     )
 
 
@@ -126,7 +130,7 @@ def _root(parents: Array, i: int) -> int:
 
 
 @sparse_kernel
-def _survey(
+def survey_lines(
     starts: Array,
     columns: Array,
     values: Array,

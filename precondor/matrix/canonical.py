@@ -21,6 +21,10 @@ _SAFE_EXPONENT = 40
 _WORKING_TYPES = np.dtype(np.float64), np.dtype(np.complex128)
 _TIDY, _UNSORTED, _CORRUPT = range(3)
 _CORRUPT_MESSAGE = "A's index arrays are corrupt: they point outside the matrix or its entries."
+_OPERATOR_MESSAGE = (
+    "A is an operator, but a preconditioner is built from the entries of a matrix. "
+    "solve and Solver take it with approximation=, an assembled matrix that resembles it, or else the identity."
+)
 _FEW_ENTRIES = 50_000
 
 
@@ -156,7 +160,7 @@ def _canonical(A: Any, copy: bool, after: Matrix | None = None) -> Matrix:
 def matrix_of(rows: Rows, n: int, shared: bool = True, after: Matrix | None = None) -> Matrix:
     """From rows in a working type. Unless they are `shared` with someone else, they count as a copy."""
     diagonal_at, diagonal, row_max = np.empty(n, np.int32), np.empty(n, rows.values.dtype), np.empty(n)
-    state = _survey(rows, diagonal_at, diagonal, row_max) if len(rows.starts) == n + 1 else _CORRUPT
+    state = survey_rows(rows, diagonal_at, diagonal, row_max) if len(rows.starts) == n + 1 else _CORRUPT
     if state == _CORRUPT:
         raise InputError(_CORRUPT_MESSAGE)
     if not rows.starts[n] == len(rows.columns) == len(rows.values):
@@ -225,6 +229,8 @@ def as_array(values: Any, name: str) -> Array:
 
 
 def _converted(values: Any, name: str) -> Array:
+    if not sp.issparse(values) and (hasattr(values, "todense") or getattr(values, "is_sparse", False) is True):
+        raise InputError(f"{name} is a sparse {type(values).__name__} of another package; convert it to SciPy's.")
     if np.ma.is_masked(values):
         raise InputError(f"{name} has masked entries; fill them first.")
     try:
@@ -246,7 +252,7 @@ def as_csr(A: Any, square: bool = True) -> Any:
     """It may be A itself, and then its indices are not yet checked."""
     if not (is_sparse := sp.issparse(A)):
         if hasattr(A, "matvec"):
-            raise InputError("A is an operator, but a preconditioner is built from the entries of a matrix.")
+            raise InputError(_OPERATOR_MESSAGE)
         A = as_array(A, "A")
     shape = A.shape
     is_matrix = len(shape) == 2 and 0 not in shape
@@ -294,7 +300,7 @@ def _transpose(given: Rows, made: Rows) -> bool:
 
 
 @sparse_kernel
-def _survey(rows: Rows, diagonal_at: Array, diagonal: Array, row_max: Array) -> int:
+def survey_rows(rows: Rows, diagonal_at: Array, diagonal: Array, row_max: Array) -> int:
     """Checks the indices, and finds each row's diagonal and largest magnitude (infinite for a NaN)."""
     starts, columns, values = rows
     n, stored = len(row_max), min(len(columns), len(values))

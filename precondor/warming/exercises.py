@@ -107,7 +107,7 @@ def _methods(dtype: Any) -> None:
         _solve(A, 2, preconditioner="jacobi", method=method, max_iterations=_STEPS)
     guesser = Guesser()
     guesser.remember(ones := np.ones(5000, dtype))
-    guesser.guess(as_matrix(A), ones)
+    guesser.guess(diagonal_operator(ones, dtype), 0, ones)
     diagonal_operator(np.ones(1), dtype)  # which weighs rows
     gmres(A, np.ones(5000), M=A, maxiter=1)
     for name in ("auto", "jacobi"):

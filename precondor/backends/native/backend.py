@@ -113,7 +113,7 @@ class Native(Backend):
             self._near_null = as_columns(options.near_null, "near_null", matrix.n).reshape(matrix.n, -1)
         self._gradient = None if options.gradient is None else checked_gradient(options.gradient, matrix.n)
         if options.null_space is not None:
-            self.given_null, self.given_left_null = given_null_spaces(matrix, options.null_space)
+            self.given_null, self.given_left_null = self._null_spaces_of(options.null_space)
         self.analyses: dict[str, Analysis] = {}  # of the pattern; they outlive an attempt, and the matrix too
 
     @cached_property
@@ -131,6 +131,9 @@ class Native(Backend):
 
     def equations(self, b: Array) -> MatrixEquations:
         return MatrixEquations(self.matrix, b)
+
+    def product(self) -> Operator:
+        return product_operator(self.matrix.rows, self.team)
 
     def survey(self) -> Structure:
         found = survey(self.original, self.n)
@@ -231,13 +234,16 @@ class Native(Backend):
         """Gives a preconditioner from elsewhere this matrix and a new method, if that fits in its `memory_left`."""
         system = earlier.system
         self.team = system.team
-        A = product_operator(self.matrix.rows, self.team)
+        A = self.product()
         system = dataclasses.replace(system, matrix=A, product=chain(A, system.inverse, self.n))
         try:
             method = self._method(earlier.candidate, system, Budget(memory=earlier.memory_left))
         except Halt:
             return None
         return dataclasses.replace(earlier, system=system, method=method, probed=False)
+
+    def _null_spaces_of(self, vectors: Any) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
+        return given_null_spaces(self.original, vectors)
 
     def _plan_for(self, chosen: Candidate) -> Plan:
         choices = self.settings.parameters if self.settings else {}

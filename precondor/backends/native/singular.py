@@ -1,5 +1,6 @@
 """Checks a caller's null vectors, and searches for a part of b outside A's range."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,16 +21,21 @@ _REPEATS = 3
 
 def given_null_spaces(matrix: Matrix, vectors: Any) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
     """An orthonormal basis; and the same again if it serves for the transpose too."""
+    basis = null_basis(matrix, vectors, lambda vector: _annihilates(matrix.csr, vector, GIVEN_NULL))
+    return basis, basis * all(_annihilates(matrix.csr.T, vector.conj(), LEFT_NULL) for vector in basis)
+
+
+def null_basis(matrix: Matrix, vectors: Any, is_null: Callable[[Array], bool]) -> tuple[Array, ...]:
+    """`is_null` is asked about each vector, scaled to a largest entry of 1."""
     given = as_columns(vectors, "null_space", matrix.n).reshape(matrix.n, -1)
     given = given / np.abs(given).max(axis=0).clip(1e-300)
     for k, vector in enumerate(given.T):
-        if not (vector.any() and _annihilates(matrix.csr, vector, GIVEN_NULL)):
+        if not (vector.any() and is_null(vector)):
             raise InputError(f"Vector {k} of null_space is not a null vector of A.")
     if given.dtype.kind == "c" != matrix.dtype.kind:
         given = np.hstack([given.real, given.imag])
     columns, sizes, _ = np.linalg.svd(given, full_matrices=False)
-    basis = tuple(np.ascontiguousarray(columns[:, sizes > _DEPENDENT * sizes[0]].T))
-    return basis, basis * all(_annihilates(matrix.csr.T, vector.conj(), LEFT_NULL) for vector in basis)
+    return tuple(np.ascontiguousarray(columns[:, sizes > _DEPENDENT * sizes[0]].T))
 
 
 def by_least_squares(matrix: Matrix, b: Array, noise: float, budget: Budget) -> Inconsistency | None:

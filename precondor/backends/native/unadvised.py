@@ -28,6 +28,9 @@ _PLAINLY_CHEAP = 4  # times what the order and the advice cost together
 
 def driver_for(backend: Native, columns: int, solves: int, budget: Budget) -> Driver:
     matrix, options = backend.matrix, backend.options
+    if not backend.has_entries:
+        budget.logbook.enter(Stage.ADVICE)
+        return Driver(backend, solves)
     if options.remember is None:
         matrix.pattern = os.urandom(_TOKEN_BYTES)  # no later matrix is compared with it, so a digest would be wasted
     prepared = small_factors(matrix, columns, options, budget) or _cheap_factors(backend, budget)

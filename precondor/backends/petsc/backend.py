@@ -92,9 +92,7 @@ class Petsc(Backend):
 
     def survey(self) -> Structure:
         found = self.operand.halo.structure()
-        return (
-            found if self.has_entries else Structure(found.blocks.as_one(), -math.inf, found.widest, False, None, None)
-        )
+        return found if self.has_entries else found.without_proofs()
 
     def advise(self, solves: int) -> Recommendation:
         return advice_for(self.operand, self.options)

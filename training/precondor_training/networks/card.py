@@ -11,8 +11,8 @@ from precondor_training.labelling.table import PETSC_MARK
 
 _CLASSIFIER = """\
 A convolutional network sees a matrix's 64 × 64 feature image, and gives each of the paper's six preconditioners
-a weight, which is largest for the best bet under GMRES(30). The training settings are those of Yamada et al. (CANDAR 2018
-workshops): ReLU, dropout {dropout}, Adam at {learning_rate:g}, batches of {batch}. The layers, the image's
+a weight, which is largest for the best bet under GMRES(30). The training settings are those of Yamada et al.
+(CANDAR 2018 workshops): ReLU, dropout {dropout}, Adam at {learning_rate:g}, batches of {batch}. The layers, the image's
 formulas and the loss are our own choice, since theirs were not available:
 16 filters of 5 × 5 with stride 2, pooling, 32 filters of 3 × 3,
 pooling, and 256 dense units. The loss is the cross-entropy among the candidates that apply, plus the slowdown of
