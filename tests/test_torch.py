@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 import torch
+from torch import func
 from torch.autograd import gradcheck, gradgradcheck
 
 import precondor
@@ -326,3 +327,78 @@ def test_a_second_derivative_that_would_be_lost_is_refused():
     dense = torch.eye(3, requires_grad=True)
     with pytest.raises(precondor.InputError, match="pass them as values="):
         torch.autograd.grad(solve(Once.apply(dense), torch.ones(3)).sum(), dense, create_graph=True)
+
+
+def dense_solve(matrix):
+    indices = tuple(parts(matrix)[0])
+    return lambda values, b: torch.linalg.solve(values.new_zeros(matrix.shape).index_put(indices, values), b)
+
+
+def batch_of(matrix, *shape):
+    values = torch.tensor(matrix.data)
+    return values * (1 + 0.05 * noise(*shape, matrix.nnz, dtype=values.dtype))
+
+
+@pytest.mark.parametrize("kind", [float, complex])
+@pytest.mark.parametrize(("batch", "sides"), [((3,), (3, 5)), ((3,), (5,)), ((3,), (3, 5, 2)), ((2, 1), (2, 1, 5))])
+def test_a_batch_of_values(batch, sides, kind):
+    matrix = systems.scattered(5, 1, 0.4, kind)
+    values = batch_of(matrix, *batch).requires_grad_()
+    b, pattern = noise(*sides, dtype=values.dtype).requires_grad_(), coo(matrix)
+    x, first = solve(pattern, b, values=values), (0,) * len(batch)
+    torch.testing.assert_close(x[first], dense_solve(matrix)(values[first], b if b.ndim == 1 else b[first]))
+    function = lambda values, b: solve(pattern, b, values=values)  # noqa: E731
+    assert gradcheck(function, (values, b), check_forward_ad=True, fast_mode=True)
+    assert gradgradcheck(function, (values, b), fast_mode=True)
+
+
+def loss_of(function):
+    return lambda values, b: function(values, b).abs().square().sum()
+
+
+TRANSFORMS = {
+    "grad": lambda f, v, b: func.grad(loss_of(f), (0, 1))(v[0], b[0]),
+    "jvp": lambda f, v, b: func.jvp(f, (v[0], b[0]), (v[1], b[1])),
+    "jacrev": lambda f, v, b: func.jacrev(f, (0, 1))(v[0], b[0]),
+    "jacfwd": lambda f, v, b: func.jacfwd(f, (0, 1))(v[0], b[0]),
+    "hessian": lambda f, v, b: func.hessian(loss_of(f))(v[0], b[0]),
+    "vmap": lambda f, v, b: func.vmap(f)(v, b),
+    "vmap of b": lambda f, v, b: func.vmap(f, (None, 1))(v[0], b.T),
+    "vmap of the values": lambda f, v, b: func.vmap(f, (1, None))(v.T, b.T),
+    "vmap of vmap": lambda f, v, b: func.vmap(func.vmap(f, (None, 0)), (0, None))(v, b),
+    "vmap of vmap, the other way": lambda f, v, b: func.vmap(func.vmap(f, (0, None)), (None, 0))(v, b),
+    "vmap of grad": lambda f, v, b: func.vmap(func.grad(loss_of(f), (0, 1)))(v, b),
+    "vmap of jacrev": lambda f, v, b: func.vmap(func.jacrev(f))(v, b),
+    "grad of vmap": lambda f, v, b: func.grad(loss_of(func.vmap(f)), (0, 1))(v, b),
+    "backward through vmap": lambda f, v, b: torch.autograd.grad(func.vmap(f)(v.requires_grad_(), b).sum(), v),
+}
+
+
+@pytest.mark.parametrize("make", [csr, coo])
+@pytest.mark.parametrize("name", TRANSFORMS)
+def test_the_transforms_of_torch_func(name, make):
+    matrix = systems.scattered(5, 1, 0.4)
+    pattern, given = make(matrix), (batch_of(matrix, 3), noise(3, 5))
+    ours = TRANSFORMS[name](lambda values, b: solve(pattern, b, values=values), *given)
+    torch.testing.assert_close(ours, TRANSFORMS[name](dense_solve(matrix), *given))
+
+
+@pytest.mark.parametrize("make", [csr, coo])
+def test_a_constant_matrix_under_transforms_is_set_up_once(make, set_ups):
+    A, b = make(matrix := systems.convection(4)), noise(3, 16)
+    inverse = torch.tensor(np.linalg.inv(matrix.toarray()))
+    torch.testing.assert_close(func.vmap(func.jacrev(lambda b: solve(A, b)))(b), inverse.expand(3, 16, 16))
+    assert len(set_ups) == 1
+
+
+def test_an_unsolved_system_is_never_a_plausible_x():
+    matrix, b = systems.poisson(4), noise(3, 16)
+    values = batch_of(matrix, 3)
+    values[1] = torch.tensor(systems.neumann(4).data)
+    with pytest.raises(precondor.SolveError, match="System 1"):
+        solve(csr(matrix), b, values=values)
+    x = solve(csr(matrix), b, values=values.requires_grad_(), raise_on_failure=False)
+    x.sum().backward()
+    for each in (x, values.grad):
+        assert each[1].isnan().all() and each[::2].isfinite().all()
+    assert solve(csr(matrix), b[0], preconditioner="none", max_iterations=1, raise_on_failure=False).isnan().all()

@@ -17,6 +17,7 @@ from precondor_cli import (
     image,
     label,
     recommend,
+    run,
     serve,
     solve,
     stencil,
@@ -42,6 +43,7 @@ for command in (
     evaluate.evaluate,
 ):
     app.command()(command)
+app.command(context_settings=run.CONTEXT)(run.run)
 app.add_typer(stencil.app, name="stencil")
 
 
@@ -58,7 +60,7 @@ def options(
     """Solves sparse linear systems, and chooses the preconditioner for you."""
 
 
-def main() -> None:
+def _set_up_output() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # an old Windows console lacks most of Unicode
@@ -66,8 +68,16 @@ def main() -> None:
     # In a batch, the same words are news for each file.
     warnings.filterwarnings("always", category=precondor.PrecondorWarning, append=True)
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+
+
+def main() -> None:
+    if sys.argv[1:2] != ["run"]:  # another's program keeps Python's own settings
+        _set_up_output()
     try:
         app(prog_name="precondor")
+    except run.Launch as raised:
+        launch = raised
     except (precondor.InputError, MemoryError, OSError) as error:
         note(f"error: {cause_of(error)}")
         sys.exit(BAD_INPUT)
+    launch.run()

@@ -6,9 +6,10 @@ does not converge, free pivoting takes over. A matrix that defeats even this is 
 
 import contextlib
 import dataclasses
+import functools
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -42,6 +43,7 @@ from precondor.preconditioners.candidates import Candidate, candidate
 from precondor.preconditioners.table import PRECONDITIONERS
 
 _MOST_STEPS = 12  # factors that need more are made again with free pivots
+_ANALYSIS_ROW_BYTES, _ANALYSIS_ENTRY_BYTES = 200, 8
 _USES = 20  # a pattern that comes a second time is taken to come so often
 # As in SciPy, x is to be at rounding level, and the only limit on memory is the machine's.
 _OPTIONS = Options(rtol=0.0, error_limit=LOOSEST_ERROR, service="")
@@ -59,6 +61,15 @@ class Stored(NamedTuple):
 
     candidate: str
     factors: Arranged | LDU
+
+
+class Analyses(NamedTuple):
+    """What a factorisation of the same pattern can start from."""
+
+    pattern: bytes
+    quick: dict[str, Analysis]
+    strict: dict[bool, Analysis]
+    nbytes: float  # about
 
 
 class _Trial(NamedTuple):
@@ -132,31 +143,67 @@ def in_type_of(matrix: Matrix, solve: Callable[[Array], Array], b: Array, dtype:
         return x.astype(dtype)
 
 
+def solved_as_scipy(factors: "CheckedFactors", b: Array, dtype: Any, trans: str) -> Array:
+    """`trans` is "N", "T" or "H"."""
+    solve = functools.partial(factors.solve, adjoint=trans != "N")
+    if trans == "T" and factors.matrix.dtype.kind == "c":
+        return in_type_of(factors.matrix, solve, b.conj(), dtype).conj()
+    return in_type_of(factors.matrix, solve, b, dtype)
+
+
 class CheckedFactors:
-    """Takes over the analysis of `earlier` factors. Calls take turns."""
+    """Calls take turns."""
 
     def __init__(
         self,
         matrix: Matrix,
         threads: int | None = None,
-        earlier: "CheckedFactors | None" = None,
+        earlier: Analyses | None = None,
         stored: Stored | None = None,
+        is_deferred: bool = False,
     ) -> None:
         self.matrix, self._lock = matrix, Lock()
         self._backend = backend = _Restoring(
             matrix, dataclasses.replace(_UNLIMITED, threads=threads) if threads else _UNLIMITED
         )
-        backend.stored, backend.analyses = stored, earlier._backend.analyses if earlier else {}
-        for analysis in backend.analyses.values() if earlier and earlier.matrix.pattern == matrix.pattern else ():
+        backend.stored, backend.analyses = stored, earlier.quick if earlier else {}
+        for analysis in backend.analyses.values() if earlier and earlier.pattern == matrix.pattern else ():
             analysis.uses = _USES
-        self._strict_analyses: dict[bool, Analysis] = earlier._strict_analyses if earlier else {}
+        self._strict_analyses: dict[bool, Analysis] = earlier.strict if earlier else {}
         self._strict: dict[bool, LDU] = {}
         self._faithful: list[Arranged | LDU | None] = []
         self._checked: dict[bool, _Checked] = {}
         self._is_regular: bool | None = None
         first, *_, last = [*(names := [each.name for each in exact_candidates(matrix)]), names[-1]]
         self._untried = list(dict.fromkeys([stored.candidate if stored else first, last])) * bool(matrix.row_max.all())
-        self._factorise()
+        if not is_deferred:
+            self._factorise()
+
+    @classmethod
+    def if_regular(cls, matrix: Matrix, earlier: Analyses | None) -> Self | None:
+        """For a caller who has another solver at hand: it gives up early on a singular A, and after one candidate."""
+        factors = cls(matrix, earlier=earlier, is_deferred=True)
+        if any(factors._backend.null_spaces[:2]):
+            return None
+        factors._untried, last_resort = factors._untried[:1], factors._untried[1:]
+        if not (factors._factorise() and factors.is_regular()):
+            return None
+        factors._untried = last_resort
+        return factors
+
+    @property
+    def analyses(self) -> Analyses:
+        matrix, quick = self.matrix, self._backend.analyses
+        skeletons = sum(
+            each.pivots.fixed.skeleton.nbytes for each in quick.values() if each.pivots and each.pivots.fixed
+        )
+        size = skeletons + _ANALYSIS_ROW_BYTES * matrix.n + _ANALYSIS_ENTRY_BYTES * matrix.nnz
+        return Analyses(matrix.pattern, quick, self._strict_analyses, size)
+
+    def release_analyses(self) -> Analyses:
+        """So that another thread may use them."""
+        analyses, self._backend.analyses, self._strict_analyses = self.analyses, {}, {}
+        return analyses
 
     @property
     def threads(self) -> int:

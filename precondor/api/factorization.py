@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 import scipy.sparse.linalg as spla
 
-from precondor.api.checked_factors import CheckedFactors, exact_candidates, in_type_of
+from precondor.api.checked_factors import CheckedFactors, exact_candidates, solved_as_scipy
 from precondor.api.inertia import by_shifts
 from precondor.api.solver import Solver, is_transposed
 from precondor.api.stored_order import StoredOrder
@@ -78,7 +78,7 @@ class Factorization:
         matrix = _own_copy(A if sp.issparse(A) or np.ndim(A) == 2 else self._order.filled(A), earlier.matrix)
         if matrix.n != earlier.matrix.n:
             raise InputError(f"The new matrix has {matrix.n:,} rows, but the old one has {earlier.matrix.n:,}.")
-        self._take(CheckedFactors(matrix, self._threads, earlier))
+        self._take(CheckedFactors(matrix, self._threads, earlier.analyses))
 
     def solve(self, b: Any, transpose: bool | Literal["conjugate"] = False) -> Array:
         """x with A·x = b, shaped like b. `transpose=True` solves Aᵀx = b, and "conjugate" Aᴴx = b.
@@ -90,10 +90,8 @@ class Factorization:
         b = as_columns(b, "b", matrix.n)
         if not checked.is_regular():
             return self._singular_solver().solve(b, transpose=transpose).x.copy()
-        solve, dtype = functools.partial(checked.solve, adjoint=adjoint), np.result_type(b, matrix.dtype)
-        if adjoint and transpose != "conjugate" and matrix.dtype.kind == "c":
-            return in_type_of(matrix, solve, b.conj(), dtype).conj()
-        return in_type_of(matrix, solve, b, dtype)
+        trans = "H" if transpose == "conjugate" else "T" if adjoint else "N"
+        return solved_as_scipy(checked, b, np.result_type(b, matrix.dtype), trans)
 
     def slogdet(self) -> Determinant:
         """(sign, logabsdet), as `numpy.linalg.slogdet` gives them. (0, -inf) if A is singular to working precision."""

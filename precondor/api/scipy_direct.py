@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 import scipy.sparse.linalg as spla
 
-from precondor.api.checked_factors import CheckedFactors, ExactlySingular, in_type_of, solve_once
+from precondor.api.checked_factors import CheckedFactors, ExactlySingular, in_type_of, solve_once, solved_as_scipy
 from precondor.backends.native.backend import widest_block
 from precondor.compiled.jit import Array
 from precondor.errors import InputError
@@ -93,9 +93,7 @@ class SuperLU:
             raise InputError(f"b is of incompatible size: its shape is {b.shape}, and A's is {self.shape}")
         if self._factors is None or b.size == 0:
             return np.empty(b.shape, self._dtype)
-        if trans in "Tt" and self._dtype.kind == "c":
-            return _solve(self._factors, b.conj(), self._dtype, adjoint=True).conj()
-        return _solve(self._factors, b, self._dtype, adjoint=trans not in "Nn")
+        return solved_as_scipy(self._factors, b, self._dtype, trans.upper())
 
     @property
     def nnz(self) -> int:
@@ -161,12 +159,8 @@ def _factorised(matrix: Matrix) -> CheckedFactors:
     return factors
 
 
-def _solve(factors: CheckedFactors, b: Array, dtype: Any, adjoint: bool = False) -> Array:
-    return in_type_of(factors.matrix, functools.partial(factors.solve, adjoint=adjoint), b, dtype)
-
-
 def _solve_sparse(factors: CheckedFactors, b: Any, dtype: Any) -> Any:
     """Only a chunk of columns is ever dense."""
     b, width = sp.csc_array(b), widest_block(factors.matrix)
     chunks = (b[:, first : first + width].toarray() for first in range(0, b.shape[1], width))
-    return sp.hstack([sp.csc_array(_solve(factors, chunk, dtype)) for chunk in chunks], format="csc")
+    return sp.hstack([sp.csc_array(solved_as_scipy(factors, chunk, dtype, "N")) for chunk in chunks], format="csc")

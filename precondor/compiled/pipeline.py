@@ -21,7 +21,7 @@ from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 
-from precondor.compiled import notice, targets
+from precondor.compiled import ahead, notice, targets
 from precondor.compiled.cache import KernelCache
 from precondor.compiled.sources import sources_of
 from precondor.cost import clock
@@ -121,8 +121,8 @@ class Kernel(CPUDispatcher):  # type: ignore[misc]
         if self.signatures and _targets_of(self.py_func, False)[0] != targets.portable():
             twin = Kernel(self.py_func, self.targetoptions["fastmath"], self._inline, portable=True)
             for signature in self.signatures:
-                if not twin._cache.stored(signature):
-                    twin.compile(signature)
+                if not twin.is_stored(signature):
+                    twin.compile_alone(signature)
 
     @cached_property
     def _callee(self) -> _Callee:
@@ -134,8 +134,16 @@ class Kernel(CPUDispatcher):  # type: ignore[misc]
         return types.Dispatcher(self._callee)
 
     def compile(self, signature: Any) -> Any:
-        with global_compiler_lock, clock.stopped(), _without_collecting(), _with_jit():
+        with global_compiler_lock, clock.stopped():
+            ahead.before_use(self, signature)
+            return self.compile_alone(signature)
+
+    def compile_alone(self, signature: Any) -> Any:
+        with _without_collecting(), _with_jit():
             return super().compile(signature)
+
+    def is_stored(self, signature: Any) -> bool:
+        return signature in self.overloads or self._cache.stored(signature) is not None
 
 
 @contextlib.contextmanager

@@ -1,51 +1,63 @@
 """Where a matrix stores its entries, kept for all the solves that share it."""
 
-from typing import Any
-
 import numpy as np
 import scipy.sparse as sp
 import torch
 
+from precondor.api.stored_order import StoredOrder
 from precondor.compiled.jit import Array
 from precondor.errors import InputError, TooLargeError
-from precondor.lazy import cached_property
-from precondor.matrix.canonical import MAX_INDEX
-from precondor.torch.stored import Stored
+from precondor.matrix.canonical import MAX_INDEX, as_matrix
 
 
-class Pattern:
+class Pattern(StoredOrder):
     """It has its own copy of the indices, since the caller may change them in place."""
 
-    def __init__(self, stored: Stored) -> None:
-        self.n, self._compressed, rows, columns, _ = stored
-        if max(self.n, len(columns)) > MAX_INDEX:
+    def __init__(self, A: torch.Tensor) -> None:
+        rows, columns = _indices(A)
+        n, self._is_compressed = A.shape[0], A.layout == torch.sparse_csr
+        if max(n, len(columns)) > MAX_INDEX:
             raise TooLargeError(f"A has more than {MAX_INDEX:,} rows or stored entries.")
-        if not _is_sound(stored):
+        if not _is_sound(A):
             raise InputError("A's index arrays are corrupt: they point outside the matrix or its entries.")
         with torch.inference_mode(False):
-            self._rows, self.columns = rows.detach().clone(), columns.detach().clone()
-        self._on_host = [each.cpu().numpy().astype(np.int32, copy=False) for each in (self._rows, self.columns)]
+            self._given, self.columns = rows.clone(), columns.clone()
+            self.rows = torch.repeat_interleave(rows.diff()) if self._is_compressed else self._given
+        first, second = (each.cpu().numpy().astype(np.int32) for each in (rows, columns))
+        ones = np.ones(len(second))
+        own = (
+            sp.csr_array((ones, second, first), (n, n))
+            if self._is_compressed
+            else sp.coo_array((ones, (first, second)), (n, n))
+        )
+        super().__init__(own, as_matrix(own))
+        self._latest: tuple[torch.Tensor, Array] | None = None
 
-    def is_that_of(self, stored: Stored) -> bool:
-        if (self.n, self._compressed, self.columns.device) != (stored.n, stored.compressed, stored.columns.device):
+    def is_that_of(self, A: torch.Tensor) -> bool:
+        if (self.n, self._is_compressed, self.columns.device) != (A.shape[0], A.layout == torch.sparse_csr, A.device):
             return False
-        return torch.equal(self._rows, stored.rows) and torch.equal(self.columns, stored.columns)
+        return all(map(torch.equal, (self._given, self.columns), _indices(A)))
 
-    @cached_property
-    def rows(self) -> torch.Tensor:
-        """Of each entry."""
-        return torch.repeat_interleave(self._rows.diff()) if self._compressed else self._rows
-
-    def filled(self, values: Array) -> Any:
-        rows, columns = self._on_host
-        if self._compressed:
-            return sp.csr_array((values, columns, rows), shape=(self.n, self.n))
-        return sp.coo_array((values, (rows, columns)), shape=(self.n, self.n)).tocsr()
+    def on_host(self, values: torch.Tensor) -> Array:
+        """A copy, which an optimiser's step will not change. Values that come again are compared where they lie."""
+        latest = self._latest
+        if not (latest and latest[0].dtype == values.dtype and torch.equal(latest[0], values)):
+            own = values.detach().resolve_conj().resolve_neg().clone(memory_format=torch.contiguous_format)
+            self._latest = latest = own, own.numpy(force=True)
+        return latest[1]
 
 
-def _is_sound(stored: Stored) -> bool:
-    n, compressed, rows, columns, values = stored
-    inside = (columns,) if compressed else (rows, columns)
-    if len(columns) != len(values) or (len(columns) and not all(0 <= each.min() <= each.max() < n for each in inside)):
+def _indices(A: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """For CSR, where each row begins."""
+    rows, columns = (A.crow_indices(), A.col_indices()) if A.layout == torch.sparse_csr else A._indices()
+    return rows.detach(), columns.detach()
+
+
+def _is_sound(A: torch.Tensor) -> bool:
+    n, (rows, columns), is_compressed = A.shape[0], _indices(A), A.layout == torch.sparse_csr
+    inside = (columns,) if is_compressed else (rows, columns)
+    if len(columns) and not all(0 <= each.min() <= each.max() < n for each in inside):
         return False
-    return not compressed or (len(rows) == n + 1 and bool(rows[0] == 0 <= rows.diff().min() and rows[n] == len(values)))
+    return not is_compressed or (
+        len(rows) == n + 1 and bool(rows[0] == 0 <= rows.diff().min() and rows[n] == len(columns))
+    )

@@ -1,12 +1,7 @@
-"""The solve as a node of autograd's graph.
+"""Checks the caller's tensors, and brings them to the shapes and types of the node."""
 
-For x = A⁻¹b and a gradient g of x, λ = A⁻ᴴg is the gradient of b, and -λxᴴ that of A, wherever A stores an entry.
-λ comes from the same node, so the backward pass can itself be differentiated.
-"""
-
-import functools
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,20 +9,10 @@ import torch
 from precondor.advisor.secret import concealed_in
 from precondor.core.solution import Solution
 from precondor.errors import InputError
+from precondor.torch.entries import values_of
+from precondor.torch.node import SET_UPS, Job, solved, untransformed
 from precondor.torch.pattern import Pattern
-from precondor.torch.shelf import Claim, Shelf
-from precondor.torch.stored import stored_in
-
-_SHELF = Shelf()
-
-
-class _Job(NamedTuple):
-    pattern: Pattern
-    options: Mapping[str, Any]
-    on_solution: Callable[[Solution], object] | None
-    x0: Any = None
-    adjoint: bool = False
-    entries: torch.Tensor | None = None  # as the forward pass saw them: autograd misses a change through `.data`
+from precondor.torch.upstream import look_after
 
 
 def solve(
@@ -41,36 +26,72 @@ def solve(
 ) -> torch.Tensor:
     """Solves Ax = b on the tensors' device. x is differentiable, any number of times, in b and A's stored values.
 
-    A is a square CSR or COO tensor, and b has shape (n,) or (n, k). The work is done in double precision, and x
-    has the type that A and b promote to. The last four set-ups are kept, until `forget` is called.
+    The work is done in double precision, and x has the type that A and b promote to. An unsolved system raises
+    `SolveError`; with `raise_on_failure=False` its x is NaN. The last four set-ups are kept, until `forget` is called.
 
     Args:
-        values: stand in for A's stored values, in their order; repeated entries are added. A then gives only the
-            pattern, which spares building a sparse tensor at each step.
-        on_solution: is called with the `Solution` of each solve, in the backward pass too.
-
-    The other options are those of `Solver`, and hold for the backward pass as well.
+        A: A square CSR or COO tensor.
+        b: Of shape (n,) or (n, m). For a batch it is (k, n) or (k, n, m), or (n,) for the same in all.
+        x0: A first guess. A batch has no use for one.
+        values: Stand in for A's stored values, in their order; repeated entries are added. A then gives only the
+            pattern. With the shape (k, nnz) they make a batch of k systems. This is also the way to differentiate or
+            map over the matrix with `torch.func`.
+        on_solution: Is called with the `Solution` of each solve, in the backward pass too.
+        **options: As for `Solver`. They hold for the backward pass as well.
     """
-    stored = stored_in(A, values)
-    if not (isinstance(b, torch.Tensor) and b.layout == torch.strided):
+    _require_sparse(A)
+    if not _is_dense(b):
         raise InputError(f"b must be a dense tensor, not {getattr(b, 'layout', type(b).__name__)}.")
-    for name, tensor in (("b", b), ("values", stored.values)):
-        if tensor.device != A.device:
+    for name, tensor in (("b", b), ("values", values)):
+        if isinstance(tensor, torch.Tensor) and tensor.device != A.device:
             raise InputError(f"A is on {A.device}, but {name} is on {tensor.device}.")
-    if not (on_solution is None or callable(on_solution)):
-        raise InputError("on_solution must be a function of one Solution.")
-    given = torch.promote_types(stored.values.dtype, b.dtype)
-    options = {name: _own(option) for name, option in concealed_in(options).items()}
-    if b.device.type != "cpu":
-        options.setdefault("device", str(b.device))
-    job = _Job(_SHELF.pattern_of(stored), options, on_solution, _own(x0))
-    x = _solved(_in_double(stored.values), _in_double(b, given.is_complex), job)
-    return x.to(given) if given.is_floating_point or given.is_complex else x
+    if values is None and A.requires_grad:
+        values = values_of(A := A.coalesce() if A.is_sparse else A, look_after)
+
+    def prepare() -> tuple[Job, Any]:
+        own = A.detach().coalesce() if values is None and A.is_sparse else A.detach()
+        pattern = next((each for each in SET_UPS.orders() if each.is_that_of(own)), None) or Pattern(own)
+        given = {name: _own(option) for name, option in concealed_in(options).items()}
+        given = given if b.device.type == "cpu" else {"device": str(b.device)} | given
+        return Job(pattern, given, on_solution, True, _own(x0)), own.values() if values is None else values
+
+    job, values = untransformed(prepare, b)
+    return _solved_in_shape(values, b, job)
 
 
 def forget() -> None:
     """Frees the set-ups that are kept. A backward pass that still wants one makes it again."""
-    _SHELF.clear()
+    SET_UPS.clear()
+
+
+def _solved_in_shape(values: Any, b: torch.Tensor, job: Job) -> torch.Tensor:
+    n, count = job.pattern.n, job.pattern.count
+    if not (_is_dense(values) and values.shape[-1:] == (count,)):
+        raise InputError(f"values must be a dense tensor of {count:,} numbers, one for each that A stores, or a batch.")
+    batch, given = tuple(values.shape[:-1]), torch.promote_types(values.dtype, b.dtype)
+    b = b.expand(*batch, n) if b.shape == (n,) else b
+    if b.shape[: len(batch) + 1] != (*batch, n) or b.ndim > len(batch) + 2:
+        needed = ", ".join(map(str, (*batch, n)))
+        raise InputError(f"b has shape {tuple(b.shape)}, but A needs ({needed},) or ({needed}, m).")
+    if job.x0 is not None and not batch and np.size(job.x0) != b.numel():
+        raise InputError(f"x0 has shape {np.shape(job.x0)}, but b has shape {tuple(b.shape)}.")
+    job.is_vector = b.ndim == len(batch) + 1
+    values, sides = _in_double(values), _in_double(b.unsqueeze(-1) if job.is_vector else b, given.is_complex)
+    x = solved(values.flatten(0, -2), sides.flatten(0, -3), job) if batch else solved(values, sides, job)
+    return x.reshape(b.shape).to(given if given.is_floating_point or given.is_complex else x.dtype)
+
+
+def _require_sparse(A: Any) -> None:
+    if not (isinstance(A, torch.Tensor) and A.layout in (torch.sparse_csr, torch.sparse_coo)):
+        given = f"has the layout {A.layout}" if isinstance(A, torch.Tensor) else f"is of type {type(A).__name__}"
+        raise InputError(f"A must be a CSR or COO tensor, as from to_sparse_csr(), but it {given}.")
+    if A.ndim != 2 or A.dense_dim() or not 0 < A.shape[0] == A.shape[1]:
+        shape = tuple(A.shape)
+        raise InputError(f"A must be one square sparse matrix with at least one row, but its shape is {shape}.")
+
+
+def _is_dense(tensor: Any) -> bool:
+    return isinstance(tensor, torch.Tensor) and tensor.layout == torch.strided
 
 
 def _own(option: Any) -> Any:
@@ -84,47 +105,3 @@ def _own(option: Any) -> Any:
 
 def _in_double(tensor: torch.Tensor, is_complex: bool = False) -> torch.Tensor:
     return tensor.to(torch.complex128 if is_complex or tensor.is_complex() else torch.float64)
-
-
-def _solved(values: torch.Tensor, b: torch.Tensor, job: _Job) -> torch.Tensor:
-    claim = Claim() if torch.is_grad_enabled() and (values.requires_grad or b.requires_grad) else None
-    x: torch.Tensor = _Solve.apply(values, b, job, claim)  # type: ignore[no-untyped-call]
-    # The gradient of the values is made from x, so the caller gets a copy that is free to change.
-    return x.clone() if claim and values.requires_grad else x
-
-
-class _Solve(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, values: torch.Tensor, b: torch.Tensor, job: _Job, claim: Claim | None) -> torch.Tensor:
-        call = {"b": b.numpy(force=True), "x0": job.x0, "transpose": job.adjoint and "conjugate"}
-        entries = values if job.entries is None else job.entries
-        solution, entries = _SHELF.solve(job.pattern, entries, job.options, claim, **call)
-        is_shared = bool(claim and job.on_solution)
-        x = torch.from_numpy(np.require(solution.x, requirements="W")).to(b.device, copy=is_shared)
-        if job.on_solution:
-            job.on_solution(solution)
-        ctx.job, ctx.claim = job._replace(x0=None, entries=entries), claim
-        ctx.save_for_backward(values, x)
-        return x
-
-    @staticmethod
-    def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        (values, x), job = ctx.saved_tensors, ctx.job
-        ctx.claim.is_open = False
-        # A loss scaler tests for overflow by the gradients that come out, so it must not end in an error.
-        is_finite = torch.isfinite(gradient).all()
-        of_b = _solved(values, gradient, job._replace(adjoint=not job.adjoint)) if is_finite else gradient * torch.nan
-        of_values = None
-        if ctx.needs_input_grad[0]:
-            left, right = (x, of_b) if job.adjoint else (of_b, x)
-            of_values = _sampled(-left, right.conj_physical(), job.pattern)
-            of_values = of_values if values.is_complex() else of_values.real
-        return of_values, of_b, None, None
-
-
-def _sampled(left: torch.Tensor, right: torch.Tensor, pattern: Pattern) -> torch.Tensor:
-    """The entries of left·rightᵀ that lie in the pattern. Going column by column keeps the memory to that of A."""
-    pairs = zip(*(each.reshape(pattern.n, -1).T.contiguous() for each in (left, right)), strict=True)
-    terms = (u.index_select(0, pattern.rows) * v.index_select(0, pattern.columns) for u, v in pairs)
-    total: torch.Tensor = functools.reduce(torch.add, terms)
-    return total

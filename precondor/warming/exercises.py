@@ -12,6 +12,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from precondor.advisor.descriptor import describe
+from precondor.api.batch import solve_batch
 from precondor.api.factorization import Factorization
 from precondor.api.lstsq import lstsq
 from precondor.api.schur import schur_complement
@@ -45,7 +46,7 @@ def run(name: str) -> None:
         kernel.store_portable()
 
 
-def _grid(dtype: Any, *sides: int, drift: float = 0.0) -> Any:
+def grid(dtype: Any, *sides: int, drift: float = 0.0) -> Any:
     lines = (sp.diags_array([-1 - drift, 2.0, drift - 1], offsets=[-1, 0, 1], shape=(m, m)) for m in sides)
     return sp.csr_array(functools.reduce(sp.kronsum, lines), dtype=dtype)
 
@@ -96,13 +97,13 @@ def _solve(A: Any, columns: int = 1, **options: Any) -> None:
 
 
 def _advice(dtype: Any) -> None:
-    for A in (_grid(dtype, 40, 40, drift=0.2), _saddle(_in_blocks(_grid(dtype, 60, 60), 5), 1)):
+    for A in (grid(dtype, 40, 40, drift=0.2), _saddle(_in_blocks(grid(dtype, 60, 60), 5), 1)):
         describe(as_matrix(A))
     read_matrix(io.BytesIO(b"%%MatrixMarket matrix coordinate real general\n1 1 1\n1 1 1\n"))
 
 
 def _methods(dtype: Any) -> None:
-    A = _grid(dtype, 5000)
+    A = grid(dtype, 5000)
     for method in METHODS:
         _solve(A, 2, preconditioner="jacobi", method=method, max_iterations=_STEPS)
     guesser = Guesser()
@@ -117,16 +118,16 @@ def _methods(dtype: Any) -> None:
 def _incomplete(dtype: Any) -> None:
     for name, row in PRECONDITIONERS.items():
         if not (row.exact or row.compiles_by_matrix):
-            _apply(name, _grid(dtype, 24, 24, 24))
+            _apply(name, grid(dtype, 24, 24, 24))
     for size in range(1, _RARE_NODE + 1):
-        _apply("block_ilu0", _in_blocks(_grid(dtype, 9), size), block_size=size)
+        _apply("block_ilu0", _in_blocks(grid(dtype, 9), size), block_size=size)
 
 
 def _row_wise(dtype: Any) -> None:
-    plane = _grid(dtype, 12, 12, drift=0.2)
-    chained = sp.block_array([[_grid(dtype, 50, 50, drift=0.2), None], [sp.eye_array(3000, 2500), sp.eye_array(3000)]])
+    plane = grid(dtype, 12, 12, drift=0.2)
+    chained = sp.block_array([[grid(dtype, 50, 50, drift=0.2), None], [sp.eye_array(3000, 2500), sp.eye_array(3000)]])
     singular = sp.block_diag([plane, np.ones((2, 2)), sp.csr_array((1, 1))])
-    for A in (_grid(dtype, 300), plane[::-1], _saddle(plane, 1), _saddle(_grid(dtype, 12, 12), 1), chained, singular):
+    for A in (grid(dtype, 300), plane[::-1], _saddle(plane, 1), _saddle(grid(dtype, 12, 12), 1), chained, singular):
         for name in ("lu_symmetric", "lu", "cholesky"):
             _apply(name, A)
         _solve(sp.csc_array(A))
@@ -134,6 +135,7 @@ def _row_wise(dtype: Any) -> None:
     for b in (*np.eye(5, 144, dtype=dtype), np.eye(144, 9)):
         solver.solve(b)
     splu(plane)
+    solve_batch(plane, [plane.data], np.ones(144))
     solve(plane + 99 * sp.eye_array(144), np.eye(144)[0], candidates=["jacobi"])  # whose far rows are not reached
     reversed_rows = as_matrix(plane[::-1])
     still_strong(with_strong_diagonal(reversed_rows, Budget()), reversed_rows, Budget())  # as after `Solver.update`
@@ -142,30 +144,30 @@ def _row_wise(dtype: Any) -> None:
 
 
 def _supernodal(dtype: Any) -> None:
-    solid = _grid(dtype, 34, 34, 34)
+    solid = grid(dtype, 34, 34, 34)
     _apply("cholesky", solid, rounded_for=0)
-    _apply("lu_symmetric", _saddle(_grid(dtype, 14, 14, 14, drift=0.2), 2))
-    _apply("lu", _grid(dtype, 14, 14, 14))
-    _apply("cholesky", _in_blocks(_grid(dtype, 30, 30), 3))
+    _apply("lu_symmetric", _saddle(grid(dtype, 14, 14, 14, drift=0.2), 2))
+    _apply("lu", grid(dtype, 14, 14, 14))
+    _apply("cholesky", _in_blocks(grid(dtype, 30, 30), 3))
     links = sp.coo_array((np.ones(30_000), np.random.default_rng(0).integers(0, 3000, (2, 30_000))))
     _apply("cholesky", (links + links.T + 100 * sp.eye_array(3000)).astype(dtype))
     _beyond_solving(dtype)
 
 
 def _beyond_solving(dtype: Any) -> None:
-    definite = Factorization(_grid(dtype, 12, 12))
+    definite = Factorization(grid(dtype, 12, 12))
     definite.selected_inverse()
     definite.sample(np.ones(144))
-    Factorization(_grid(dtype, 12, 12)[np.roll(range(144), 30)]).slogdet()
-    schur_complement(_grid(dtype, 12, 12), range(12))
+    Factorization(grid(dtype, 12, 12)[np.roll(range(144), 30)]).slogdet()
+    schur_complement(grid(dtype, 12, 12), range(12))
 
 
 def _scalar_multigrid(dtype: Any) -> None:
-    for A in (_grid(dtype, 40, 40, 40), _grid(dtype, 60, 60, drift=0.9), _shuffled(_quadratic(dtype, 30))):
+    for A in (grid(dtype, 40, 40, 40), grid(dtype, 60, 60, drift=0.9), _shuffled(_quadratic(dtype, 30))):
         for name in ("amg_sa", "amg_rs"):
             _apply(name, A)
     _apply("amg_sa", A, near_null=np.ones((A.shape[0], 1)))
-    _apply("schur", _saddle(_grid(dtype, 40, 40), 1))
+    _apply("schur", _saddle(grid(dtype, 40, 40), 1))
     _apply("two_level", A)
 
 
@@ -181,7 +183,7 @@ def _edge_elements(dtype: Any) -> None:
 
 def _block_multigrid(dtype: Any, *sizes_and_modes: tuple[int, int]) -> None:
     for size, modes in sizes_and_modes:
-        for scalar in (_quadratic(dtype, 30), _grid(dtype, 90, 90)):
+        for scalar in (_quadratic(dtype, 30), grid(dtype, 90, 90)):
             A = _shuffled(_in_blocks(scalar, size), size)
             near_null = np.cos(np.outer(np.linspace(0, 1, A.shape[0]), range(modes)))
             _apply("amg_sa", A, block_size=size, near_null=near_null)

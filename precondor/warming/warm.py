@@ -1,12 +1,11 @@
 """Runs the exercises in processes of their own, since numba compiles on one thread."""
 
 import contextlib
-import os
 import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
 from precondor import display
+from precondor.compiled.ahead import python_command
 from precondor.compiled.cache import writable_folder
 from precondor.cost import machine
 from precondor.errors import InputError
@@ -41,8 +40,6 @@ def warm(*, progress: bool = True) -> None:
 
 
 def _in_a_process(name: str) -> None:
-    # The child must find the very modules that this process has, and not one in the working folder.
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "OPENBLAS_NUM_THREADS": "1"}
-    child = subprocess.run([sys.executable, "-P", "-c", _PROGRAM, name], env=environment, capture_output=True)
+    child = subprocess.run(**python_command(_PROGRAM, name), capture_output=True)
     if child.returncode:
         raise RuntimeError(f"Compiling for {name} failed:\n{child.stderr.decode(errors='replace')}")

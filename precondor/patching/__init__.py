@@ -1,0 +1,1 @@
+"""Serves SciPy's direct solvers inside programs that have not heard of Precondor."""
