@@ -10,7 +10,7 @@ INSTALL = $(BIN)/uv pip install --quiet --constraint constraints.txt
 demo: $(VENV)/.library
 	$(BIN)/precondor solve data/examples/convection.mtx
 
-test: $(VENV)/.dev
+test: $(VENV)/.dev $(VENV)/scikit-fem
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # The library beside NumPy 1.26 and SciPy 1.13, without its extras, and the recipes inside their packages.
@@ -62,6 +62,11 @@ $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/uv
 	$(BIN)/python -m pip install --quiet --no-compile --no-deps --constraint constraints.txt torch
 	$(INSTALL) --python $(BIN)/python --compile-bytecode --editable '.[dev]'
 	touch $@
+
+# The last release of scikit-fem that comes with its tests.
+$(VENV)/scikit-fem: | $(BIN)/uv
+	$(BIN)/python -m pip download --quiet --no-deps --no-binary scikit-fem --dest $(VENV) scikit-fem==9.1.1
+	mkdir $@ && tar --extract --strip-components 1 --directory $@ --file $(VENV)/scikit_fem-9.1.1.tar.gz
 
 $(OLDEST)/.ready: pyproject.toml constraints-oldest.txt | $(BIN)/uv
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(OLDEST)

@@ -10,7 +10,16 @@ from tests.running import Service
 # These need an extra, or test something else than the library's arithmetic.
 BEYOND_THE_LIBRARY = {
     *("application_benchmark", "command", "compiling", "device", "docs", "download", "generators", "jax", "labelling"),
-    *("model_versions", "page", "partial_models", "petsc", "petsc_page", "petsc_ranks", "release_files"),
+    *(
+        "model_versions",
+        "page",
+        "partial_models",
+        "patched_packages",
+        "petsc",
+        "petsc_page",
+        "petsc_ranks",
+        "release_files",
+    ),
     *("release_interface", "service", "torch", "training"),
 }
 

@@ -35,6 +35,7 @@ def test_a_plainly_cheap_factorisation_needs_no_advice(A, asked):
 
 def test_a_small_network_that_fills_in_is_not_factorised(asked):
     ends = np.random.default_rng(0).integers(0, 6000, (2, 24_000))
+    ends[0, :6000] = np.arange(6000)
     links = sp.coo_array((np.ones(24_000), ends), shape=(6000, 6000))
     A = sp.csr_array(sp.csgraph.laplacian(links + links.T) + sp.diags_array(1.0 * (np.arange(6000) < 600)))
     solution = precondor.solve(A, b := random_load(A))

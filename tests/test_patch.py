@@ -7,6 +7,7 @@ import subprocess
 import sys
 import warnings
 import weakref
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -26,7 +27,7 @@ ONES = np.ones(3600)
 
 
 def served(patch, server="Precondor"):
-    return {each.reason: each.count for each in patch.calls if each.server == server}
+    return sum((Counter({each.reason: each.count}) for each in patch.calls if each.server == server), Counter())
 
 
 def outcome(call):

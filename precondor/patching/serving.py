@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -110,7 +111,9 @@ class SuperLU:
         if name.startswith("_") or not hasattr(TheirFactors, name):
             raise AttributeError(f"'SuperLU' object has no attribute {name!r}")
         self._on_reading()
-        return getattr(self._theirs, name)
+        if isinstance(found := getattr(self._theirs, name), np.ndarray):  # as in SciPy, it is a view into the factors
+            return np.asarray(SimpleNamespace(__array_interface__=found.__array_interface__, owner=self))
+        return found
 
     @cached_property
     def _theirs(self) -> Any:

@@ -49,6 +49,8 @@ def solve(
         values = values_of(A := A.coalesce() if A.is_sparse else A, look_after)
 
     def prepare() -> tuple[Job, Any]:
+        if A.dense_dim():
+            raise InputError("A must be one square sparse matrix, without a dense axis.")
         own = A.detach().coalesce() if values is None and A.is_sparse else A.detach()
         pattern = next((each for each in SET_UPS.orders() if each.is_that_of(own)), None) or Pattern(own)
         given = {name: _own(option) for name, option in concealed_in(options).items()}
@@ -85,7 +87,7 @@ def _require_sparse(A: Any) -> None:
     if not (isinstance(A, torch.Tensor) and A.layout in (torch.sparse_csr, torch.sparse_coo)):
         given = f"has the layout {A.layout}" if isinstance(A, torch.Tensor) else f"is of type {type(A).__name__}"
         raise InputError(f"A must be a CSR or COO tensor, as from to_sparse_csr(), but it {given}.")
-    if A.ndim != 2 or A.dense_dim() or not 0 < A.shape[0] == A.shape[1]:
+    if A.ndim != 2 or not 0 < A.shape[0] == A.shape[1]:
         shape = tuple(A.shape)
         raise InputError(f"A must be one square sparse matrix with at least one row, but its shape is {shape}.")
 
