@@ -3,6 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PETSC := .petsc
 OLDEST := .oldest
+PACKAGES := .packages
 INSTALL = $(BIN)/uv pip install --quiet --constraint constraints.txt
 
 .PHONY: demo test test-oldest test-browser test-petsc test-all lint petsc applications scale applications-environment
@@ -72,6 +73,12 @@ $(OLDEST)/.ready: pyproject.toml constraints-oldest.txt | $(BIN)/uv
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(OLDEST)
 	$(BIN)/uv pip install --quiet --python $(OLDEST)/bin/python --constraint constraints-oldest.txt --compile-bytecode \
 		--editable . fipy hypothesis ngsolve pandapower pyamg pymetis pytest pytest-timeout pytest-xdist scikit-fem
+	touch $@
+
+$(PACKAGES)/.ready: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(PACKAGES)
+	$(INSTALL) --python $(PACKAGES)/bin/python --compile-bytecode --editable . \
+		fipy lapy networkx pandapower pybaselines scikit-fem scikit-image scikit-learn simpeg
 	touch $@
 
 $(PETSC)/.ready: pyproject.toml constraints.txt | $(BIN)/uv

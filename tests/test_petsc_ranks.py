@@ -145,3 +145,13 @@ def test_a_service_is_asked_for_petscs_ranking():
 def test_the_example_on_a_grid():
     result = mpiexec(2, sys.executable, "data/examples/petsc_grid.py", *AUTO.split(), "-da_refine", 3)
     assert float(result.stdout.split()[-1]) < 2e-3, result.stderr
+
+
+def test_a_c_program_uses_auto_by_options_alone(tmp_path, monkeypatch):
+    prefix, program = Path(sys.prefix), tmp_path / "line"
+    flags = [f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lpetsc", "-lmpi", "-lm"]
+    subprocess.run(["cc", ROOT / "data/examples/petsc_line.c", *flags, "-o", program], check=True)
+    monkeypatch.setenv("PATH", f"{prefix}/bin{os.pathsep}{os.environ['PATH']}")
+    done = mpiexec(2, program, "-python", *AUTO.split(), "-ksp_rtol", 1e-10, "-ksp_view")
+    assert done.returncode == 0 and "Converged with" in done.stdout, done.stdout + done.stderr
+    assert float(re.search(r"^error (\S+)", done.stdout, re.MULTILINE)[1]) < 1e-7

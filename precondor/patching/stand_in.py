@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _LEAST_ROWS, _LEAST_ENTRIES = 1500, 12_000  # below either, our fixed costs take most of SciPy's time
 _LOAD_SECONDS, _COMPILE_SECONDS = 1.0, 15.0  # what SciPy must need, before it pays to load our kernels or compile them
+_ORDERS = ("MMD_ATA", "MMD_AT_PLUS_A", "COLAMD", 1, 2, 3)  # by name or by number
 _HINTS = ("DiagPivotThresh", "Equil", "PanelSize", "Relax", "SymmetricMode")
 _LOADED = "precondor.factor.route"
 _OWN_CALLER = "precondor.factor.superlu"
@@ -117,7 +118,7 @@ def _objection(named: dict[str, Any]) -> str:
     """Whoever fixes SuperLU's order wants its very factors. SciPy itself judges any option that is no mere hint."""
     options = {name: value for name, value in (named.get("options") or {}).items() if value is not None}
     order = options.pop("ColPerm", "COLAMD")
-    is_usual = isinstance(order, str) and order.upper() in ("COLAMD", "MMD_ATA", "MMD_AT_PLUS_A")
+    is_usual = (order.upper() if isinstance(order, str) else order) in _ORDERS
     are_hints = all(name in _HINTS and isinstance(value, int | float) for name, value in options.items())
     return "" if is_usual and are_hints else "it has options for SuperLU"
 
