@@ -197,7 +197,7 @@ PRECONDITIONERS = {
     "ams": Preconditioner(
         ams.set_up,
         "auxiliary-space multigrid for edge elements",
-        (250, 550),
+        (450, 950),
         5,
         translations.AMS,
         objection=objections.needs_symmetry_and_diagonal,

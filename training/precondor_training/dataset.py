@@ -12,7 +12,6 @@ import numpy as np
 from precondor.advisor.descriptor import Descriptor, describe
 from precondor.advisor.forecast import prior, product_seconds
 from precondor.advisor.model import network_inputs
-from precondor.advisor.recommend import SMALL_ENTRIES
 from precondor.advisor.shares import described_in_parts
 from precondor.compiled.jit import Array
 from precondor.errors import InputError, Status
@@ -25,7 +24,6 @@ from precondor_training.sides import PRODUCT, Side
 
 FAMILY_CAP = 6
 _GENERATED_FAMILY_CAP = 60  # a generator is more varied than a real family
-_LARGEST_SIZE, _SIZE_POWER = 100, 0.35
 _LEAST_COST = 0.1  # in products with A: a set-up that is free has no logarithm
 _RANKS = (1, 2, 4, 16)  # a model for PETSc learns to give one answer, however the rows are shared out
 Race = dict[str, Label]
@@ -152,13 +150,11 @@ class Dataset:
 
     @property
     def training_weights(self) -> Array:
-        """Large systems count more, being few and dear. A b that is an eigenvector says nothing of A."""
-        entries = np.array([example.descriptor.traits.nnz for example in self.examples])
-        sizes = np.clip(entries / SMALL_ENTRIES, 1, _LARGEST_SIZE) ** _SIZE_POWER
+        """A b that is an eigenvector says nothing of A. More weight for large or for real systems gains nothing."""
         at_once = self.table(lambda label: label.status == Status.CONVERGED and label.steps <= 1, 0)
         is_telling = ~at_once[:, columns_of(("none", "none+cg"))].any(axis=1)
         weights = self.weights(np.where(self.generated, _GENERATED_FAMILY_CAP, 2 * FAMILY_CAP))
-        return np.asarray(weights * sizes * (is_telling | ~is_telling.any()))
+        return np.asarray(weights * (is_telling | ~is_telling.any()))
 
     def weights(self, cap: float | Array) -> Array:
         """A matrix weighs one, shared among its examples, but a family no more than `cap`."""

@@ -24,7 +24,7 @@ from precondor_training.networks.losses import forecast_loss, targets_of
 
 MEMBERS = 6
 _WIDTH, _PICTURE_FEATURES, _TYPICAL_LOG_COST = 160, 12, 4.5
-_NOISE, _WEIGHT_DECAY = 0.35, 0.05
+_NOISE, _WEIGHT_DECAY = 0.6, 0.05
 _LEAST_FAILURE = 0.02  # on families that were left out, even the surest picks fail about this often
 Batch = dict[str, Any]
 
@@ -32,7 +32,7 @@ Batch = dict[str, Any]
 @dataclass(frozen=True)
 class Schedule:
     seed: int = 0
-    steps: int = 2000  # more of them fit the training families better, but not new ones
+    steps: int = 1200  # more of them fit the training families better, and new ones worse
     batch: int = 96
     learning_rate: float = 3e-3
     dropout: float = 0.1
