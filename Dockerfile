@@ -5,7 +5,6 @@ ENV NUMBA_CACHE_DIR=/var/cache/precondor
 RUN python -m pip install --no-cache-dir --constraint constraints.txt '.[service]'
 WORKDIR /
 RUN precondor warm
-# Kernels are compiled for the processor that builds the image. On another kind they compile again at first use.
 RUN chown -R 10001 "$NUMBA_CACHE_DIR"
 USER 10001
 EXPOSE 8000

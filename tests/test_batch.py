@@ -58,6 +58,15 @@ def test_each_system_is_solved(name, layout):
     assert solution.backward_error == max(each.backward_error for each in solution.columns)
 
 
+@pytest.mark.parametrize("name", ["definite", "saddle"])
+@pytest.mark.parametrize("factor", [1, 1 + 2j])
+def test_symmetric_systems(name, factor):
+    A = PATTERNS[name]
+    values, b = np.outer(factor * np.arange(1, 12), A.data), varied(A, 11)[1]
+    assert_each_is_right(A, values, b, solution := precondor.solve_batch(A, values, b))
+    assert all(map(is_side_by_side, solution.columns))
+
+
 def test_repeats_are_added_and_the_patterns_own_values_are_ignored():
     A = sp.coo_array((np.full(4, np.nan), ([1, 0, 1, 0], [1, 0, 1, 1])), shape=(2, 2))
     x = precondor.solve_batch(A, [[1, 2, 3, 0], [1, 1, 1, 2]], [2, 4j]).x

@@ -3,12 +3,16 @@
 import json
 import os
 import pty
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from numba.core.codegen import get_host_cpu_features
 
+from precondor.compiled.ahead import spare_cores
+from precondor.compiled.traces import SMALL, Job, likely_after, traces
 from tests.running import precondor_command
 
 ROOT = Path(__file__).parent.parent
@@ -51,10 +55,10 @@ result = [solution.x.tolist(), solution.seconds]
 """
 
 
-def counted(program, cache=None, **streams):
-    environment = os.environ | ({"NUMBA_CACHE_DIR": str(cache)} if cache else {})
+def counted(program, cache=None, environment=(), cwd=ROOT, **streams):
+    environment = os.environ | dict(environment) | ({"NUMBA_CACHE_DIR": str(cache)} if cache else {})
     command = [sys.executable, "-c", COUNTING.format(program=program)]
-    return json.loads(subprocess.check_output(command, env=environment, cwd=ROOT, **streams))
+    return json.loads(subprocess.check_output(command, env=environment, cwd=cwd, **streams))
 
 
 def on_a_terminal(work):
@@ -104,6 +108,51 @@ def test_a_pause_is_announced_once_is_not_timed_and_heals_a_damaged_cache(tmp_pa
     compiled, (again, _) = counted(PLAIN, tmp_path)
     assert len(compiled) >= 3 and again == x
     assert counted(PLAIN, tmp_path)[0] == []
+
+
+def test_a_warm_installation_stays_warm_when_it_is_copied_to_a_narrower_processor(tmp_path):
+    """It relies on the first test of this file. The copy has new times and another path."""
+    shutil.copytree(ROOT / "precondor", tmp_path / "precondor", copy_function=shutil.copyfile)
+    features = ",".join(each for each in get_host_cpu_features().split(",") if "512" not in each)
+    program = """
+result = precondor.__file__
+for name in ("cholesky", "amg_sa"):
+    assert precondor.solve(systems.poisson3d(20), np.ones(8000), candidates=[name]).converged
+"""
+    environment = {"NUMBA_CPU_NAME": "haswell" * ("+avx2" in features), "NUMBA_CPU_FEATURES": features}
+    compiled, used = counted(program, environment=environment | {"PYTHONPATH": str(ROOT)}, cwd=tmp_path)
+    assert compiled == [] and Path(used).is_relative_to(tmp_path)
+
+
+def test_a_kernel_is_compiled_again_when_a_constant_from_elsewhere_changes(tmp_path):
+    kernel = "from constants import SIZE\nfrom precondor.compiled.jit import kernel\n@kernel\ndef size(): return SIZE"
+    (tmp_path / "precondor_mine.py").write_text(kernel)
+    for size, compiles in ((1, True), (1, False), (22, True)):
+        (tmp_path / "constants.py").write_text(f"SIZE = {size}")
+        program, path = "import precondor_mine; result = precondor_mine.size()", {"PYTHONPATH": str(tmp_path)}
+        assert counted(program, tmp_path, path) == [["size"] * compiles, size]
+
+
+def test_the_traces_name_kernels_that_exist():
+    """If not, run `python -m precondor.warming.tracing`. It relies on the first test of this file."""
+    for job in {job for trace in traces().values() for job in trace}:
+        kernel, signature = job.resolved()
+        assert Job.of(kernel, signature) == job and kernel.is_stored(signature), job
+
+
+def test_what_comes_next_is_foreseen_from_the_traces_that_fit():
+    known = {SMALL: ["a"], "one": [*"abcdz"], "two": [*"abcez"], "three": [*"abfyz"]}
+    assert likely_after("a", "a", known) == []
+    assert likely_after("b", "ab", known) == ["z", "c"]
+    assert likely_after("f", "abf", known) == ["z", "y"]
+
+
+@pytest.mark.skipif(not spare_cores(), reason="there is no spare core")
+def test_a_spare_core_compiles_a_part_and_changes_no_bit(tmp_path):
+    program = "result = precondor.solve(systems.poisson(40), np.ones(1600), candidates=['jacobi+cg'], model='default').x.tolist()"
+    (compiled, x), (_, expected) = counted(program, tmp_path), counted(program)
+    stored = {file.name.split(".")[1].partition("-")[0] for file in tmp_path.rglob("*.nbc")}
+    assert x == expected and stored - set(compiled)
 
 
 def test_without_a_place_for_the_cache_it_solves_and_warm_says_why_not(tmp_path):

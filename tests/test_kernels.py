@@ -9,6 +9,7 @@ import pytest
 import scipy.sparse as sp
 from scipy.sparse.linalg import spsolve_triangular
 
+from precondor.compiled import pipeline, targets
 from precondor.compiled.basis import empty_basis, project, store, subtract
 from precondor.compiled.jit import kernel
 from precondor.compiled.sparse import has_long_rows, product_operator, rows_of
@@ -220,6 +221,13 @@ import numpy as np, precondor, scipy.sparse as sp
 A = sp.diags_array([-1.3, 2.5, -0.7], offsets=[-1, 0, 1], shape=(203, 203), format="csr")
 print(precondor.solve(A, np.sin(np.arange(203)), preconditioner="none", method="gmres").x.tobytes().hex())
 """
+
+
+def test_numba_still_has_every_private_method_that_we_override():
+    ours = pipeline._Library, pipeline._CalleeLibrary, pipeline._EntryLibrary, pipeline._Compiler, pipeline._Callee
+    for kind in (*ours, targets._Codegen):
+        theirs = next(base for base in kind.__mro__ if base.__module__.startswith("numba"))
+        assert [name for name, own in vars(kind).items() if callable(own) and not hasattr(theirs, name)] == []
 
 
 def test_compiling_and_loading_from_the_cache_give_the_same_bits(tmp_path):

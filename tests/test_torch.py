@@ -402,3 +402,12 @@ def test_an_unsolved_system_is_never_a_plausible_x():
     for each in (x, values.grad):
         assert each[1].isnan().all() and each[::2].isfinite().all()
     assert solve(csr(matrix), b[0], preconditioner="none", max_iterations=1, raise_on_failure=False).isnan().all()
+
+
+def test_the_factors_of_a_symmetric_batch_serve_the_backward_pass_and_no_later_values():
+    matrix, b = systems.poisson(4), noise(9, 16)
+    values, pattern = torch.outer(torch.arange(1.0, 10), torch.tensor(matrix.data)).requires_grad_(), coo(matrix)
+    for _ in range(2):
+        ways = (lambda v, b: solve(pattern, b, values=v), func.vmap(dense_solve(matrix)))
+        torch.testing.assert_close(*(torch.autograd.grad(loss_of(way)(values, b), values) for way in ways))
+        doubled(values)

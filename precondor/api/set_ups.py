@@ -43,6 +43,7 @@ class _Kept:
         self._matrix: Matrix | None = None
         self._solver: Solver | None = None
         self._batch: Batch | None = None
+        self._sums: tuple[Array, Array] | None = None  # the last batch's values, and those with repeats added up
 
     @property
     def is_claimed(self) -> bool:
@@ -51,14 +52,15 @@ class _Kept:
     def holds(self, values: Array) -> bool:
         if values.ndim == 2:
             return self._batch is not None
-        own = self._values
-        return own is values or (own is not None and own.dtype == values.dtype and np.array_equal(own, values))
+        return self._values is not None and _are_same(self._values, values)
 
     def solve(self, request: Request) -> Solution:
         order, options, values, b, adjoint, x0, claim = request
         if values.ndim == 2:
-            self._batch = self._batch or Batch(order.pattern, {k: v for k, v in options.items() if k != "solves"})
-            return self._batch.solve(order.summed(as_array(values, "values")), as_array(b, "b"), adjoint)
+            self._batch = self._batch or Batch(order.pattern, {k: v for k, v in options.items() if k != "solves"}, True)
+            if not (self._sums and _are_same(self._sums[0], values)):
+                self._sums = values, np.ascontiguousarray(order.summed(as_array(values, "values")))
+            return self._batch.solve(self._sums[1], as_array(b, "b"), adjoint)
         if not self.holds(values):
             matrix, self._values = as_matrix(order.filled(values), after=self._matrix), None
             if self._solver:
@@ -108,6 +110,10 @@ class SetUps:
                 return _Kept(order, options)
             self._kept.remove(chosen[0])
             return chosen[0]
+
+
+def _are_same(these: Array, those: Array) -> bool:
+    return these is those or (these.dtype == those.dtype and np.array_equal(these, those))
 
 
 def are_equal(these: Mapping[str, Any], those: Mapping[str, Any]) -> bool:

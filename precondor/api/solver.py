@@ -1,13 +1,14 @@
 """A solver that keeps its set-up."""
 
 from collections import defaultdict
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 
 from precondor.advisor.recommendation import Recommendation
 from precondor.api.vectors import checked_vectors, solve_vectors
 from precondor.backends.choice import backend_for
+from precondor.backends.native.backend import Native
 from precondor.backends.native.transposes import Transposes
 from precondor.checks import whole_number
 from precondor.core.call import begun, delivered
@@ -102,7 +103,7 @@ class Solver:
             guessing = self._guessers is not None and b.ndim == 1 and b.dtype == matrix.dtype
             guesser = self._guessers[adjoint] if guessing else None  # type: ignore[index]
             if guesser and x0 is None and not driver.is_direct:
-                x0 = guesser.guess(driver.backend.product(), driver.backend.matrix.exponent, b)
+                x0 = guesser.guess(cast(Native, driver.backend).product(), driver.backend.matrix.exponent, b)
             driver.backend.options = options
             if options is not self._options and (plain := self._transposes.plain).remembered:
                 plain.remembered = plain.remembered.for_options(options)

@@ -4,7 +4,7 @@ It takes the same survey, residual and probe as the solve loop does, to which ev
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,6 +28,7 @@ from precondor.krylov.equations import ROUNDED_SOLUTION
 from precondor.krylov.residual import Sizes, plain_residual
 from precondor.matrix.canonical import survey_rows
 
+_MEASURES = len(Sizes._fields) + 3
 _SAFE = 1e100  # within this factor of 1, no square in a norm overflows or vanishes
 
 
@@ -43,34 +44,52 @@ class Checked(NamedTuple):
     condition: Array
 
 
-def solve_and_check(pattern: Pattern, rows: Rows, b: Array, unit: Tolerances) -> Checked:
-    """`rows.values` has a row for each matrix, and b the shape (matrices, sides, n). `unit` is for a b of norm 1."""
-    count, _, n = b.shape
-    scale, widest = np.empty((count, n)), np.empty(count)
-    _survey(rows, scale, widest, np.empty((2, n), np.int32), np.empty((3, n), b.dtype), np.empty((4, n)))
-    factors, s = Factors(pattern, rows.values), draws(0, n, b.dtype)
-    with np.errstate(all="ignore"):
-        sides = np.concatenate([b, (with_constant_part(s, float(s.real.mean()), n) / scale)[:, None]], axis=1)
-        solved, r, measures = factors.solve(sides), np.empty_like(sides), np.empty((*sides.shape[:2], 11))
-        for step in range(FEW_REFINEMENTS + 1):
-            _measure(rows, scale, sides, solved, r, measures)
-            is_rough = Sizes(*measures.T[:8]).backward_error.T > STABLE  # type: ignore[attr-defined]
-            if step == FEW_REFINEMENTS or not is_rough[:, :-1].any():
-                break
-            np.add(solved, factors.solve(r), out=solved, where=(is_rough & is_rough[:, :-1].any(1)[:, None])[..., None])
-        return _judged(solved[:, :-1], measures[:, :-1], _condition(measures[:, -1], widest), unit)
+class CheckedBatch:
+    """`rows.values` has a row for each matrix."""
+
+    def __init__(self, pattern: Pattern, rows: Rows, are_symmetric: bool) -> None:
+        count, n, dtype = len(rows.values), len(pattern.rows), rows.values.dtype
+        self._rows, self._scale, self._widest = rows, np.empty((count, n)), np.empty(count)
+        _survey(rows, self._scale, self._widest, np.empty((2, n), np.int32), np.empty((3, n), dtype), np.empty((4, n)))
+        self._factors = Factors(pattern, rows.values, are_symmetric)
+        self._condition: Array | None = None
+
+    def solve(self, b: Array, unit: Tolerances) -> Checked:
+        """For b of shape (matrices, right-hand sides, n). `unit` has the tolerances for a b of norm 1."""
+        sides, n = b.shape[1:]
+        with np.errstate(all="ignore"):
+            if self._condition is None:  # the probe rides along
+                s = draws(0, n, b.dtype)
+                b = np.concatenate([b, (with_constant_part(s, float(s.real.mean()), n) / self._scale)[:, None]], axis=1)
+            x, r, measures = self._factors.solve(b), np.empty_like(b), np.empty((*b.shape[:2], _MEASURES))
+            for step in range(FEW_REFINEMENTS + 1):
+                _measure(self._rows, self._scale, b, x, r, measures)
+                is_rough = _parts(measures)[0].backward_error[:, :sides] > STABLE
+                if step == FEW_REFINEMENTS or not is_rough.any():
+                    break
+                np.add(x, self._factors.solve(r), out=x, where=is_rough.any(axis=1)[:, None, None])
+            if self._condition is None:
+                self._condition = _condition(measures[:, sides:], self._widest[:, None])
+            return _judged(x[:, :sides], measures[:, :sides], self._condition, unit)
+
+
+def _parts(measures: Array) -> tuple[Any, Array, Array, Array]:
+    """The `Sizes` of the residuals, as arrays; then both norms of b, and that of x."""
+    *fields, size, scaled_size, size_of_x = measures.transpose(2, 0, 1)
+    return Sizes(*fields), size, scaled_size, size_of_x
 
 
 def _condition(of_probe: Array, widest: Array) -> Array:
     """As `by_probe` bounds it. Infinite where the probe was not solved."""
-    sizes, sample = Sizes(*of_probe.T[:8]), np.maximum(of_probe[:, 5], 1.0)
-    amplification = np.maximum(np.minimum(of_probe[:, 10], sample * sample), sample)
+    sizes, _, _, length = _parts(of_probe)
+    sample = np.maximum(sizes.largest_x, 1.0)
+    amplification = np.maximum(np.minimum(length, sample * sample), sample)
     return np.where(sizes.peak + EPSILON * sizes.peak_terms <= PROBE_DEPTH, amplification * widest, math.inf)
 
 
 def _judged(x: Array, measures: Array, condition: Array, unit: Tolerances) -> Checked:
-    *fields, size, scaled_size, _ = np.moveaxis(measures, 2, 0)
-    sizes, condition = Sizes(*fields), np.broadcast_to(condition[:, None], size.shape)
+    sizes, size, scaled_size, _ = _parts(measures)
+    condition = condition.repeat(size.shape[1], axis=1)
     residual, scaled_residual = sizes.plain / size, sizes.scaled / scaled_size
     error = 2 * SAMPLE_SAFETY * condition * (sizes.backward_error + ROUNDED_SOLUTION * EPSILON)
     passed = (
@@ -81,7 +100,7 @@ def _judged(x: Array, measures: Array, condition: Array, unit: Tolerances) -> Ch
         & (error <= min(SAMPLE_SAFETY / ROW_SAFETY * unit.direct_aim, unit.correction_aim))
         & (condition < SHARPEN_FROM)
     )
-    return Checked(x, passed, residual, scaled_residual, np.asarray(sizes.backward_error), error, condition)
+    return Checked(x, passed, residual, scaled_residual, sizes.backward_error, error, condition)
 
 
 @kernel
@@ -107,7 +126,6 @@ def _survey(rows: Rows, scale: Array, widest: Array, places: Array, sums: Array,
 
 @kernel
 def _measure(rows: Rows, scale: Array, b: Array, x: Array, r: Array, measures: Array) -> None:
-    """The `Sizes` of each residual; then both norms of b, and that of x."""
     for m in range(len(b)):
         for side in range(b.shape[1]):
             given, found, own = b[m, side], x[m, side], measures[m, side]

@@ -37,7 +37,7 @@ def batch_solution(
         together(x, solutions),
         iterations=sum(each.iterations for each in alone.values()) + (len(x) - len(alone)) * x[0, 0].size,
         message=f"System {worst}: {telling[worst].message}",
-        columns=functools.partial(_systems, checked, x, alone),
+        columns=functools.partial(_systems, checked, x, alone) if checked else solutions,
     )
 
 

@@ -56,18 +56,22 @@ def pattern_of(typical: Matrix, count: int, budget: Budget) -> Pattern:
 
 
 class Factors:
-    """Of the matrices whose values are the rows of `values`."""
+    """Of the matrices whose values are the rows of `values`. If they are symmetric, U is Lᵀ, and is not stored."""
 
-    def __init__(self, pattern: Pattern, values: Array) -> None:
-        (count, nnz), n, lanes = values.shape, len(pattern.rows), lanes_of(values.dtype)
-        groups = math.ceil(count / lanes)
-        self._pattern, self._scratch = pattern, _in_lines(2 * n + nnz + 1, values.dtype)
-        self._factors = _in_lines(groups * pattern.entries, values.dtype).reshape(groups, -1)
-        _factorise(pattern, values, self._scratch, np.empty(n, np.int64), self._factors)
+    def __init__(self, pattern: Pattern, values: Array, are_symmetric: bool) -> None:
+        (count, nnz), n = values.shape, len(pattern.rows)
+        self._pattern, groups = pattern, math.ceil(count / lanes_of(values.dtype))
+        self._halves = 1 if are_symmetric and np.array_equal(pattern.rows, pattern.columns) else 2
+        entries = n + self._halves * len(pattern.below.members)
+        self._factors = _in_lines(groups * entries, values.dtype).reshape(groups, -1)
+        scratch = _in_lines(2 * n + nnz + 1, values.dtype)
+        _factorise(pattern, self._halves, values, scratch, np.empty(n, np.int64), self._factors)
 
     def solve(self, b: Array) -> Array:
         """For b of shape (matrices, right-hand sides, n), in C order."""
-        _substitute(self._pattern, self._factors, b, self._scratch, x := np.empty_like(b))
+        _substitute(
+            self._pattern, self._halves, self._factors, b, _in_lines(b.shape[2], b.dtype), x := np.empty_like(b)
+        )
         return x
 
 
@@ -78,36 +82,41 @@ def _in_lines(count: int, dtype: Any) -> Array:
 
 
 @kernel
-def _factorise(p: Pattern, values: Array, scratch: Array, ends: Array, factors: Array) -> None:
-    """A group's factors are L and U, interleaved, and then the negated inverses of the pivots."""
+def _factorise(p: Pattern, halves: int, values: Array, scratch: Array, ends: Array, factors: Array) -> None:
+    """A group's factors are the negated inverses of the pivots, and then L and U, entry by entry."""
     (count, nnz), n, lanes, zero = values.shape, len(ends), lane_count(scratch), zero_lanes(scratch)
     w, given, (starts, below) = at(scratch, 0), at(scratch, 2 * n * lanes), p.below
+    step, across = halves * lanes, (halves - 1) * lanes  # to the next entry, and from L's to U's
     for group in range(len(factors)):
-        f = at(factors, group * factors.shape[1])
-        inverses = at(f, len(p.sources) * lanes)
-        for lane in range(lanes):
-            own = at(values, min(group * lanes + lane, count - 1) * nnz)
-            for k in range(nnz):
-                given[k * lanes + lane] = own[k]
+        inverses = at(factors, group * factors.shape[1])
+        f, first, last = at(inverses, n * lanes), group * lanes, min(lanes, count - group * lanes) - 1
+        for k in range(nnz):
+            for lane in range(lanes):
+                given[k * lanes + lane] = at(values, (first + min(lane, last)) * nnz)[k]
         store(given, nnz * lanes, zero, lanes)
         for i in range(n):
-            store(w, 2 * i * lanes, zero, lanes)
-            store(w, (2 * i + 1) * lanes, zero, lanes)
+            store(w, i * step, zero, lanes)
+            store(w, i * step + across, zero, lanes)
             pivot, ends[i] = load(given, p.diagonal[i] * lanes, scratch), starts[i]
             for e in range(signed(p.before.starts[i]), signed(p.before.starts[i + 1])):
                 k = signed(p.before.members[e])
-                left = plus(load(w, 2 * k * lanes, scratch), load(given, p.sources[2 * e] * lanes, scratch))
-                above = plus(load(w, (2 * k + 1) * lanes, scratch), load(given, p.sources[2 * e + 1] * lanes, scratch))
-                store(w, 2 * k * lanes, zero, lanes)
-                store(w, (2 * k + 1) * lanes, zero, lanes)
+                left = plus(load(w, k * step, scratch), load(given, p.sources[2 * e] * lanes, scratch))
+                above = left
+                if across:
+                    above = plus(
+                        load(w, k * step + across, scratch), load(given, p.sources[2 * e + 1] * lanes, scratch)
+                    )
+                store(w, k * step, zero, lanes)
+                store(w, k * step + across, zero, lanes)
                 for t in range(signed(starts[k]), ends[k]):
-                    to, of = at(w, 2 * signed(below[t]) * lanes), at(f, 2 * t * lanes)
-                    store(to, 0, minus_product(load(to, 0, scratch), left, load(of, lanes, scratch)), lanes)
-                    store(to, lanes, minus_product(load(to, lanes, scratch), above, load(of, 0, scratch)), lanes)
+                    to, of = at(w, signed(below[t]) * step), at(f, t * step)
+                    store(to, 0, minus_product(load(to, 0, scratch), left, load(of, across, scratch)), lanes)
+                    if across:
+                        store(to, lanes, minus_product(load(to, lanes, scratch), above, load(of, 0, scratch)), lanes)
                 inverse = load(inverses, k * lanes, scratch)
                 upper = minus_product(zero, above, inverse)
-                store(f, 2 * ends[k] * lanes, minus_product(zero, left, inverse), lanes)
-                store(f, (2 * ends[k] + 1) * lanes, upper, lanes)
+                store(f, ends[k] * step, minus_product(zero, left, inverse), lanes)
+                store(f, ends[k] * step + across, upper, lanes)
                 pivot = minus_product(pivot, left, upper)
                 ends[k] += 1
             store(inverses, i * lanes, pivot, lanes)
@@ -117,12 +126,13 @@ def _factorise(p: Pattern, values: Array, scratch: Array, ends: Array, factors: 
 
 
 @kernel
-def _substitute(p: Pattern, factors: Array, b: Array, y: Array, x: Array) -> None:
+def _substitute(p: Pattern, halves: int, factors: Array, b: Array, y: Array, x: Array) -> None:
     (count, sides, n), lanes, zero, (starts, below) = b.shape, lane_count(y), zero_lanes(y), p.below
-    w = at(y, 0)
+    w, step, across = at(y, 0), halves * lanes, (halves - 1) * lanes
     for turn in range(len(factors) * sides):
         group, side = turn // sides, turn % sides
-        f = at(factors, group * factors.shape[1])
+        inverses = at(factors, group * factors.shape[1])
+        f = at(inverses, n * lanes)
         for lane in range(lanes):
             given = at(b, (min(group * lanes + lane, count - 1) * sides + side) * n)
             for i in range(n):
@@ -131,12 +141,12 @@ def _substitute(p: Pattern, factors: Array, b: Array, y: Array, x: Array) -> Non
             own = load(w, i * lanes, y)
             for t in range(signed(starts[i]), signed(starts[i + 1])):
                 to = at(w, signed(below[t]) * lanes)
-                store(to, 0, minus_product(load(to, 0, y), own, load(f, 2 * t * lanes, y)), lanes)
-            store(w, i * lanes, minus_product(zero, own, load(f, (len(p.sources) + i) * lanes, y)), lanes)
+                store(to, 0, minus_product(load(to, 0, y), own, load(f, t * step, y)), lanes)
+            store(w, i * lanes, minus_product(zero, own, load(inverses, i * lanes, y)), lanes)
         for i in range(n - 1, -1, -1):
             own = load(w, i * lanes, y)
             for t in range(signed(starts[i + 1]) - 1, signed(starts[i]) - 1, -1):
-                own = minus_product(own, load(w, signed(below[t]) * lanes, y), load(f, (2 * t + 1) * lanes, y))
+                own = minus_product(own, load(w, signed(below[t]) * lanes, y), load(f, t * step + across, y))
             store(w, i * lanes, own, lanes)
         for lane in range(min(lanes, count - group * lanes)):
             found = at(x, ((group * lanes + lane) * sides + side) * n)

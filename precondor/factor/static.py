@@ -85,7 +85,9 @@ def analyse(matrix: Matrix, request: Request, analysis: Analysis, budget: Budget
     is_strict = request.threshold > factorisation.QUICK
     is_matched = form.halves == 1 and weak.any() and (is_strict or is_uneven(matrix, weak))
     scaled = scaled_by_matching(matrix, budget) if is_matched else arrangement
-    request = request._replace(by_panels=request.by_panels or is_matched)  # such pivots seldom hold in a fixed order
+    request = request._replace(
+        by_panels=bool(request.by_panels or is_matched)
+    )  # such pivots seldom hold in a fixed order
     kept: _Kept | None = analysis.kept.get(name := "panels" if request.by_panels else "plan")
     is_weaker = weak.any() and (kept is None or kept.weak is None or (weak > kept.weak).any())
     if kept is None or is_weaker:

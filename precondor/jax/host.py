@@ -73,10 +73,9 @@ class HostSolve:
         x, sides = np.full_like(b, np.nan), np.where(is_usable, b, 0)[is_finite]
         if len(sides):
             is_batch = len(values) > 1
-            given = (
-                (values[is_finite], sides) if is_batch else (values[0], sides[0, :, 0] if b.shape[2] == 1 else sides[0])
-            )
-            solution = SET_UPS.solve(Request(pattern, self.options, *given, self._adjoint))
+            own = sides if is_batch else sides[0, :, 0] if b.shape[2] == 1 else sides[0]
+            entries = values[is_finite] if is_batch else values[0]
+            solution = SET_UPS.solve(Request(pattern, self.options, entries, own, self._adjoint))
             if not solution.solved:
                 warn_caller(f"{solution.message} Its x is NaN.")
             x[is_finite] = x_or_nan(solution, is_batch).reshape(sides.shape)

@@ -52,8 +52,7 @@ def _solve(values: Any, indices: Any, b: Any, host: HostSolve) -> Any:
         return jax.ops.segment_sum(terms, indices[:, 0], len(x))
 
     def on_host(solver: HostSolve, r: Any) -> Any:
-        like = jax.ShapeDtypeStruct(r.shape, r.dtype)
-        return jax.pure_callback(solver, like, jax.lax.stop_gradient(values), indices, r, vmap_method="expand_dims")
+        return jax.pure_callback(solver, r, jax.lax.stop_gradient(values), indices, r, vmap_method="expand_dims")
 
     adjoint = HostSolve(host.options, adjoint=True)
     x = jax.lax.custom_linear_solve(

@@ -61,7 +61,7 @@ class Server:
         matrix = as_matrix(layout((A.data, A.indices, A.indptr), shape=(A.n, A.n)))
         matrix.given, key = None, (matrix.pattern, matrix.dtype.kind)
         with self._lock:
-            known = self._known[key] = self._known.pop(key, None) or _Known()
+            known = self._known[key] = self._known.pop(key, _Known())
             analyses, known.analyses = known.analyses, None
             is_resting, known.rest = known.rest > 0, max(known.rest - 1, 0)
             self._trim()

@@ -175,7 +175,7 @@ def resistors(random: Random, n: int) -> System:
     """Pores, wires or grains on a lattice or at random, with log-normal conductances, driven from side to side."""
     sides = spread(random, pick(random, (2, 3, 3)), pick(random, (0, 0.5, 1.5)))
     shape = tuple(np.maximum(2, np.rint(sides * (n / sides.prod()) ** (1 / len(sides)))).astype(int))
-    points = np.indices(shape).reshape(len(shape), -1).T
+    points = np.indices(shape, float).reshape(len(shape), -1).T
     if random.random() < 0.4:
         points = points + random.uniform(-0.5, 0.5, points.shape)
         first, second = _neighbours(points, int(random.integers(3, 7)))
