@@ -6,7 +6,7 @@ OLDEST := .oldest
 PACKAGES := .packages
 INSTALL = $(BIN)/uv pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test test-oldest test-browser test-petsc test-all lint petsc applications scale applications-environment
+.PHONY: demo test test-oldest test-browser test-petsc test-all lint docs petsc benchmarks
 
 demo: $(VENV)/.library
 	$(BIN)/precondor solve data/examples/convection.mtx
@@ -34,21 +34,14 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: $(VENV)/.dev
+	$(BIN)/mkdocs build --strict --quiet
+
 petsc: $(PETSC)/.ready
 
-# The first run assembles the systems. ARGS goes to each part, as in ARGS='--kinds tuning --threads 2'.
-applications: applications-environment
-	$(PETSC)/bin/python -m benchmarks.applications headline $(ARGS)
-	$(PETSC)/bin/python -m benchmarks.applications direct $(ARGS)
-	$(PETSC)/bin/python -m benchmarks.applications iterative $(ARGS)
-
-# Large 3-D systems, and threads. It takes an hour, and about 8 GiB.
-scale: applications-environment
-	$(PETSC)/bin/python -m benchmarks.applications.scale expert
-	$(PETSC)/bin/python -m benchmarks.applications.scale growth
-	$(PETSC)/bin/python -m benchmarks.applications.threads
-
-applications-environment: $(PETSC)/.applications
+# Every figure of the manual, in about an hour. ARGS narrows it, as in ARGS='batches patched'.
+benchmarks: $(VENV)/.dev $(PETSC)/.applications $(PACKAGES)/.ready
+	$(BIN)/python -m benchmarks $(ARGS)
 
 $(BIN)/uv:
 	$(PYTHON) -m venv $(VENV)
@@ -72,7 +65,7 @@ $(VENV)/scikit-fem: | $(BIN)/uv
 $(OLDEST)/.ready: pyproject.toml constraints-oldest.txt | $(BIN)/uv
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(OLDEST)
 	$(BIN)/uv pip install --quiet --python $(OLDEST)/bin/python --constraint constraints-oldest.txt --compile-bytecode \
-		--editable . fipy hypothesis ngsolve pandapower pyamg pymetis pytest pytest-timeout pytest-xdist scikit-fem
+		--editable . fipy hypothesis ngsolve pandapower pyamg pytest pytest-timeout pytest-xdist scikit-fem
 	touch $@
 
 $(PACKAGES)/.ready: pyproject.toml | $(BIN)/uv
@@ -88,5 +81,6 @@ $(PETSC)/.ready: pyproject.toml constraints.txt | $(BIN)/uv
 
 $(PETSC)/.applications: $(PETSC)/.ready
 	micromamba install --quiet --yes --freeze-installed --prefix $(abspath $(PETSC)) --channel conda-forge 'scikit-sparse=0.4'
-	$(INSTALL) --python $(PETSC)/bin/python fipy mkl ngsolve pandapower rslab
+	$(PETSC)/bin/python -m pip install --quiet --no-compile --no-deps --constraint constraints.txt torch
+	$(INSTALL) --python $(PETSC)/bin/python fipy mkl ngsolve pandapower rslab torch
 	touch $@

@@ -1,4 +1,4 @@
-"""Measurements of speed, memory and robustness. Run each as `python -m benchmarks.NAME`."""
+"""Measurements of speed, memory and robustness. `make benchmarks` runs those behind the manual's figures."""
 
 from threadpoolctl import threadpool_limits
 

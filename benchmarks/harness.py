@@ -1,6 +1,7 @@
 """What the benchmarks share: inputs, interleaved timing, checks and tables."""
 
 import ctypes
+import functools
 import math
 import os
 import pickle
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 from numba.core.event import install_recorder
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -38,6 +40,11 @@ class Result(NamedTuple):
 
     def meets(self, bar: float) -> bool:
         return self.residual <= bar * (1 + 1e-6)
+
+
+def laplacian(m: int, dimensions: int) -> Any:
+    line = sp.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(m, m))
+    return sp.csr_array(functools.reduce(sp.kronsum, [line] * dimensions))
 
 
 def bar_for(lu_residual: float) -> float:
@@ -128,20 +135,6 @@ def in_child(work: Callable[[], Any], seconds: float) -> Any:
         reply = pipe.read()
     code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     return pickle.loads(reply) if code == 0 and reply else "stopped" if code == -signal.SIGPROF else "crashed"
-
-
-def peak_memory(work: Callable[[], Any]) -> int:
-    """The most bytes that the process holds during `work`, above what it held before. It needs Linux and glibc."""
-
-    def resident(field: str) -> int:
-        lines = Path("/proc/self/status").read_text().splitlines()
-        return 1024 * next(int(line.split()[1]) for line in lines if line.startswith(field))
-
-    ctypes.CDLL(None).malloc_trim(0)  # or `work` could fill freed pages that are still resident, and go uncounted
-    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-    before = resident("VmRSS")
-    work()
-    return resident("VmHWM") - before
 
 
 def cached(path: Path, make: Callable[[], Any], again: bool = False) -> Any:

@@ -20,9 +20,8 @@ import torch
 
 import precondor
 import precondor.torch
-from benchmarks import large_systems
 from benchmarks.applications import catalogue
-from benchmarks.harness import RTOL, best_times, limit_threads, print_header, print_row, residual_of
+from benchmarks.harness import RTOL, best_times, laplacian, limit_threads, print_header, print_row, residual_of
 from precondor.device.inverses import jacobi
 from precondor.device.place import device_named, sparse_on
 from precondor.device.recurrences import Cg
@@ -32,7 +31,7 @@ _POISSON_RATIO = 0.3
 
 
 def diffusion(unknowns: int) -> Any:
-    return sp.csr_array(large_systems.laplacian(math.ceil(unknowns ** (1 / 3)), 3))
+    return sp.csr_array(laplacian(math.ceil(unknowns ** (1 / 3)), 3))
 
 
 def elasticity(unknowns: int) -> Any:

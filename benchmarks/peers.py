@@ -1,6 +1,5 @@
 """The solvers that we are measured against. PETSc's time leaves out building its matrix."""
 
-import functools
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -8,7 +7,6 @@ from typing import Any
 
 import numba
 import numpy as np
-import pyamg
 import scipy.sparse as sp
 import scipy.sparse.linalg as spla
 
@@ -16,12 +14,6 @@ from benchmarks.harness import RTOL, Contestant
 from precondor.compiled.jit import Array
 
 GMRES = "-ksp_type gmres -ksp_gmres_restart 30 -ksp_pc_side right"
-PAIRS = {
-    "none": "-pc_type none",
-    "jacobi": "-pc_type jacobi",
-    "gauss_seidel": "-pc_type sor -pc_sor_symmetric",
-    "ilu0": "-pc_type ilu",
-}
 _CG = "-ksp_type cg -ksp_norm_type unpreconditioned"
 _DIRECT = "-ksp_type preonly -pc_type {} -pc_factor_mat_solver_type {}"
 FOR_DEFINITE = {
@@ -130,26 +122,13 @@ def checked(A: Any, b: Array, solve: Solve, bar: float) -> tuple[Array, int]:
     return best, steps
 
 
-def petsc(A: Any, b: Array, options: str, most_steps: int = _MOST_STEPS) -> Contestant:
-    """One plain run of the method."""
-    matrix = petsc_matrix(A)
-
-    def run() -> tuple[Array, int]:
-        with petsc_solver(matrix, options, most_steps) as solve:
-            return solve(b, RTOL)
-
-    return run
-
-
-def petsc_checked(A: Any, b: Array, options: str, bar: float, definite: bool, floating: bool = False) -> Contestant:
-    """As an expert would run it. `floating` says that the constants are A's null space."""
+def petsc_checked(A: Any, b: Array, options: str, bar: float, definite: bool) -> Contestant:
+    """As an expert would run it."""
     from petsc4py import PETSc
 
     matrix = petsc_matrix(A if A.diagonal().all() else stored_diagonal(A))
     if definite:
         matrix.setOption(PETSc.Mat.Option.SPD, True)
-    if floating:
-        matrix.setNullSpace(PETSc.NullSpace().create(constant=True, comm=PETSc.COMM_SELF))
 
     def run() -> tuple[Array, int]:
         with petsc_solver(matrix, options, _MOST_STEPS) as solve:
@@ -177,52 +156,6 @@ def petsc_loop(steps: Sequence[tuple[Any, Array]], options: str, definite: bool)
             x, r = (x, r) if np.linalg.norm(r) < np.linalg.norm(b) else (0 * x, b)
             x = x + checked(A, r, solve, RTOL * np.linalg.norm(b) / np.linalg.norm(r))[0]
             yield x
-
-
-def _scipy_cg(A: Any, b: Array, rtol: float, M: Any) -> tuple[Array, int]:
-    steps: list[None] = []
-    x, _ = spla.cg(A, b, rtol=rtol, maxiter=_MOST_STEPS, M=M, callback=lambda _: steps.append(None))
-    return x, len(steps)
-
-
-def _scipy_gmres(A: Any, b: Array, rtol: float, M: Any = None, most_steps: int = _MOST_STEPS) -> tuple[Array, int]:
-    steps: list[float] = []
-    x, _ = spla.gmres(
-        A, b, rtol=rtol, restart=30, maxiter=-(-most_steps // 30), M=M, callback=steps.append, callback_type="pr_norm"
-    )
-    return x, len(steps)
-
-
-def preconditioned_gmres(A: Any, inverse: Callable[[Array], Array]) -> Solve:
-    """SciPy's, with the preconditioner on the right, for 300 steps at most."""
-
-    def solve(b: Array, rtol: float) -> tuple[Array, int]:
-        right, steps = spla.LinearOperator(A.shape, lambda y: A @ inverse(y), dtype=A.dtype), list[float]()
-        y = spla.gmres(right, b, rtol=rtol, restart=100, maxiter=3, callback=steps.append, callback_type="pr_norm")[0]
-        return inverse(y), len(steps)
-
-    return solve
-
-
-def scipy_gmres(A: Any, b: Array, jacobi: bool, most_steps: int) -> Contestant:
-    """SciPy preconditions on the left, so it is handed A·D⁻¹."""
-
-    def run() -> tuple[Array, int]:
-        scale = 1 / A.diagonal() if jacobi else 1.0
-        y, steps = _scipy_gmres(A.multiply(scale).tocsr() if jacobi else A, b, RTOL, None, most_steps)
-        return scale * y, steps
-
-    return run
-
-
-def smoothed_aggregation(A: Any, b: Array, bar: float, definite: bool) -> Contestant:
-    """pyamg's, under SciPy's CG or GMRES(30)."""
-
-    def run() -> tuple[Array, int]:
-        M = pyamg.smoothed_aggregation_solver(A).aspreconditioner()
-        return checked(A, b, functools.partial(_scipy_cg if definite else _scipy_gmres, A, M=M), bar)
-
-    return run
 
 
 def spsolve(A: Any, b: Array) -> Contestant:

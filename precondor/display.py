@@ -1,14 +1,8 @@
-"""What people see: a line of progress, durations, and tables for a notebook."""
+"""What people see: messages, durations, and tables for a notebook."""
 
-import contextlib
 import html
-import shutil
 import sys
-import threading
-import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
-
-_REDRAW_SECONDS, _LINE_SECONDS = 0.2, 5.0
+from collections.abc import Iterable, Mapping
 
 
 def is_watched() -> bool:
@@ -16,35 +10,9 @@ def is_watched() -> bool:
     return sys.stderr is not None and (sys.stderr.isatty() or "ipykernel" in sys.modules)
 
 
-def tell(text: str, end: str = "\n") -> None:
+def tell(text: str) -> None:
     if sys.stderr is not None:
-        print(text + end, end="", file=sys.stderr, flush=True)  # in one piece, which mpiexec keeps whole
-
-
-@contextlib.contextmanager
-def progress_line(state: Callable[[], str]) -> Iterator[None]:
-    """Redraws one line on stderr, or adds one now and then to a file. A thread does it, so long kernels show too."""
-    done, began, watched = threading.Event(), time.perf_counter(), is_watched()
-
-    def draw() -> None:
-        width = 0
-        while not done.wait(_REDRAW_SECONDS if watched else _LINE_SECONDS):
-            text = f"precondor: {state()} ({time.perf_counter() - began:.0f} s)"
-            if watched:
-                # A line that wraps cannot be redrawn. The cursor rests at its start, so other output replaces it.
-                text = text[: shutil.get_terminal_size().columns - 1].ljust(width)
-                width = len(text)
-            tell(text, "\r" if watched else "\n")
-        if width:
-            tell(" " * width, "\r")
-
-    thread = threading.Thread(target=draw, daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join()
+        print(f"{text}\n", end="", file=sys.stderr, flush=True)  # in one piece, which mpiexec keeps whole
 
 
 def duration(seconds: float) -> str:

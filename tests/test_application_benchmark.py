@@ -1,7 +1,6 @@
 """The application benchmark's bookkeeping, which needs none of its peers or application packages."""
 
 import ast
-import math
 import os
 import time
 from pathlib import Path
@@ -16,8 +15,7 @@ from benchmarks.applications import catalogue, field, survey
 from benchmarks.applications.catalogue import Entry, System
 from benchmarks.applications.solvers.native import RefusedError
 from benchmarks.applications.timing import Problem, trial, winner
-from benchmarks.harness import RTOL, in_child, peak_memory
-from benchmarks.large_systems import laplacian
+from benchmarks.harness import RTOL, laplacian
 
 PROBLEM = Problem(laplacian(30, 2), np.ones(900), RTOL)
 
@@ -90,8 +88,3 @@ def test_stored_times_are_reused_only_when_asked(tmp_path, monkeypatch):
     assert winner(outcomes(exact, refusing, "none")) == "second"
     assert list(outcomes(exact, exact, "close")) == ["second"]
     assert winner(outcomes(exact, refusing, "all")) == "first"
-
-
-@pytest.mark.skipif(not Path("/proc/self/clear_refs").exists(), reason="needs Linux")
-def test_peak_memory_counts_what_was_freed_again():
-    assert math.isclose(in_child(lambda: peak_memory(lambda: np.ones(2**23).sum()), 10), 2**26, rel_tol=0.1)

@@ -149,7 +149,8 @@ def test_what_comes_next_is_foreseen_from_the_traces_that_fit():
 
 @pytest.mark.skipif(not spare_cores(), reason="there is no spare core")
 def test_a_spare_core_compiles_a_part_and_changes_no_bit(tmp_path):
-    program = "result = precondor.solve(systems.poisson(40), np.ones(1600), candidates=['jacobi+cg'], model='default').x.tolist()"
+    options = "candidates=['jacobi+cg'], model='default'"
+    program = f"result = precondor.solve(systems.poisson(40), np.ones(1600), {options}).x.tolist()"
     (compiled, x), (_, expected) = counted(program, tmp_path), counted(program)
     stored = {file.name.split(".")[1].partition("-")[0] for file in tmp_path.rglob("*.nbc")}
     assert x == expected and stored - set(compiled)

@@ -11,7 +11,6 @@ import numpy as np
 import pytest
 
 import precondor
-from precondor import display
 from tests import systems
 from tests.running import precondor_command, wait_until
 
@@ -53,14 +52,14 @@ def test_progress_shows_the_candidate_and_residual_while_it_runs(terminal, monke
     screen = io.StringIO()
     screen.isatty = lambda: terminal
     monkeypatch.setattr("sys.stderr", screen)
-    monkeypatch.setattr(display, "_LINE_SECONDS", 0.01)
+    monkeypatch.setenv("TERM", "xterm")
 
     def pause(step, residual):
         if step == 7:
             wait_until(lambda: f"ilu0+cg, iteration, step 7, residual {residual:.1e}" in screen.getvalue(), 20)
 
     precondor.solve(systems.poisson(40), np.ones(1600), preconditioner="ilu0+cg", progress=True, callback=pause)
-    assert ("\r" in screen.getvalue()) == terminal == (screen.getvalue().count("\n") == 1)
+    assert ("\r" in screen.getvalue()) == terminal
 
 
 def test_seconds_go_to_the_stage_that_took_them():

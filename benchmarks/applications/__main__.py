@@ -1,8 +1,8 @@
 """Systems from applications, against the solvers that an expert would use.
 
 headline  the bare call against the fastest peer on each system
-direct    our factorisations against the direct peers and SciPy's splu
-iterative our best candidate against the expert, multigrid's own measures, and six sequences
+direct    our best factorisation against the best direct peer
+sequences a Solver against fresh solves, its best fixed candidate, and the expert's loop
 peers     every peer's time on each system, without running ours
 build     only assembles the systems that are not on disk yet
 
@@ -17,28 +17,28 @@ import warnings
 from pathlib import Path
 
 import precondor
-from benchmarks.applications import catalogue, direct, iterative
+from benchmarks.applications import catalogue
+from benchmarks.applications.factorisations import against_peers
 from benchmarks.applications.headline import headline
+from benchmarks.applications.loops import sequences
 from benchmarks.applications.survey import Run, load_peers, problem_of, survey
 from benchmarks.applications.timing import winner
 from benchmarks.harness import limit_threads, print_header, print_row
 
-PARTS = {"direct": direct.SECTIONS, "iterative": iterative.SECTIONS}
+PARTS = {"headline": headline, "direct": against_peers, "sequences": sequences}
 
 
 def _command_line() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         "python -m benchmarks.applications", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("command", choices=("headline", *PARTS, "peers", "build"), nargs="?", default="headline")
+    parser.add_argument("command", choices=(*PARTS, "peers", "build"), nargs="?", default="headline")
     parser.add_argument("--kinds", choices=("tuning", "test", "all", "reported"), default="all")
     parser.add_argument("--exported", type=Path, metavar="FOLDER", help="of .npz files, in place of our own systems")
     names = [entry.name for entry in catalogue.ENTRIES + catalogue.REPORTED]
     parser.add_argument("--only", nargs="+", choices=names, default=names, metavar="NAME", help=", ".join(names))
     parser.add_argument("--threads", type=int, default=1, help="for us and for the peers")
     parser.add_argument("--reuse-peers", action="store_true", help="run no peer that has a stored time")
-    sections = [section for part in PARTS.values() for section in part]
-    parser.add_argument("--sections", nargs="+", choices=sections, default=sections, help="of `direct` or `iterative`")
     arguments = parser.parse_args()
     listed = catalogue.REPORTED if arguments.kinds == "reported" else catalogue.ENTRIES
     chosen = [entry for entry in listed if entry.name in arguments.only and arguments.kinds in ("all", entry.split)]
@@ -73,18 +73,13 @@ def main() -> None:
     run = Run(arguments.entries, arguments.threads, rerun)
     # Only the limit holds CHOLMOD to a number of threads. The GNU layer has MKL share the other peers' OpenMP.
     _restart_with(OMP_THREAD_LIMIT=str(max(run.threads, 2)), MKL_THREADING_LAYER="GNU")
-    catalogue.assemble([*run.entries, catalogue.NEXT_POWER_FLOW])
+    catalogue.assemble(run.entries)
     if arguments.command == "build":
         return
     load_peers()
     limit_threads(run.threads)
     warnings.simplefilter("ignore", precondor.PrecondorWarning)  # the status is in the table
-    if arguments.command in PARTS:
-        for name, section in PARTS[arguments.command].items():
-            if name in arguments.sections:
-                section(run)
-    else:
-        {"headline": headline, "peers": _print_peers}[arguments.command](run)
+    PARTS.get(arguments.command, _print_peers)(run)
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ import numpy as np
 import scipy.sparse as sp
 
 import precondor
-from benchmarks.harness import CACHE, cached
+from benchmarks.harness import CACHE
 from precondor.compiled.jit import Array
 
 FOLDER = CACHE / "applications"
@@ -87,8 +87,6 @@ REPORTED = (
     Entry("resistors3d", "reported", three_d=True, definite=True),
     Entry("poisson3d", "reported", three_d=True, definite=True),
 )
-# The Newton step after `power_flow`: the same pattern with other values. It serves only to time refactoring.
-NEXT_POWER_FLOW = Entry("power_flow_next", "networks")
 SEQUENCES = (
     Entry("topology3d", "sequences", three_d=True, definite=True),
     Entry("topology2d", "sequences", definite=True),
@@ -118,16 +116,6 @@ def assemble(entries: Iterable[Entry]) -> None:
             for entry in missing:
                 print(f"Assembling {entry.name}", file=sys.stderr, flush=True)
                 worker.submit(_assemble, entry).result()
-
-
-def rigid_body_modes(name: str) -> Array:
-    """Of a 3-D elasticity system. Only the measure of what such a hint is worth may use them."""
-
-    def make() -> Array:
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as worker:
-            return worker.submit(_made, "elasticity", f"{name}_modes").result()
-
-    return cached(FOLDER / f"{name}_modes.pickle", make)
 
 
 def _made(kind: str, name: str) -> Any:

@@ -1,6 +1,5 @@
-"""Our factorisations as contestants, and the fastest of them on a system."""
+"""Our factorisations against the direct peers."""
 
-import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,8 +7,10 @@ import numpy as np
 import precondor
 from benchmarks.applications.catalogue import Entry
 from benchmarks.applications.field import Method
-from benchmarks.applications.survey import problem_of
+from benchmarks.applications.summary import print_summary
+from benchmarks.applications.survey import Run, problem_of, survey
 from benchmarks.applications.timing import Outcome, best_seconds, small_like, trial, winner
+from benchmarks.harness import print_header, print_row, speed_over
 from precondor.compiled.jit import Array
 
 NAMES = ("cholesky", "lu_symmetric", "lu")
@@ -32,7 +33,6 @@ def method_of(name: str, threads: int) -> Method:
     return method
 
 
-@functools.cache
 def best(entry: Entry, threads: int) -> Choice:
     """If none succeeds, the one that ran longest."""
     problem, outcomes = problem_of(entry), {}
@@ -45,3 +45,17 @@ def best(entry: Entry, threads: int) -> Choice:
         outcomes[name] = trial(method_of(name, threads), problem, threads, best_seconds(outcomes), _GRACE_SECONDS)
     name = winner(outcomes) or max(outcomes, key=lambda each: outcomes[each].seconds)
     return Choice(name, outcomes[name])
+
+
+def against_peers(run: Run) -> None:
+    print_header("system", "unknowns", "best direct peer", "s", "ours", "s", "speed")
+    speeds = {}
+    for entry in run.entries:
+        problem = problem_of(entry)
+        outcomes = survey(entry, problem, run, only_direct=True)
+        name, ours = best(entry, run.threads)
+        if peer := winner(outcomes):
+            speeds[entry] = speed_over(outcomes[peer].seconds, ours.seconds, ours.solved)
+        theirs = (peer, outcomes[peer]) if peer else ("none succeeds", "")
+        print_row(entry.name, f"{len(problem.b):,}", *theirs, name, str(ours), speeds.get(entry, ""))
+    print_summary(f"our best factorisation's speed over the best direct peer, threads={run.threads}", speeds)

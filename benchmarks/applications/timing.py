@@ -10,8 +10,7 @@ from numba.core.event import install_recorder
 from benchmarks.applications.catalogue import System
 from benchmarks.applications.field import Method
 from benchmarks.applications.solvers.native import RefusedError
-from benchmarks.harness import RTOL, Contestant, Result, allow_child, in_child, limit_threads, race, timed
-from benchmarks.large_systems import laplacian
+from benchmarks.harness import RTOL, Contestant, Result, allow_child, in_child, laplacian, limit_threads, race, timed
 
 MOST_SECONDS = 60.0
 PATIENCE = 3.0  # a solver is stopped at this many times the best time so far

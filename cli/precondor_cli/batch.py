@@ -6,7 +6,8 @@ from pathlib import Path
 import typer
 
 from precondor.errors import InputError
-from precondor_cli.output import BAD_INPUT, DONE, cause_of, note, say_json, track
+from precondor.progress import track
+from precondor_cli.output import BAD_INPUT, DONE, cause_of, note, say_json
 
 
 def run_batch(paths: list[Path], as_json: bool, handle: Callable[[Path], int]) -> None:

@@ -7,11 +7,12 @@ from typing import Annotated, Any
 import typer
 
 import precondor
+from precondor.progress import track
 from precondor.saving import replacing
 from precondor_cli import systems
 from precondor_cli.arguments import Candidates, File, Json, Model, Rhs, Rtol
 from precondor_cli.hints import Hints, with_hints
-from precondor_cli.output import DONE, UNSOLVED, milliseconds, note, say_json, say_table, track
+from precondor_cli.output import DONE, UNSOLVED, milliseconds, note, say_json, say_table
 
 _PATIENCE = 25  # times the best so far
 

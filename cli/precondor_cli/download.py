@@ -5,8 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
+from precondor.progress import bars
 from precondor_cli.arguments import Json
-from precondor_cli.output import DONE, UNSOLVED, needing_extra, note, progress_display, say, say_json
+from precondor_cli.output import DONE, UNSOLVED, needing_extra, note, say, say_json
 
 _Bound = Annotated[int | None, typer.Option(min=0)]
 
@@ -59,7 +60,7 @@ def download(
         raise typer.Exit(UNSOLVED) from None
 
     code = DONE
-    with progress_display() as display:
+    with bars() as display:
         bar = _TransferBar(display)
         for name in display.track(matches, description="Downloading"):
             record: dict[str, Any] = {"matrix": name}

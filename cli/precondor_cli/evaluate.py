@@ -7,8 +7,9 @@ from typing import Annotated
 
 import typer
 
+from precondor.progress import track
 from precondor_cli.arguments import Json, Paper, Seed, Sources, Steps
-from precondor_cli.output import needing_extra, say, say_json, track
+from precondor_cli.output import needing_extra, say, say_json
 from precondor_cli.train import load_sources
 
 

@@ -6,8 +6,9 @@ from typing import Annotated, Any
 import typer
 
 from precondor.errors import InputError
+from precondor.progress import track
 from precondor.saving import replacing
-from precondor_cli.output import needing_extra, say, track
+from precondor_cli.output import needing_extra, say
 
 
 def generate(

@@ -6,10 +6,11 @@ from typing import Annotated
 
 import typer
 
+from precondor.progress import track
 from precondor_cli import on_petsc
 from precondor_cli.arguments import Candidates, Engine, Files
 from precondor_cli.batch import report_bad_file
-from precondor_cli.output import BAD_INPUT, DONE, needing_extra, say, track
+from precondor_cli.output import BAD_INPUT, DONE, needing_extra, say
 
 
 def label(

@@ -1,16 +1,15 @@
-"""Results go to stdout; notes, warnings and progress go to stderr."""
+"""Results go to stdout; notes and warnings go to stderr."""
 
 import contextlib
 import json
 import logging
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TextIO, TypeVar
+from collections.abc import Iterator
+from typing import Any, TextIO
 
 from precondor.errors import InputError
 
 DONE, UNSOLVED, BAD_INPUT = 0, 1, 2
-Item = TypeVar("Item")
 
 
 def printable(text: str) -> str:
@@ -71,40 +70,6 @@ def show_log() -> None:
     logger = logging.getLogger("precondor")
     logger.addHandler(Notes())
     logger.setLevel(logging.INFO)
-
-
-def progress_display() -> Any:
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
-
-    return Progress(
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        TaskProgressColumn(),
-        TimeRemainingColumn(),
-        console=Console(stderr=True),
-        transient=True,
-        redirect_stdout=sys.stdout.isatty(),
-        disable=not sys.stderr.isatty(),
-    )
-
-
-@contextlib.contextmanager
-def progress_share(description: str) -> Iterator[Callable[[float], None]]:
-    """Yields a function that is told what share of the work is done."""
-    with progress_display() as display:
-        task = display.add_task(description, total=1.0)
-        yield lambda share: display.update(task, completed=share)
-
-
-def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
-    """A bar with an estimate on a terminal; elsewhere a line for each tenth of a long job."""
-    total = len(items) if isinstance(items, Sequence) else total
-    with progress_display() as display:
-        for done, item in enumerate(display.track(items, total=total, description=description), 1):
-            yield item
-            if display.disable and total and total >= 50 and 10 * done // total > 10 * (done - 1) // total:
-                note(f"{description}: {done} of {total}")
 
 
 @contextlib.contextmanager

@@ -7,9 +7,10 @@ from typing import Annotated, Any
 import typer
 
 from precondor import InputError
+from precondor.progress import share_done
 from precondor_cli import systems
 from precondor_cli.arguments import Json, Threads
-from precondor_cli.output import DONE, UNSOLVED, note, progress_share, say, say_json
+from precondor_cli.output import DONE, UNSOLVED, note, say, say_json
 
 Output = Annotated[Path, typer.Option("--output", "-o", help="An .npz file. A picture goes beside it.")]
 Size = Annotated[int, typer.Option(min=1, max=16384, help="Cells along a side of the example field.")]
@@ -51,7 +52,7 @@ def simulate(
     field = dataclasses.replace(field, dt=step)
     times = step * np.unique(np.ceil(np.arange(1, snapshots + 1) * steps / snapshots))
     start = arrays["initial"] if initial else simulation.grains(field, size)
-    with progress_share("Simulating") as show:
+    with share_done("Simulating") as show:
         fields = precondor_stencil.simulate(
             field, start, m, times, threads=threads, blocking=blocking, callback=lambda time: show(time / times[-1])
         )

@@ -7,9 +7,10 @@ from typing import Annotated, Any
 import typer
 
 from precondor import InputError
+from precondor.progress import track
 from precondor_cli import systems
 from precondor_cli.arguments import Json
-from precondor_cli.output import milliseconds, note, say, say_json, say_table, track
+from precondor_cli.output import milliseconds, note, say, say_json, say_table
 
 Size = Annotated[int, typer.Option(min=16, max=32768, help="Cells along a side of the grid.")]
 Steps = Annotated[int, typer.Option(min=1, max=1024, help="Time steps in a run.")]

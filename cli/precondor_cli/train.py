@@ -7,8 +7,9 @@ from typing import Annotated, Any
 import typer
 
 from precondor.errors import InputError
+from precondor.progress import track
 from precondor_cli.arguments import Paper, Seed, Sources, Steps
-from precondor_cli.output import needing_extra, note, say, track
+from precondor_cli.output import needing_extra, note, say
 
 
 def load_sources(sources: list[Path]) -> Any:

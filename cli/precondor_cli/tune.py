@@ -7,10 +7,11 @@ from typing import Annotated, Any
 import typer
 
 import precondor
+from precondor.progress import share_done
 from precondor_cli import on_petsc, systems
 from precondor_cli.arguments import BlockSize, Candidates, Engine, File, Json, Model, Rhs, Rtol, Threads
 from precondor_cli.hints import Hints, with_hints
-from precondor_cli.output import UNSOLVED, milliseconds, note, progress_share, say, say_json
+from precondor_cli.output import UNSOLVED, milliseconds, note, say, say_json
 
 
 @with_hints
@@ -65,7 +66,7 @@ def tune(
 def _on_our_own(system: systems.System, time_limit: float, options: dict[str, Any]) -> Any:
     from precondor.tuning.tune import OwnBench, Tuner
 
-    with progress_share("Tuning") as show:
+    with share_done("Tuning") as show:
         tuner = Tuner(OwnBench(system.A, system.b, options), time_limit, show)
         return tuner.run(), tuner
 

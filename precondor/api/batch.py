@@ -1,9 +1,9 @@
 """Many systems on one pattern."""
 
 import contextlib
+import functools
 import math
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from precondor.api.solver import Solver
 from precondor.api.stored_order import StoredOrder
 from precondor.backends.native.small import is_plain
 from precondor.compiled.jit import Array, plain_array
+from precondor.compiled.pool import together
 from precondor.compiled.sparse import Rows, csr_of
 from precondor.core.batch_check import Checked, CheckedBatch
 from precondor.core.batch_report import batch_solution
@@ -137,12 +138,8 @@ class Batch:
                 kept[first] = factors
             return factors.solve(b[own], unit)
 
-        firsts = range(0, count, width)
-        if (threads := min(allowed_threads(options.threads), len(firsts) // 2)) > 1:
-            with ThreadPoolExecutor(threads) as pool:
-                chunks = list(pool.map(chunk, firsts))
-        else:
-            chunks = list(map(chunk, firsts))
+        tasks = [functools.partial(chunk, first) for first in range(0, count, width)]
+        chunks = together(tasks, min(allowed_threads(options.threads), len(tasks) // 2))
         return Checked(*map(np.concatenate, zip(*chunks, strict=True))) if chunks[1:] else chunks[0]
 
     def _analysed(self, values: Array) -> interleaved.Pattern | None:

@@ -4,7 +4,7 @@ import contextlib
 import logging
 from collections.abc import Iterator
 
-from precondor import display
+from precondor import display, progress
 from precondor.core.options import Options
 from precondor.core.solution import Solution, SolveError
 from precondor.cost.budget import Budget
@@ -18,7 +18,7 @@ def begun(options: Options) -> contextlib.AbstractContextManager[Budget]:
 
 @contextlib.contextmanager
 def _shown(budget: Budget) -> Iterator[Budget]:
-    with display.progress_line(budget.logbook.__str__):
+    with progress.status(budget.logbook.__str__):
         yield budget
 
 

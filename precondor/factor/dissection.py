@@ -3,15 +3,15 @@
 A piece's order depends on that piece alone, so threads can take any of them and the result is the same.
 """
 
-import contextlib
+import functools
 from collections import deque
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from precondor.compiled.jit import Array
+from precondor.compiled.pool import together
 from precondor.cost import work
 from precondor.cost.budget import SLICE_WORK, Budget
 from precondor.factor.bisection import LEAST_SHARE, bisect
@@ -87,14 +87,8 @@ class Dissection:
         count = np.searchsorted(np.cumsum([len(piece.nodes) for piece in self._pieces]), _BATCH_NODES, "right")
         batch = sorted(self._pieces[: max(int(count), _BATCH)], key=lambda piece: -len(piece.nodes))
         waiting = deque(piece for piece in batch if piece.outcome is None)
-        with ThreadPoolExecutor(_BATCH) as pool:
-            helpers = []
-            with contextlib.suppress(RuntimeError):  # no thread to be had: the caller does its part
-                for subgraphs in self._subgraphs[1 : len(waiting)]:
-                    helpers.append(pool.submit(self._serve, waiting, subgraphs))
-            self._serve(waiting, self._subgraphs[0])
-            for helper in helpers:
-                helper.result()
+        servers = [functools.partial(self._serve, waiting, subgraphs) for subgraphs in self._subgraphs[: len(waiting)]]
+        together(servers, len(servers))
         spent = sum(piece.work for piece in batch)
         self._pieces = [successor for piece in self._pieces for successor in self._successors(piece)]
         budget.spend(spent)

@@ -2,13 +2,13 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from precondor.compiled.jit import Array
-from precondor.compiled.team import even_cuts, in_threads
+from precondor.compiled.pool import together
+from precondor.compiled.team import even_cuts
 from precondor.cost.budget import Budget
 from precondor.multigrid.blocks import Blocks, room_for
 
@@ -26,22 +26,7 @@ class Crew(NamedTuple):
         return self._replace(threads=min(self.threads, 1 + len(matrix.values) // _SHARED_FROM))
 
     def together(self, tasks: Sequence[Callable[[], Result]]) -> list[Result]:
-        if self.threads == 1:
-            return [task() for task in tasks]
-        results: list[Future[Result]] = [Future() for _ in tasks]
-        jobs = list(zip(tasks, results, strict=True))
-        waiting = iter(jobs)
-
-        def work() -> None:
-            for task, result in waiting:  # each is taken once
-                try:
-                    result.set_result(task())
-                except Exception as error:
-                    result.set_exception(error)
-
-        with in_threads([work] * (min(self.threads, len(tasks)) - 1), stop=jobs.clear):
-            work()
-        return [result.result() for result in results]
+        return together(tasks, self.threads)
 
     def build(self, new_filler: Callable[[], Filler], shape: Blocks, expected: int, progress: Array) -> Blocks:
         """About `expected` blocks, of the kind and span of `shape`'s. `progress` is the effort before each row.

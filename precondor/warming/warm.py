@@ -1,18 +1,19 @@
 """Runs the exercises in processes of their own, since numba compiles on one thread."""
 
 import contextlib
+import functools
+import itertools
 import subprocess
-from concurrent.futures import ThreadPoolExecutor, as_completed
 
-from precondor import display
 from precondor.compiled.ahead import python_command
 from precondor.compiled.cache import writable_folder
+from precondor.compiled.pool import together
 from precondor.cost import machine
 from precondor.errors import InputError
+from precondor.progress import share_done
 from precondor.warming.exercises import EXERCISES
 
 _WORKER_BYTES = 6e8
-_BAR_WIDTH = 30
 _PROGRAM = "import sys; from precondor.warming.exercises import run; run(sys.argv[1])"
 
 
@@ -23,23 +24,13 @@ def warm(*, progress: bool = True) -> None:
     """
     if writable_folder() is None:
         raise InputError("There is nowhere to keep the kernels. Set NUMBA_CACHE_DIR to a writable folder.")
-    done = 0
+    done, workers = itertools.count(1), max(min(machine.cores(), int(machine.memory() / _WORKER_BYTES)), 1)
+    with share_done("compiling") if progress else contextlib.nullcontext(lambda _: None) as show:
 
-    def bar() -> str:
-        filled = _BAR_WIDTH * done // len(EXERCISES)
-        return f"compiling [{'#' * filled:{_BAR_WIDTH}}] {done} of {len(EXERCISES)}"
+        def exercise(name: str) -> None:
+            child = subprocess.run(**python_command(_PROGRAM, name), capture_output=True)
+            if child.returncode:
+                raise RuntimeError(f"Compiling for {name} failed:\n{child.stderr.decode(errors='replace')}")
+            show(next(done) / len(EXERCISES))
 
-    workers = max(min(machine.cores(), int(machine.memory() / _WORKER_BYTES)), 1)
-    with display.progress_line(bar) if progress else contextlib.nullcontext(), ThreadPoolExecutor(workers) as pool:
-        try:
-            for finished in as_completed([pool.submit(_in_a_process, name) for name in EXERCISES]):
-                finished.result()
-                done += 1
-        finally:
-            pool.shutdown(cancel_futures=True)
-
-
-def _in_a_process(name: str) -> None:
-    child = subprocess.run(**python_command(_PROGRAM, name), capture_output=True)
-    if child.returncode:
-        raise RuntimeError(f"Compiling for {name} failed:\n{child.stderr.decode(errors='replace')}")
+        together([functools.partial(exercise, name) for name in EXERCISES], workers)

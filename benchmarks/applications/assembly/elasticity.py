@@ -12,8 +12,6 @@ from skfem.models.elasticity import lame_parameters, linear_elasticity
 
 from benchmarks.applications.assembly import meshes
 from benchmarks.applications.catalogue import System
-from benchmarks.large_systems import rigid_body_modes
-from precondor.compiled.jit import Array
 
 _STEEL = 210e9
 
@@ -74,24 +72,12 @@ def block3d_p1() -> System:
     return meshes.assembled(space, strain_energy(u, v, _STEEL, 0.3), ng.CF((0, 0, -1e6)) * v * ng.ds("bore"))
 
 
-def block3d_p1_modes() -> Array:
-    space = _block()
-    points = space.mesh.ngmesh.Coordinates()
-    modes = rigid_body_modes(np.tile(points, (3, 1)), np.repeat(np.arange(3), len(points)))
-    return modes[np.flatnonzero(list(space.FreeDofs()))]
-
-
 def _girder() -> Any:
     girder = occ.Box((0, 0, 0), (6, 0.2, 0.3))
     for side in (0, 0.11):
         girder = girder - occ.Box((0, side, 0.025), (6, side + 0.09, 0.275))
     mesh = meshes.for_skfem(meshes.mesh_of(girder, 0.052))
     return skfem.Basis(mesh, skfem.ElementVector(skfem.ElementTetP2()), intorder=2)
-
-
-def girder3d_p2_modes() -> Array:
-    points = _girder().doflocs.T
-    return rigid_body_modes(points, np.arange(len(points)) % 3)[~np.isclose(points[:, 0], 0)]
 
 
 def girder3d_p2() -> System:

@@ -49,10 +49,6 @@ def power_flow() -> System:
     return newton_steps([1.0] * 2)[-1]
 
 
-def power_flow_next() -> System:
-    return newton_steps([1.0] * 3)[-1]
-
-
 def _incidence(first: Array, second: Array, nodes: int) -> sp.csr_array:
     """One row for each branch. The node of number `nodes` is the ground, which has no column."""
     rows = np.tile(np.arange(len(first)), 2)

@@ -10,7 +10,7 @@ from netgen import occ
 from benchmarks.applications.assembly import meshes
 from benchmarks.applications.assembly.elasticity import strain_energy
 from benchmarks.applications.catalogue import System
-from benchmarks.large_systems import laplacian
+from benchmarks.harness import laplacian
 from precondor.compiled.jit import Array
 
 

@@ -15,11 +15,9 @@ from precondor.compiled.jit import Array
 UNSYMMETRIC, DEFINITE, SYMMETRIC = 0, 1, 2
 AMF, METIS = 2, 5
 _VERSION = b"5.8."
-_START, _END, _REFACTOR, _SOLVE, _FACTORISE = -1, -2, 2, 3, 4
+_START, _END, _SOLVE, _FACTORISE = -1, -2, 3, 4
 _WORLD = -987654
-_VERBOSITY, _ORDERING, _SPARE_PERCENT, _SCHUR = 3, 6, 13, 18  # places in icntl
-_LOW_RANK, _COMPRESS_FIRST, _DROPPING = 34, 35, 6  # two more, and one in cntl
-_NEGATIVE_PIVOTS = 11  # in infog
+_VERBOSITY, _ORDERING, _SPARE_PERCENT = 3, 6, 13  # places in icntl
 
 
 class _Instance(ctypes.Structure):
@@ -53,21 +51,10 @@ class Factors:
         self.run(_SOLVE)
         return x
 
-    def refactor(self, values: Array) -> None:
-        """Of a symmetric matrix, these are the upper triangle's, with the whole diagonal."""
-        self.instance.a = address(values)
-        self.run(_REFACTOR)
-
-    @property
-    def negative_pivots(self) -> int:
-        return self.instance.infog[_NEGATIVE_PIVOTS]
-
 
 @contextmanager
-def factorised(
-    A: Any, symmetry: int, ordering: int, threshold: float | None = None, low_rank: float = 0.0, **fields: Any
-) -> Iterator[Factors]:
-    """MPI must have been started, as importing PETSc does. `low_rank` is the tolerance of block low-rank factors."""
+def mumps(A: Any, symmetry: int, ordering: int) -> Iterator[Substitution]:
+    """MPI must have been started, as importing PETSc does."""
     factors = Factors("zmumps" if A.dtype.kind == "c" else "dmumps", symmetry)
     factors.run(_START)
     if not (instance := factors.instance).version_number.startswith(_VERSION):
@@ -77,29 +64,10 @@ def factorised(
     rows, columns = np.repeat(np.arange(1, A.shape[0] + 1, dtype=np.int32), np.diff(A.indptr)), A.indices + 1
     instance.n, instance.nnz = A.shape[0], A.nnz
     instance.irn, instance.jcn, instance.a = address(rows), address(columns), address(A.data)
-    instance.icntl[_VERBOSITY], instance.icntl[_ORDERING], instance.icntl[_SCHUR] = 0, ordering, "schur" in fields
+    instance.icntl[_VERBOSITY], instance.icntl[_ORDERING] = 0, ordering
     instance.icntl[_SPARE_PERCENT] = 200  # room for delayed pivots, which costs nothing until it is touched
-    instance.cntl_to_dkeep[0] = threshold or instance.cntl_to_dkeep[0]
-    if low_rank:
-        instance.icntl[_LOW_RANK], instance.icntl[_COMPRESS_FIRST] = 2, 1
-        instance.cntl_to_dkeep[_DROPPING] = low_rank
-    for name, value in fields.items():
-        setattr(instance, name, value)
     try:
         factors.run(_FACTORISE)
-        yield factors
+        yield factors.solve
     finally:
         factors.run(_END)
-
-
-@contextmanager
-def mumps(A: Any, symmetry: int, ordering: int) -> Iterator[Substitution]:
-    with factorised(A, symmetry, ordering) as factors:
-        yield factors.solve
-
-
-def schur_complement(A: Any, symmetry: int, ordering: int, keep: Array) -> Array:
-    """Of a symmetric matrix, only the lower triangle."""
-    dense, listed = np.zeros((len(keep), len(keep)), A.dtype), (keep + 1).astype(np.int32)
-    with factorised(A, symmetry, ordering, size_schur=len(keep), listvar_schur=address(listed), schur=address(dense)):
-        return dense

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -64,9 +64,7 @@ def paper_network(seed: int, steps: int | None) -> Picker:
     return picker
 
 
-def forecasting_network(
-    seed: int, steps: int | None, keep: Path | None = None, trunk: Any = None, **branches: bool
-) -> Picker:
+def forecasting_network(seed: int, steps: int | None, keep: Path | None = None, **branches: bool) -> Picker:
     """With `keep`, each network is also written there as a model folder, numbered in turn."""
     made = iter(range(10**6))
 
@@ -75,7 +73,7 @@ def forecasting_network(
 
         schedule = forecaster.Schedule(seed, steps or forecaster.Schedule.steps)
         schedule = dataclasses.replace(schedule, **branches)
-        network = forecaster.train(training, schedule, trunk=trunk)
+        network = forecaster.train(training, schedule)
         if keep:
             export.export_forecaster(network, training, schedule, keep / f"fold_{next(made)}")
         outputs = for_all_candidates(forecaster.predict(network, test), network.body.candidates, test)

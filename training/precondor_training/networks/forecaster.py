@@ -127,10 +127,10 @@ class Averaged(layers.Layer):  # type: ignore[misc]
         return ops.concatenate([ops.mean(costs, axis=0), ops.mean(failures, axis=0), distance], axis=-1)
 
 
-def train(data: Dataset, schedule: Schedule, start: Start | None = None, trunk: Body | None = None) -> Any:
+def train(data: Dataset, schedule: Schedule, start: Start | None = None) -> Any:
     """From `start` it adapts gently, and keeps that model's scaling of the statistics.
 
-    `trunk` lends its CNN's weights. The network forecasts only the candidates that the labels or `start` know.
+    The network forecasts only the candidates that the labels or `start` know.
     """
     keras.backend.clear_session()
     keras.utils.set_random_seed(schedule.seed)
@@ -143,9 +143,6 @@ def train(data: Dataset, schedule: Schedule, start: Start | None = None, trunk: 
         fit_scaling(body, inputs["numbers"])
     else:
         body.set_weights(_weights_for(candidates, start, data))
-    if trunk:
-        for own, learnt in ((body.patches, trunk.patches), (body.picture, trunk.picture)):
-            own.set_weights(learnt.get_weights())
     learns = np.ones((len(data), MEMBERS)) if start else np.arange(MEMBERS) != left_out_by(data)[:, None]
     targets["learns"] = learns.astype(np.float32)
     weights = data.training_weights * data.raced.any(axis=1)
