@@ -22,6 +22,7 @@ COMMANDS = {
     "least_squares": f"{_OWN}.least_squares",
     "petsc": f".petsc/bin/mpiexec -n 2 {_PEERS}.on_ranks",
     "start": f"{_OWN}.start",
+    "picture": f"{_OWN}.picture",
 }
 
 

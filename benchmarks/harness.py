@@ -24,6 +24,7 @@ from precondor_training.collection import find_files
 
 RTOL = 1e-8
 CACHE = Path(__file__).parent / ".cache"
+RESULTS = Path(__file__).parent / "results"
 FAILURE = 25.0  # a failure counts as this many times slower
 SPEED_COLUMNS = ("geometric mean", "median", "worst", "losses")
 Contestant = Callable[[], tuple[Array, int]]  # gives x and its number of steps

@@ -30,7 +30,21 @@ def warn_caller(message: str) -> None:
 
 
 class Status(StrEnum):
-    """How a solve, or one attempt within it, ended."""
+    """How a solve, or one attempt within it, ended. x can be used after the first three.
+
+    | value | meaning |
+    |---|---|
+    | `converged` | The tolerance, the scaled residual and the error limit all hold. |
+    | `rounding_limit` | x is as good as double precision allows. |
+    | `inaccurate` | The tolerance holds, but x may be far off. It warns. |
+    | `iteration_limit`, `time_limit`, `memory_limit` | That limit was reached, or would have been. |
+    | `stagnation` | The residual stopped falling, or no digit of x could be established. |
+    | `breakdown` | The method cannot go on. The message names the quantity. |
+    | `setup_failed` | The preconditioner cannot be built. The message names the row. |
+    | `inconsistent` | A part of b lies outside the range of A, and x solves for the rest. |
+    | `stopped` | The callback stopped it. |
+    | `abandoned` | For an attempt only: another candidate promised to be quicker. |
+    """
 
     CONVERGED = "converged"
     INACCURATE = "inaccurate"

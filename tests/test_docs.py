@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 RECIPES = ROOT / "docs/recipes.md"
 EXAMPLES = [page for page in PAGES if page != RECIPES]  # which needs other packages
 
@@ -35,8 +35,9 @@ def test_examples_run(page, tmp_path):
         assert result.returncode == 0, (command, result.stderr)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "data/README.md"], ids=str)
 def test_links(page):
+    """`make docs` checks those of the manual."""
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", page.read_text()):
         linked = page.parent / target if target else page
         assert linked.exists(), target

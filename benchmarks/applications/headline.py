@@ -1,5 +1,7 @@
 """The bare call against the expert, who is the fastest peer on each system, chosen with hindsight."""
 
+import json
+
 import numpy as np
 
 import precondor
@@ -7,7 +9,7 @@ from benchmarks.applications.catalogue import Entry
 from benchmarks.applications.summary import print_summary
 from benchmarks.applications.survey import Run, problem_of, survey
 from benchmarks.applications.timing import fastest, winner
-from benchmarks.harness import print_header, print_row, speed_over
+from benchmarks.harness import RESULTS, print_header, print_row, speed_over
 from precondor.compiled.jit import Array
 
 
@@ -35,4 +37,9 @@ def headline(run: Run) -> None:
     print_header("system", "kind", "unknowns", "residual to reach", "the expert", "s", "ours, s",
                  "what we chose (steps)", "status", "speed")  # fmt: skip
     speeds = {entry: speed for entry in run.entries if (speed := _measure(entry, run))}
+    if run.threads == 1:
+        path = RESULTS / "applications.json"
+        earlier = json.loads(path.read_text()) if path.exists() else {}
+        latest = {each.name: {"split": each.split, "speed": round(speed, 3)} for each, speed in speeds.items()}
+        path.write_text(json.dumps(earlier | latest, indent=1) + "\n")
     print_summary(f"the bare call's speed over the expert, threads={run.threads}", speeds)

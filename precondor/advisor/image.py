@@ -1,4 +1,4 @@
-"""The 64 × 64 picture of a matrix that the network sees. docs/models.md gives the formulas."""
+"""The 64 × 64 picture of a matrix that the network sees. docs/internals/models.md gives the formulas."""
 
 import io
 import math

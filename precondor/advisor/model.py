@@ -1,4 +1,4 @@
-"""A trained model's folder, run with ONNX Runtime. docs/formats.md describes it."""
+"""A trained model's folder, run with ONNX Runtime. See docs/reference/formats.md."""
 
 import functools
 import json

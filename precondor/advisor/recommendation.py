@@ -14,8 +14,9 @@ _SHOWN = 3
 
 @dataclass(frozen=True, repr=False)
 class Recommendation:
-    """`ranking` lists the candidates that apply, best first, and `forecasts` what each is expected to cost.
+    """`ranking` lists the candidates that apply, best first, and `reasons` says why.
 
+    `forecasts` has each one's `setup_seconds`, `iteration_seconds` and chance of `failure`.
     `confidence` is the chance that the first is within 25% of the fastest, or None where the model gives none.
     `unfamiliar` says that the matrix is unlike those that the model learnt from. `source` is "local" or
     "service".
@@ -36,10 +37,12 @@ class Recommendation:
 
     @property
     def preconditioner(self) -> str:
+        """That of the first candidate."""
         return candidate(self.ranking[0]).preconditioner_name
 
     @property
     def method(self) -> str:
+        """That of the first candidate."""
         return candidate(self.ranking[0]).method_name
 
     @property

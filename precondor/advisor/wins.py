@@ -1,4 +1,4 @@
-"""The file of remembered wins, which several processes may share. docs/formats.md describes it."""
+"""The file of remembered wins, which several processes may share. See docs/reference/formats.md."""
 
 import functools
 from pathlib import Path

@@ -61,7 +61,7 @@ def lstsq(
         preconditioner: for LSMR. "jacobi" scales the columns, "cholesky" and "lu" factorise the augmented system,
             and "auto" moves on through those three as far as that pays or the accuracy needs.
 
-    The other options are those of `solve`.
+    The other options are those of `solve`. `error_estimate` is against the shortest minimiser.
     """
     if preconditioner not in _PRECONDITIONERS:
         raise InputError(f"Unknown preconditioner {preconditioner!r}. Choose from: {', '.join(_PRECONDITIONERS)}.")

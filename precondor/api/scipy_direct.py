@@ -1,4 +1,4 @@
-"""`spsolve`, `splu` and `factorized` with SciPy's arguments and results. docs/reference.md lists what differs."""
+"""`spsolve`, `splu` and `factorized` with SciPy's arguments and results. See docs/reference/scipy.md."""
 
 import functools
 import warnings

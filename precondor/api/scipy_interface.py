@@ -1,4 +1,4 @@
-"""`gmres`, `cg` and `bicgstab` with SciPy's arguments and results. docs/reference.md lists what differs."""
+"""`gmres`, `cg` and `bicgstab` with SciPy's arguments and results. See docs/reference/scipy.md."""
 
 import math
 import warnings

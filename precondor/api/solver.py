@@ -87,8 +87,10 @@ class Solver:
         """Solves with the current matrix. After an `update`, x0 defaults to the best mix of recent solutions.
 
         Args:
-            rtol, atol: for this call, in place of the Solver's own.
-            transpose: True solves Aᵀx = b, and "conjugate" Aᴴx = b, with the set-up that serves Ax = b.
+            rtol: For this call, in place of the Solver's own.
+            atol: Likewise.
+            transpose: True solves Aᵀx = b, and "conjugate" Aᴴx = b, with the set-up that serves Ax = b. The first such
+                call stores a transposed copy of A. `null_space` counts only if it holds left null vectors too.
         """
         adjoint = transpose is not False and is_transposed(transpose)
         options = self._options.with_tolerances(rtol, atol)

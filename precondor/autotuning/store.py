@@ -1,4 +1,4 @@
-"""The file of a tuned function's results, which several processes may share. docs/formats.md describes it."""
+"""The file of a tuned function's results, which several processes may share. See docs/reference/formats.md."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal

@@ -38,23 +38,30 @@ class Attempt:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Solution:
-    """The best x that was found, and how.
+    """The best x that was found, and how. For several columns or systems, the fields describe the worst.
 
-    `converged` means ‖b - Ax‖₂ ≤ max(rtol·‖b‖₂, atol), recomputed from A and b. `residual` is that norm over
-    ‖b‖₂, and `scaled_residual` the same quotient with each row divided by its largest |aᵢⱼ|. `iterations` counts
-    the Krylov steps of all attempts, and `history` holds the relative residual before them and after each.
-    `recommendation` is None where a preconditioner was named.
-
-    `backward_error` is the largest |b - Ax| / (|A||x| + |b|) of any row. `error_estimate` estimates
-    max|x - x*| / max|x*|. It is None for a singular A, a named preconditioner, or a system that was not solved.
-    `trusted_digits` keeps a margin beyond that, and counts none that one rounding of A's entries could take away.
-    `condition_estimate` is of ‖|A⁻¹||A||x|‖ / ‖x‖, where the check gave one. `null_space` has, as orthonormal columns,
-    the directions in which A was found singular, if any.
-
-    For b of shape (n, k), `columns` holds each column's own Solution; the other fields then describe the
-    worst column, except that `iterations` is the total, and the two errors are the largest.
-
-    `seconds` splits the call's time by stage. `optimality` is for `lstsq`, which says what the other fields mean there.
+    Attributes:
+        x: Shaped like b.
+        converged: Whether ‖b - Ax‖₂ ≤ max(rtol·‖b‖₂, atol), recomputed from A and b.
+        status: How the solve ended.
+        iterations: The Krylov steps of all attempts and columns, without those of the check.
+        residual: ‖b - Ax‖₂ / ‖b‖₂.
+        scaled_residual: The same with each row divided by its largest entry, so that no row can hide the others.
+        preconditioner: The one that found x.
+        method: Its Krylov method.
+        history: The relative residual before the first step, and after each.
+        attempts: Each candidate that was tried, in order. One that was resumed appears again.
+        recommendation: The advice, or None where a preconditioner was named.
+        message: The outcome, in words.
+        columns: The Solution of each column of b, or of each system of a batch.
+        backward_error: The largest |b - Ax| / (|A||x| + |b|) of any row.
+        error_estimate: Estimates max|x - x*| / max|x*| for the true solution x*, and errs high. It is None for a
+            singular A, a named preconditioner, or an unsolved system.
+        seconds: The call's time by stage: `input`, `advice`, `setup`, `iteration`, `check` and `compile`.
+        optimality: For `lstsq`, which says what the other fields mean there.
+        condition_estimate: Of ‖|A⁻¹||A||x|‖ / ‖x‖, where the check gave one. It errs high for mixed units.
+        null_space: The directions in which A was found singular, as orthonormal columns. There may be more.
+        trusted_digits: The digits of x that are promised. They keep a margin beyond `error_estimate`.
     """
 
     x: Array

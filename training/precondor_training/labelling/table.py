@@ -1,4 +1,4 @@
-"""The label table: a CSV with one row for each matrix, right-hand side and candidate. docs/formats.md describes it."""
+"""The label table: a CSV with one row for each matrix, right-hand side and candidate. See docs/reference."""
 
 import csv
 import io
