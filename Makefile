@@ -6,7 +6,10 @@ OLDEST := .oldest
 PACKAGES := .packages
 INSTALL = $(BIN)/uv pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test test-oldest test-browser test-petsc test-all lint docs petsc benchmarks
+# Hundreds of processes import the same modules.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test test-oldest test-browser test-petsc test-installs test-all lint docs petsc benchmarks
 
 demo: $(VENV)/.library
 	$(BIN)/precondor solve data/examples/convection.mtx
@@ -26,7 +29,11 @@ test-browser: $(VENV)/.dev
 test-petsc: petsc
 	$(PETSC)/bin/python -m pytest -m petsc tests/test_petsc*.py
 
-test-all: test test-oldest test-browser test-petsc
+# From a wheel, from a git URL, and by the Dockerfile's commands. It installs the last commit.
+test-installs: $(BIN)/uv
+	bash .ci/installs
+
+test-all: test test-oldest test-browser test-petsc test-installs
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -54,7 +61,7 @@ $(VENV)/.library: pyproject.toml constraints.txt | $(BIN)/uv
 # PyTorch comes through pip, so that a CPU build that pip is configured to find is taken.
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/uv
 	$(BIN)/python -m pip install --quiet --no-compile --no-deps --constraint constraints.txt torch
-	$(INSTALL) --python $(BIN)/python --compile-bytecode --editable '.[dev]'
+	$(INSTALL) --python $(BIN)/python --editable '.[dev]'
 	touch $@
 
 # The last release of scikit-fem that comes with its tests.
@@ -64,13 +71,13 @@ $(VENV)/scikit-fem: | $(BIN)/uv
 
 $(OLDEST)/.ready: pyproject.toml constraints-oldest.txt | $(BIN)/uv
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(OLDEST)
-	$(BIN)/uv pip install --quiet --python $(OLDEST)/bin/python --constraint constraints-oldest.txt --compile-bytecode \
+	$(BIN)/uv pip install --quiet --python $(OLDEST)/bin/python --constraint constraints-oldest.txt \
 		--editable . fipy hypothesis ngsolve pandapower pyamg pytest pytest-timeout pytest-xdist scikit-fem
 	touch $@
 
 $(PACKAGES)/.ready: pyproject.toml | $(BIN)/uv
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(PACKAGES)
-	$(INSTALL) --python $(PACKAGES)/bin/python --compile-bytecode --editable . \
+	$(INSTALL) --python $(PACKAGES)/bin/python --editable . \
 		fipy lapy networkx pandapower pybaselines scikit-fem scikit-image scikit-learn simpeg
 	touch $@
 

@@ -20,6 +20,17 @@ def precondor_command(*arguments, **options):
     return subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, **options)
 
 
+def in_this_process(*arguments):
+    """What the command prints. Each process of its own would take seconds to import TensorFlow."""
+    from typer.testing import CliRunner
+
+    from precondor_cli.app import app
+
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
 def matrix_market(A, **options):
     file = io.BytesIO()
     mmwrite(file, A, **options)

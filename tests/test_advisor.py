@@ -129,7 +129,7 @@ def test_advice_leaves_no_telemetry_identifier_in_the_home_folder(tmp_path):
 
 @pytest.mark.parametrize(
     ("A", "model"),
-    [(systems.line(4000), "none"), (systems.poisson(20), "none"), (systems.poisson(60), "default")],
+    [(systems.line(4000), "none"), (systems.poisson(20), "none"), (systems.poisson(130), "default")],
 )
 def test_only_a_system_of_few_entries_is_solved_without_the_network(A, model):
     solution = precondor.solve(A, rhs(A))

@@ -88,7 +88,7 @@ def test_a_first_small_solve_needs_few_kernels_and_is_silent_in_a_pipe(tmp_path)
 
 
 def test_a_solve_imports_nothing_that_only_the_commands_need():
-    program = "precondor.solve(systems.poisson(99), np.ones(99**2)); import sys; result = list(sys.modules)"
+    program = "precondor.solve(systems.poisson(130), np.ones(130**2)); import sys; result = list(sys.modules)"
     imported = set(counted(program)[1])
     assert "onnxruntime" in imported and not imported & {"httpx", "matplotlib", "PIL", "pydantic", "rich", "typer"}
 

@@ -95,7 +95,7 @@ def test_any_units_and_no_mass_term(factor):
 
 
 def test_it_is_ranked_only_for_edge_elements():
-    K, M, *_ = maxwell(15)
+    K, M, *_ = maxwell(22)
     for A, name in ((K + 1e-3 * M, "ams+cg"), (K + 1j * M, "ams")):
         assert next(each for each in precondor.recommend(A).ranking if not each.startswith(("lu", "cholesky"))) == name
     nodal = sp.kron(sp.kron(*[systems.line(30) + 3 * sp.eye_array(30)] * 2), systems.line(30), "csr")

@@ -14,7 +14,7 @@ from precondor_training.dataset import ALL, load_dataset
 from precondor_training.evaluation import pickers
 from precondor_training.labelling.table import LabelTable, read_labels
 from tests import systems
-from tests.running import precondor_command
+from tests.running import in_this_process
 from tests.test_release_interface import STORED
 
 LABELS, SYSTEMS = STORED / "labels.csv", STORED / "systems"
@@ -24,8 +24,7 @@ RELEASED = list(dict.fromkeys(label.candidate for label in read_labels(LABELS)))
 
 def trained(folder, labels, *options):
     """One step is the first of the warm-up, at a rate of zero."""
-    result = precondor_command("train", labels, SYSTEMS, "--steps", 1, "-o", folder, *options)
-    assert result.returncode == 0, result.stderr[-3000:]
+    in_this_process("train", labels, SYSTEMS, "--steps", 1, "-o", folder, *options)
     return folder
 
 

@@ -17,13 +17,8 @@ from precondor_training.download import DownloadError, download_matrix
 from precondor_training.evaluation import protocols
 from precondor_training.evaluation.scores import score
 from tests import systems
+from tests.running import in_this_process as run
 from tests.running import precondor_command
-
-
-def run(*arguments):
-    result = precondor_command(*arguments)
-    assert result.returncode == 0, result.stderr[-3000:]
-    return result.stdout
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +26,7 @@ def sources(tmp_path_factory):
     folder = tmp_path_factory.mktemp("training")
     run("generate", "time_step", "pressure", "markov_chain", "--count", 5, "-o", folder / "made")
     options = "--candidates", "xabclib", "--rhs", "random,product", "--workers", 1
-    run("label", folder / "made", "-o", folder / "labels.csv", *options)
+    assert precondor_command("label", folder / "made", "-o", folder / "labels.csv", *options).returncode == 0
     return folder / "labels.csv", folder / "made"
 
 

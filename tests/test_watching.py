@@ -90,4 +90,4 @@ def test_displays_are_short_and_keep_text_as_text():
 def test_the_command_explains_itself_on_stderr():
     plain, verbose = (precondor_command("solve", "data/examples/convection.mtx", *flag) for flag in ([], ["-v"]))
     assert verbose.stdout == plain.stdout and not plain.stderr
-    assert all(text in verbose.stderr for text in ("Trying ", "the ranking begins", "Converged with", "setup "))
+    assert all(text in verbose.stderr for text in ("Trying ", "less than the advice", "Converged with", "setup "))
