@@ -22,8 +22,8 @@ from precondor.factor.analysis import Analysis
 from tests import systems
 from tests.running import COMMAND
 
-LARGE = systems.convection(60)
-ONES = np.ones(3600)
+LARGE = systems.convection(70)
+ONES = np.ones(4900)
 
 
 def served(patch, server="Precondor"):
@@ -160,7 +160,7 @@ def test_our_own_use_of_superlu_is_not_served():
 
 def test_threads():
     def solve(k):
-        A = (1 + k) * (LARGE if k % 3 else systems.poisson(60))
+        A = (1 + k) * (LARGE if k % 3 else systems.poisson(70))
         return systems.residual(A, splu(A.tocsc()).solve(ONES) if k % 2 else spsolve(A, ONES), ONES)
 
     with precondor.patch_scipy(eager=True) as patch, ThreadPoolExecutor(4) as pool:
@@ -183,8 +183,8 @@ def test_eigenvalues_and_a_stiff_integrator():
 PROGRAM = """
 import sys, numpy as np, scipy.sparse as sp, sibling
 from scipy.sparse.linalg import spsolve
-A = sp.kronsum(*[sp.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(60, 60))] * 2, "csr")
-print(__name__, sys.argv[1:], abs(A @ spsolve(A, np.ones(3600)) - 1).max() < 1e-9, "numba" in sys.modules)
+A = sp.kronsum(*[sp.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(70, 70))] * 2, "csr")
+print(__name__, sys.argv[1:], abs(A @ spsolve(A, np.ones(4900)) - 1).max() < 1e-9, "numba" in sys.modules)
 open(sys.argv[-1]) if sys.argv[-1] == "absent" else sys.exit(7)
 """
 
@@ -208,9 +208,9 @@ import time, numpy as np, precondor, precondor.factor.route
 from scipy.sparse.linalg import spsolve
 from numba.core.event import install_recorder
 from tests import systems
-A = systems.poisson(60)
+A = systems.poisson(70)
 with precondor.patch_scipy() as patch, install_recorder("numba:compile") as compiled:
-    assert systems.residual(A, spsolve(A, np.ones(3600)), np.ones(3600)) < 1e-12
+    assert systems.residual(A, spsolve(A, np.ones(4900)), np.ones(4900)) < 1e-12
 assert not compiled.buffer and "quicker than compiling" in patch.report()
 """
 
