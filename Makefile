@@ -77,8 +77,8 @@ $(OLDEST)/.ready: pyproject.toml constraints-oldest.txt | $(BIN)/uv
 
 $(PACKAGES)/.ready: pyproject.toml | $(BIN)/uv
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(PACKAGES)
-	$(INSTALL) --python $(PACKAGES)/bin/python --editable . \
-		fipy lapy networkx pandapower pybaselines scikit-fem scikit-image scikit-learn simpeg
+	$(BIN)/uv pip install --quiet --python $(PACKAGES)/bin/python --editable . \
+		fipy lapy networkx pandapower 'pandas<3' pybaselines scikit-fem scikit-image scikit-learn simpeg
 	touch $@
 
 $(PETSC)/.ready: pyproject.toml constraints.txt | $(BIN)/uv

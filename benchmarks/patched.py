@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks.harness import SPEED_COLUMNS, print_header, print_row, speed_summary
 
-_ROUNDS, _REPEATED_BELOW = 3, 12.0  # seconds
+_ROUNDS, _REPEATED_BELOW = 2, 12.0  # seconds
 _WAYS = (), ("-m", "precondor_cli", "run", "--report")
 
 
@@ -24,7 +24,7 @@ def _run(*arguments: str) -> tuple[float, float, str]:
 def main() -> None:
     print_header("program", "alone, s", "patched, s", "speed", "the results differ by", "calls served")
     speeds = []
-    for program in sorted(Path(__file__).with_name("programs").glob(f"*{''.join(sys.argv[1:])}*.py")):
+    for program in sorted(Path(__file__).with_name("programs").glob(f"{''.join(sys.argv[1:])}*.py")):
         rounds = []
         while len(rounds) < _ROUNDS and (not rounds or rounds[0][0][0] < _REPEATED_BELOW):
             rounds.append([_run(*way, str(program)) for way in _WAYS])

@@ -21,12 +21,13 @@ def superlu_seconds(n: int, indices: Any, indptr: Any) -> float:
     graph.eliminate_zeros()
     # A network has wide levels, but seldom more fill than a solid mesh of its size, and little if it has few cycles.
     of_solid, of_cycles = (n * graph.nnz / _SOLID_ROW) ** (1 / 3), max(graph.nnz - 3 * n, 0) / 8
-    width = min(_middle_level(graph, int(np.argmax(degrees * ~is_hub))), of_solid, of_cycles)
-    return float(_ENTRY_SECONDS * len(indices) + _WIDTH_SECONDS * width**3)
+    level, reached = _middle_level(graph, int(np.argmax(degrees * ~is_hub)))
+    pieces = n / reached  # taken to be alike
+    return float(_ENTRY_SECONDS * len(indices) + _WIDTH_SECONDS * min(pieces * level**3, min(of_solid, of_cycles) ** 3))
 
 
-def _middle_level(graph: Any, start: int) -> int:
-    """The size of the level that halves a breadth-first search from one end of the graph."""
+def _middle_level(graph: Any, start: int) -> tuple[int, int]:
+    """The size of the level that halves a breadth-first search from one end of the graph; and that of the search."""
     end = breadth_first_order(graph, start, directed=False, return_predecessors=False)[-1]
     order, parents = breadth_first_order(graph, end, directed=False)
     places = np.empty(len(parents), np.intp)
@@ -36,4 +37,4 @@ def _middle_level(graph: Any, start: int) -> int:
         if 2 * last > len(order):
             break
         first, last = last, 1 + int(parent_places.searchsorted(last))
-    return last - first
+    return last - first, len(order)

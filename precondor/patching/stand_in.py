@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from precondor.patching.serving import Server
 
 _LEAST_ROWS, _LEAST_ENTRIES = 1500, 20_000  # below either, our fixed costs take most of SciPy's time
-_LOAD_SECONDS, _COMPILE_SECONDS = 1.0, 20.0  # what SciPy must need, before it pays to load our kernels or compile them
+_LOAD_SECONDS, _COMPILE_SECONDS = 0.4, 20.0  # what SciPy must need, before it pays to load our kernels or compile them
 _ORDERS = ("MMD_ATA", "MMD_AT_PLUS_A", "COLAMD", 1, 2, 3)  # by name or by number
 _HINTS = ("DiagPivotThresh", "Equil", "PanelSize", "Relax", "SymmetricMode")
 _LOADED = "precondor.factor.route"
