@@ -15,7 +15,7 @@ from precondor.compiled.team import Team
 from precondor.cost.budget import Budget
 from precondor.errors import Halt, Status
 from precondor.matrix.canonical import as_matrix
-from precondor.multigrid import aggregation, classical, descent
+from precondor.multigrid import aggregation, classical
 from precondor.multigrid.blocks import Blocks, adjoint_of, diagonal_of
 from precondor.multigrid.coarsening import Grid
 from precondor.multigrid.components import components_of
@@ -280,12 +280,11 @@ def test_an_error_in_a_thread_reaches_the_caller_and_no_thread_is_needed(monkeyp
 
 
 @pytest.mark.parametrize("name", ["amg_sa", "amg_rs"])
-def test_random_patterns_give_a_linear_operator_with_an_adjoint(name, monkeypatch):
-    monkeypatch.setattr(descent, "_COARSEST", 4)
+def test_random_patterns_give_a_linear_operator_with_an_adjoint(name):
     for seed in range(25):
         random = np.random.default_rng(seed)
-        n = int(random.integers(1, 90))
-        A = sp.random_array((n, n), density=random.uniform(0, 0.2), random_state=random, format="csr")
+        n = int(random.integers(1, 900))
+        A = sp.random_array((n, n), density=min(random.uniform(0, 9) / n, 1), random_state=random, format="csr")
         A = -(A + A.T) if seed % 2 else -A
         A = sp.csr_array(A + sp.diags_array(np.abs(A).sum(axis=1) + 0.01))
         assert_adjoint(candidate(name).build(Setup(as_matrix(A), Budget())))
