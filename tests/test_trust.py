@@ -402,3 +402,13 @@ def test_the_constant_mode_is_found_where_b_barely_excites_it():
     b[[100, 5000]] = 1, 1e-8 - 1
     solution = precondor.solve(A, b, candidates=["none+cg"])
     assert solution.x.mean() == pytest.approx(1e-8 / n / 1e-11, rel=1e-2)
+
+
+@pytest.mark.parametrize("number", [23, 32, 34])
+def test_jittered_factors_promise_no_digit_that_their_jitter_hides(test_data, number):
+    """These circuits have a mode that a jitter of 2e-13 swamps, so a correction by such factors is small, and wrong."""
+    A, b = precondor.read_system(test_data / f"suitesparse/MM/Sandia/oscil_dcop_{number}.tar.gz")
+    solution = unraised(A, b)
+    assert solution.solved or number != 34
+    if solution.trusted_digits is not None:
+        assert error_of(solution.x, reference(A, b).x) <= 10.0**-solution.trusted_digits

@@ -110,7 +110,10 @@ def _check(refinement: Refinement) -> Requests[None]:
     if is_direct and is_vague and are_alike and not right:
         sizes = block_sizes(backend, answer.found.x)
         if (yield from recovers(refinement, sizes)):
-            goal, answer = _goal(refinement, None, componentwise_condition(refinement, sizes))
+            condition = componentwise_condition(refinement, sizes)
+            # Jitter caps the condition number that the factors can show, and hides the modes beyond it.
+            if not (prepared.jittered and condition > SHARPEN_FROM):
+                goal, answer = _goal(refinement, None, condition)
     if goal is None or not answer.is_determined:
         if prepared.rounded or prepared.jittered:
             raise Halt(Status.STAGNATION, "its factors were not accurate enough")

@@ -12,7 +12,15 @@ from precondor.compiled.vectors import EPSILON
 from precondor.core.backend import Amplification, Backend, Prepared
 from precondor.core.blocks import quotients
 from precondor.core.refinement import Correction
-from precondor.core.thresholds import CONTRACTION, ROW_SAFETY, SHARPEN_FROM, SPARE_ITERATED_DIGITS, USUAL_SLACK
+from precondor.core.thresholds import (
+    CONTRACTION,
+    LEAST_PROGRESS,
+    PRECISE,
+    ROW_SAFETY,
+    SHARPEN_FROM,
+    SPARE_ITERATED_DIGITS,
+    USUAL_SLACK,
+)
 from precondor.core.verdict import Answer, Tolerances, verdict
 from precondor.errors import Status
 from precondor.krylov.equations import ROUNDED_SOLUTION, Iterate, MatrixEquations
@@ -42,6 +50,7 @@ class ForwardError:
         self._amplification, self._condition = amplification, condition
         self._aim, self._is_direct, self._singular = tolerances.correction_aim, False, bool(backend.null_spaces.right)
         self._errors: Array | None = None  # of each block, if there are several
+        self._corrections, self._has_stalled = 0, False  # without an amplification
 
     def serve(self, prepared: Prepared) -> None:
         self._is_direct = prepared.is_exact
@@ -66,7 +75,10 @@ class ForwardError:
         found, tolerances, blocks = answer.found, self._tolerances, self._backend.structure.blocks
         # A residual that is below its rounding errors by luck is not given up for digits that nobody asked for.
         is_lucky = found.rounding.plain > tolerances.target.plain >= found.norms.plain
-        aim = tolerances.correction_aim if is_lucky else self._aim
+        # But one correction alone may be small only because the factors miss a mode, so it needs the spare digits.
+        aim = tolerances.correction_aim if is_lucky and self._corrections != 1 else self._aim
+        if self._has_stalled:
+            return None
         if answer.error <= aim and verdict(answer, tolerances) in (Status.CONVERGED, Status.ROUNDING_LIMIT):
             return None
         r = self._equations.exact_residual(found.x)
@@ -93,6 +105,11 @@ class ForwardError:
             # The condition number was relative to a first x, which may have been far too large.
             shrinking = max(answer.found.largest / found.largest, 1.0) if found.largest else 1.0
             latest = Answer(found, max(error, EPSILON), answer.condition * shrinking)
+            self._corrections += 1
+            if latest.error >= max(CONTRACTION * answer.error, self._aim, PRECISE):
+                # Corrections that shrink by ρ leave their own size over 1 - ρ.
+                self._has_stalled = True
+                return answer._replace(error=answer.error / max(1 - latest.error / answer.error, LEAST_PROGRESS))
         return latest if latest.error < CONTRACTION * answer.error or latest.error <= self._aim else None
 
     def _bounded(

@@ -22,6 +22,7 @@ SAFE_SIZE = 2.0**20  # a b within this factor of 1 is not rescaled; it suits pre
 # Iterative refinement
 
 CONTRACTION = 0.5  # what a step must leave of the residual or the error, at most, as in LAPACK
+LEAST_PROGRESS = 1e-3  # a correction that did not shrink at all is taken to have removed this share of the error
 MOST_REFINEMENTS = 40  # at that rate, twelve digits
 FEW_REFINEMENTS = 4  # factors that need more to meet the tolerance do better under a Krylov method
 STABLE = 100 * EPSILON  # the backward error of the worst row, up to which splu's substitution needs no refinement
