@@ -36,7 +36,7 @@ def refusing(A, b, bar):
 def test_every_system_has_a_builder_and_one_side_of_the_split():
     assert not set(catalogue.TUNING_KINDS) & set(catalogue.TEST_KINDS)
     assert {entry.kind for entry in catalogue.ENTRIES} == {*catalogue.TUNING_KINDS, *catalogue.TEST_KINDS}
-    for entry in (*catalogue.ENTRIES):
+    for entry in (*catalogue.ENTRIES, *catalogue.REPORTED):
         source = Path(catalogue.__file__).parent / "assembly" / f"{entry.kind.replace(' ', '_')}.py"
         assert entry.name in {getattr(node, "name", None) for node in ast.parse(source.read_text()).body}
         assert (entry.path.parent.name == "test") == (entry.kind in catalogue.TEST_KINDS)

@@ -77,11 +77,14 @@ class _Inverse(LinearOperator):  # type: ignore[misc]
     def name(self) -> str:
         return self._prepared.candidate.preconditioner_name
 
-    def update(self, A: Any) -> None:
+    def update(self, A: Any, residual: Any = None) -> None:
         """Builds the same kind of preconditioner for a new matrix, with the old order or coarsening if that serves.
 
         If that kind cannot be built, "auto" chooses again. If this raises, the old preconditioner stays in use.
+        SciPy's `newton_krylov` calls any `update` with its iterate and `residual`, and that changes nothing.
         """
+        if residual is not None:
+            return
         with self._lock:
             earlier = self._backend
             matrix = as_matrix(A, copy=True, after=earlier.original)

@@ -64,8 +64,8 @@ def _names(code: CodeType) -> Iterator[str]:
 def _constant(value: Any) -> str:
     if isinstance(value, enum.EnumType):
         return repr(list(value))
-    if isinstance(value, np.ndarray):
-        return repr(value.tolist())
-    if isinstance(value, int | float | complex | np.generic | str | bytes | tuple):
+    if isinstance(value, np.ndarray | np.generic):  # whose own repr depends on NumPy's version
+        return f"{value.dtype.str} {value.tolist()}"
+    if isinstance(value, int | float | complex | str | bytes | tuple):
         return repr(value)
     return repr(value._fields) if isinstance(value, type) and hasattr(value, "_fields") else ""
