@@ -14,7 +14,7 @@ COMMANDS = {
     "exported": f"{_PEERS}.applications headline --exported {{exported}}",
     "direct": f"{_PEERS}.applications direct",
     "sequences": f"{_PEERS}.applications sequences",
-    "collection": f"{_OWN}.end_to_end {{matrices}} benchmarks/.cache/folds --overwrite",
+    "collection": f"{_OWN}.end_to_end {{matrices}} benchmarks/.cache/folds --overwrite --rhs own ones",
     "traps": f"{_OWN}.trust.sweep kinds",
     "conditioning": f"{_OWN}.trust tuning unseen",
     "patched": f"{_PACKAGES}.patched",
