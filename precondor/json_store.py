@@ -8,8 +8,6 @@ from typing import Any, NamedTuple
 from precondor.errors import InputError
 from precondor.saving import save_bytes
 
-_LONGEST_FILE = 2**28
-
 
 class JsonStore(NamedTuple):
     """The file is an object with `kind`, `format_version`, and one `field`, whose value is a `container`."""
@@ -21,12 +19,13 @@ class JsonStore(NamedTuple):
     title: str  # what a message calls such a file
     option: str  # by which the user names it
     lock_seconds: float
+    most_bytes: int | None = None
 
     def read(self, path: Path) -> Any:
         """Empty if there is no file yet. Any other file is refused, so that it is never overwritten."""
         try:
             with path.open("rb") as file:
-                content = json.loads(file.read(_LONGEST_FILE).strip() or "null")
+                content = json.loads(file.read(self.most_bytes).strip() or "null")
         except FileNotFoundError:
             content = None
         except (OSError, ValueError, RecursionError) as error:

@@ -230,6 +230,7 @@ def test_an_unsolved_system_raises_and_spoils_nothing():
         (lambda A, b: solve(torch.ones(2, 3, 3).to_sparse(), b), "one square sparse matrix"),
         (lambda A, b: solve(torch.ones(2, 3).to_sparse_csr(), b), "one square sparse matrix"),
         (lambda A, b: solve(A, b.numpy()), "b must be a dense tensor"),
+        (lambda A, b: solve(A, b, on_solution=[]), "on_solution must be a function"),
         (lambda A, b: solve(A, b[:2]), r"b has shape \(2,\)"),
         (lambda A, b: solve(A, b.to("meta")), "but b is on meta"),
         (lambda A, b: solve(A, b, values=b[:2]), "a dense tensor of 3 numbers"),

@@ -10,7 +10,9 @@ from precondor.json_store import JsonStore, damaged
 
 FORMAT_VERSION = 1
 MOST_WINS = 300
-_STORE = JsonStore("precondor wins", FORMAT_VERSION, "wins", dict, "a file of wins", "remember", lock_seconds=5)
+_STORE = JsonStore(
+    "precondor wins", FORMAT_VERSION, "wins", dict, "a file of wins", "remember", lock_seconds=5, most_bytes=2**22
+)
 _LONGEST_SECONDS = 1e15
 
 

@@ -45,6 +45,8 @@ def solve(
     for name, tensor in (("b", b), ("values", values)):
         if isinstance(tensor, torch.Tensor) and tensor.device != A.device:
             raise InputError(f"A is on {A.device}, but {name} is on {tensor.device}.")
+    if not (on_solution is None or callable(on_solution)):
+        raise InputError("on_solution must be a function of one Solution.")
     if values is None and A.requires_grad:
         values = values_of(A := A.coalesce() if A.is_sparse else A, look_after)
 
